@@ -1,0 +1,1 @@
+gpufuse_stage(base libxxhash.a m)

@@ -1,0 +1,173 @@
+/* Expressions: one typed DAG for values and indices. Nodes are immutable and interned, so equal expressions are the
+ * same pointer, and the constructors simplify as they build. No float is rewritten in a way that changes its value.
+ *
+ * Values of type float16 do not exist: a load from such a tensor gives float32, and a store rounds. */
+#ifndef IR_EXPR_H
+#define IR_EXPR_H
+
+#include "base/containers.h"
+#include "base/shape.h"
+
+/* X(enum, name, operands, cost in simple instructions).
+ * - Both operands of a binary operator have one type. Sized integers wrap.
+ * - DIV and REM truncate, as in C (REM is fmod on floats), and an integer over 0 gives 0. FLOORDIV and FLOORMOD are
+ *   for indices, by a positive constant.
+ * - MIN and MAX return NaN when either operand is NaN. ROUND takes ties to even. POW is for floats.
+ * - AND, OR, XOR and NOT are logical on bool and bitwise on integers. A shift by the type's width or more gives 0, or
+ *   the sign.
+ * - CAST from a float to an integer truncates, and what it gives out of range is undefined, as in ONNX. */
+#define OPS(X)                                                                                                         \
+  X(CONST, "const", 0, 0)                                                                                              \
+  X(VAR, "var", 0, 0)                                                                                                  \
+  X(LOAD, "load", 0, 1)                                                                                                \
+  X(CAST, "cast", 1, 1)                                                                                                \
+  X(ROUND_HALF, "round_half", 1, 2)                                                                                    \
+  X(NEG, "neg", 1, 1)                                                                                                  \
+  X(NOT, "not", 1, 1)                                                                                                  \
+  X(ABS, "abs", 1, 1)                                                                                                  \
+  X(FLOOR, "floor", 1, 1)                                                                                              \
+  X(CEIL, "ceil", 1, 1)                                                                                                \
+  X(ROUND, "rint", 1, 1)                                                                                               \
+  X(SQRT, "sqrt", 1, 4)                                                                                                \
+  X(EXP, "exp", 1, 10)                                                                                                 \
+  X(EXPM1, "expm1", 1, 16)                                                                                             \
+  X(LOG, "log", 1, 16)                                                                                                 \
+  X(LOG1P, "log1p", 1, 16)                                                                                             \
+  X(ERF, "erf", 1, 16)                                                                                                 \
+  X(SIN, "sin", 1, 16)                                                                                                 \
+  X(COS, "cos", 1, 16)                                                                                                 \
+  X(TAN, "tan", 1, 16)                                                                                                 \
+  X(ASIN, "asin", 1, 16)                                                                                               \
+  X(ACOS, "acos", 1, 16)                                                                                               \
+  X(ATAN, "atan", 1, 16)                                                                                               \
+  X(SINH, "sinh", 1, 16)                                                                                               \
+  X(COSH, "cosh", 1, 16)                                                                                               \
+  X(TANH, "tanh", 1, 16)                                                                                               \
+  X(ASINH, "asinh", 1, 16)                                                                                             \
+  X(ACOSH, "acosh", 1, 16)                                                                                             \
+  X(ATANH, "atanh", 1, 16)                                                                                             \
+  X(ADD, "add", 2, 1)                                                                                                  \
+  X(SUB, "sub", 2, 1)                                                                                                  \
+  X(MUL, "mul", 2, 1)                                                                                                  \
+  X(DIV, "div", 2, 4)                                                                                                  \
+  X(REM, "rem", 2, 16)                                                                                                 \
+  X(FLOORDIV, "floordiv", 2, 2)                                                                                        \
+  X(FLOORMOD, "floormod", 2, 2)                                                                                        \
+  X(POW, "pow", 2, 32)                                                                                                 \
+  X(MIN, "min", 2, 1)                                                                                                  \
+  X(MAX, "max", 2, 1)                                                                                                  \
+  X(AND, "and", 2, 1)                                                                                                  \
+  X(OR, "or", 2, 1)                                                                                                    \
+  X(XOR, "xor", 2, 1)                                                                                                  \
+  X(SHL, "shl", 2, 1)                                                                                                  \
+  X(SHR, "shr", 2, 1)                                                                                                  \
+  X(LT, "lt", 2, 1)                                                                                                    \
+  X(LE, "le", 2, 1)                                                                                                    \
+  X(EQ, "eq", 2, 1)                                                                                                    \
+  X(NE, "ne", 2, 1)                                                                                                    \
+  X(SELECT, "select", 3, 1)
+
+typedef enum {
+#define X(id, name, operands, cost) OP_##id,
+  OPS(X)
+#undef X
+} Op;
+
+const char *op_name(Op op);
+int op_cost(Op op);
+
+typedef struct Graph Graph;
+typedef struct Tensor Tensor;
+typedef const struct ExprNode *Expr;
+
+/* A float is held in f, rounded to its type; every other type in i, a uint64 as its bits. */
+typedef union {
+  int64_t i;
+  double f;
+} Scalar;
+
+enum { MAX_VARS = 32 };
+
+struct ExprNode {
+  Graph *graph;
+  Op op;
+  Type type;
+  int id;         /* in order of creation, so greater than its operands' */
+  int count;      /* of args */
+  uint32_t vars;  /* bit s is set when it depends on the variable in slot s */
+  bool loads;     /* whether there is a load in it */
+  int64_t lo, hi; /* an index's range, inclusive */
+  union {
+    Scalar value;   /* CONST */
+    int64_t slot;   /* VAR */
+    Tensor *tensor; /* LOAD: args are its coordinates, then its guard */
+  };
+  Expr arg[];
+};
+
+/* One expression for each axis of a tensor. */
+typedef struct {
+  int rank;
+  Expr at[MAX_RANK];
+} Coords;
+
+static inline Type value_type(Type element) { return element == TYPE_F16 ? TYPE_F32 : element; }
+
+Expr ex_scalar(Graph *graph, Type type, Scalar value);
+Expr ex_index(Graph *graph, int64_t value);
+Expr ex_bool(Graph *graph, bool value);
+Expr ex_number(Graph *graph, Type type, double value);
+Expr ex_like(Expr other, double value);           /* a constant of other's type */
+Expr ex_lowest(Graph *graph, Type type);          /* -infinity for floats */
+Expr ex_highest(Graph *graph, Type type);         /* infinity for floats */
+Expr ex_identity(Graph *graph, Op op, Type type); /* of ADD, MUL, MIN or MAX */
+
+Expr ex_var(Graph *graph, int slot, int64_t extent); /* an index from 0 to extent - 1 */
+Expr ex_value(Graph *graph, int slot, Type type);    /* a value that a kernel supplies, such as its sum */
+
+/* Coordinates must lie inside the tensor wherever the guard holds; elsewhere nothing is read and the value is 0. A
+ * select does not guard: both its branches are computed. */
+Expr ex_load(Tensor *tensor, Coords at);
+Expr ex_load_if(Expr guard, Tensor *tensor, Coords at);
+
+/* To TYPE_F16 it rounds and gives a float32. To TYPE_INDEX it saturates at ±2^40, so data cannot overflow an index. */
+Expr ex_cast(Expr x, Type type);
+Expr ex_unary(Op op, Expr x);
+Expr ex_binary(Op op, Expr a, Expr b);
+Expr ex_select(Expr condition, Expr then, Expr otherwise);
+Expr ex_rebuild(Expr e, const Expr *args); /* e's operator on other operands */
+
+static inline Expr ex_add(Expr a, Expr b) { return ex_binary(OP_ADD, a, b); }
+static inline Expr ex_sub(Expr a, Expr b) { return ex_binary(OP_SUB, a, b); }
+static inline Expr ex_mul(Expr a, Expr b) { return ex_binary(OP_MUL, a, b); }
+static inline Expr ex_div(Expr a, Expr b) { return ex_binary(OP_DIV, a, b); }
+static inline Expr ex_min(Expr a, Expr b) { return ex_binary(OP_MIN, a, b); }
+static inline Expr ex_max(Expr a, Expr b) { return ex_binary(OP_MAX, a, b); }
+static inline Expr ex_and(Expr a, Expr b) { return ex_binary(OP_AND, a, b); }
+static inline Expr ex_or(Expr a, Expr b) { return ex_binary(OP_OR, a, b); }
+static inline Expr ex_lt(Expr a, Expr b) { return ex_binary(OP_LT, a, b); }
+static inline Expr ex_le(Expr a, Expr b) { return ex_binary(OP_LE, a, b); }
+static inline Expr ex_eq(Expr a, Expr b) { return ex_binary(OP_EQ, a, b); }
+static inline Expr ex_ne(Expr a, Expr b) { return ex_binary(OP_NE, a, b); }
+static inline Expr ex_not(Expr x) { return ex_unary(OP_NOT, x); }
+
+/* Index arithmetic with a constant. */
+static inline Expr ix_add(Expr x, int64_t c) { return ex_add(x, ex_index(x->graph, c)); }
+static inline Expr ix_mul(Expr x, int64_t c) { return ex_mul(x, ex_index(x->graph, c)); }
+static inline Expr ix_div(Expr x, int64_t c) { return ex_binary(OP_FLOORDIV, x, ex_index(x->graph, c)); }
+static inline Expr ix_mod(Expr x, int64_t c) { return ex_binary(OP_FLOORMOD, x, ex_index(x->graph, c)); }
+static inline Expr ix_below(Expr x, int64_t c) { return ex_lt(x, ex_index(x->graph, c)); }
+Expr ix_within(Expr x, int64_t start, int64_t end); /* start <= x < end */
+Expr ix_clamp(Expr x, int64_t lowest, int64_t highest);
+
+/* The variables in slots first_slot, first_slot + 1, ... that run over a shape. */
+Coords coords_of(Graph *graph, const Shape *shape, int first_slot);
+Expr coords_flatten(Graph *graph, Coords at, const Shape *shape); /* the row-major position */
+Coords coords_unflatten(Expr position, const Shape *shape);
+
+static inline bool ex_is_const(Expr e) { return e->op == OP_CONST; }
+bool ex_is(Expr e, double value); /* whether it is that constant; -0 is not 0 */
+Coords load_coords(Expr load);
+static inline Expr load_guard(Expr load) { return load->arg[load->count - 1]; }
+
+#endif

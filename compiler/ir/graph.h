@@ -1,0 +1,104 @@
+/* The tensor graph. Shapes are static, and a tensor defines each of its elements from its coordinates: the variables
+ * coords_of(graph, &shape, 0). Axes that are summed or searched, `inner`, take the slots after those.
+ *
+ * A tensor that depends on no input is constant; ir/eval.h computes it when somebody asks. */
+#ifndef IR_GRAPH_H
+#define IR_GRAPH_H
+
+#include "ir/expr.h"
+
+typedef enum {
+  TENSOR_INPUT,
+  TENSOR_DATA,
+  TENSOR_MAP,
+  TENSOR_REDUCE,
+  TENSOR_CONTRACT,
+  TENSOR_SCAN,
+  TENSOR_SORT,
+  TENSOR_SCATTER,
+  TENSOR_ATTENTION, /* made by plan/ alone */
+} TensorKind;
+
+/* The model's node that a tensor was lowered from. Its strings are for messages and never reach kernel text. */
+typedef struct {
+  const char *node; /* its name, or else its first output's */
+  const char *op;   /* from the operator table, so safe in an identifier */
+  bool keep_fp32;
+} Origin;
+
+/* The slot of an attention's product of query and key, in its score. */
+enum { SLOT_DOT = MAX_VARS - 1 };
+
+struct Tensor {
+  Graph *graph;
+  int id; /* its place in graph->tensors */
+  TensorKind kind;
+  Type type;
+  Shape shape, inner;
+  bool constant;
+  const Origin *origin; /* never NULL */
+  const char *name;     /* of the model's value that it is, or NULL */
+  const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */
+
+  Expr body;     /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. */
+  Expr lhs, rhs; /* CONTRACT: the factors. ATTENTION: query and key. SCATTER: the element before, and the target. */
+  Expr values;   /* ATTENTION */
+  Op combine;    /* REDUCE, SCAN, SCATTER. SORT: OP_MAX for the largest first, else OP_MIN. */
+  int serial;    /* SCATTER: how many of the last inner axes may hit one element */
+};
+
+typedef struct {
+  const char *name;
+  Tensor *tensor;
+} Port;
+
+typedef Vec(Tensor *) Tensors;
+
+struct Graph {
+  Context *ctx;
+  Tensors tensors;
+  Vec(Port) inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
+  const Origin *origin;      /* given to new tensors */
+  struct {
+    Expr *slots;
+    int count, capacity;
+  } interned;
+};
+
+Graph *graph_create(Context *ctx);
+void graph_output(Graph *graph, const char *name, Tensor *tensor);
+
+/* All of these fail on a negative extent or more than MAX_ELEMENTS. A body's type is value_type(type). */
+Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape);
+Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data); /* borrows data, aligned for its type */
+
+/* Keep a body small, loading from at most MAX_OPERANDS tensors: build a long Concat or Sum as a tree of maps. */
+enum { MAX_OPERANDS = 8 };
+Tensor *tensor_map(Type type, Shape shape, Expr body);
+
+/* combine is OP_ADD, OP_MUL, OP_MIN or OP_MAX, over all of inner; with no elements it gives ex_identity(). */
+Tensor *tensor_reduce(Type type, Shape shape, Shape inner, Op combine, Expr body);
+
+/* The sum over inner of lhs * rhs. Each factor is ex_load() at coordinates linear in the variables, such as
+ * y * stride + ky * dilation, so that the geometry can be read back; padding and the like belong in the map that it
+ * loads. Axes of the result that only lhs depends on are M, only rhs N, and both, batch. Weights go in rhs. Factors
+ * are cast to value_type(type) before they are multiplied, so bytes may sum into int32. */
+Tensor *tensor_contract(Type type, Shape shape, Shape inner, Expr lhs, Expr rhs);
+
+/* The running combination of body along the last axis, each element included. */
+Tensor *tensor_scan(Type type, Shape shape, Op combine, Expr body);
+
+/* int64 positions that put the last axis of body in order, the first `keep` of each row. body runs over `from`. Equal
+ * elements keep their order, and NaN is the largest. */
+Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body);
+
+/* base, with update combined into the element at row-major position `target` for each point of `over`, in row-major
+ * order. Both run over coords_of(graph, &over, 0). A target outside base is skipped. Points that differ before the
+ * last `serial` axes must have different targets. combine is one of reduce's, or OP_SELECT to replace. */
+Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr target, Expr update);
+
+static inline Coords tensor_coords(const Tensor *t) { return coords_of(t->graph, &t->shape, 0); }
+static inline int64_t tensor_elements(const Tensor *t) { return shape_elements(&t->shape); }
+static inline int64_t tensor_bytes(const Tensor *t) { return tensor_elements(t) * type_size(t->type); }
+
+#endif

@@ -1,0 +1,43 @@
+/* From an ONNX model to the tensor graph. The model is only read, and its weights are borrowed, so it may be lowered
+ * once for each set of shapes. */
+#ifndef OPS_LOWER_H
+#define OPS_LOWER_H
+
+#include "base/text.h"
+#include "ir/graph.h"
+#include "onnx/model.h"
+
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+
+typedef struct {
+  const char *name;
+  int64_t value;
+} DimBinding;
+
+typedef struct {
+  const char *input;
+  Shape shape;
+} ShapeBinding;
+
+typedef struct {
+  const char *input;
+  OnnxTensor value;
+} ConstBinding;
+
+/* Zeroed options change nothing. A name that the model does not have is an error. */
+typedef struct {
+  Vec(DimBinding) dims;     /* --dim: one value for each symbolic dimension */
+  Vec(ShapeBinding) shapes; /* --shape: replaces an input's declared shape */
+  Vec(ConstBinding) consts; /* --const: that input is left out of the graph's */
+  OnnxNames keep_fp32;      /* --keep-fp32: nodes whose tensors get Origin.keep_fp32 */
+  OnnxNames cut_from;       /* --cut-from: tensors that become inputs; inputs that are then unused go */
+  OnnxNames cut_to;         /* --cut-to: tensors that replace the outputs */
+} LowerOptions;
+
+/* The graph's inputs and outputs keep the model's order. It may hold tensors that no output needs. */
+Graph *lower_model(Context *ctx, const OnnxModel *model, const LowerOptions *options);
+
+/* The operator table in Markdown, for --list-ops and the manual. */
+void list_operators(Text *out);
+
+#endif

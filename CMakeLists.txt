@@ -1,11 +1,26 @@
-cmake_minimum_required(VERSION 3.20)
-project(gpufuse VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.21)
+project(gpufuse VERSION 0.1.0 DESCRIPTION "An ahead-of-time compiler from ONNX to OpenCL kernels" LANGUAGES C)
 
-set(CMAKE_C_STANDARD 11)
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
+option(GPUFUSE_LOADER_ONLY "Build the loader and the gpufuse tool, without the compiler or its dependencies" OFF)
+option(GPUFUSE_WERROR "Treat warnings in gpufuse's own source as errors" OFF)
+set(GPUFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+# As part of another project's build, gpufuse brings no tests, whatever that project does about its own.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+else()
+  set(BUILD_TESTING OFF)
 endif()
-add_compile_options(-Wall -Wextra -Wconversion)
-include(CTest)
 
-add_subdirectory(compiler)
+include(GNUInstallDirs)
+include(cmake/BuildSettings.cmake)
+include(cmake/Dependencies.cmake)
+
+if(NOT GPUFUSE_LOADER_ONLY)
+  add_subdirectory(compiler)
+endif()
+
+if(BUILD_TESTING AND NOT GPUFUSE_LOADER_ONLY)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,111 @@
+/* The last stage: a plain description of a bundle, and the call that writes it. Start each structure zeroed. A NULL
+ * string is written as "". Nothing is copied, so all that is pointed to must live until bundle_write() returns. */
+#ifndef BUNDLE_BUNDLE_H
+#define BUNDLE_BUNDLE_H
+
+#include "base/containers.h"
+#include "base/shape.h"
+#include <gpufuse/gpufuse.h>
+
+enum { BUNDLE_ALIGNMENT = 1024 }; /* of a tensor's offset in its arena */
+
+typedef struct {
+  const void *data;
+  int64_t size;
+} BundleBytes;
+
+/* An input or output of the graph, dense and row-major. Each gets a buffer of its own, of exactly that size. */
+typedef struct {
+  const char *name;
+  Type type;
+  Shape shape;
+} BundlePort;
+
+/* One set of input shapes. All sets list the same names and types in the same order. */
+typedef struct {
+  const char *label; /* "batch=8,seq=64" */
+  Vec(BundlePort) inputs, outputs;
+} BundleShapeSet;
+
+/* With neither flag an arena is scratch: shape sets share it, and it holds anything when a run starts. */
+typedef struct {
+  int64_t size;
+  bool persistent;    /* keeps its contents between runs; for the outputs of the Prepare stage */
+  bool zeroed;        /* persistent, and filled with zeros once, before the Prepare stage */
+  uint64_t share_key; /* if not 0, a target's persistent arenas with this key hold the same bytes, and are one buffer */
+} BundleArena;
+
+typedef struct {
+  const char *name;
+  Type type; /* type and shape are for people to read; for an input or output the writer takes them from the port */
+  Shape shape;
+  gfb_place place;
+  int index;            /* into the shape set's inputs or outputs, Bundle.weights, or the workload's arenas */
+  int64_t offset, size; /* bytes, for GFB_PLACE_ARENA only. A kernel gets a null pointer for a tensor of 0 bytes. */
+} BundleTensor;
+
+typedef struct {
+  int tensor;      /* into the workload's tensors */
+  unsigned access; /* GFB_READ, GFB_WRITE or both */
+} BundleArgument;
+
+/* One launch. */
+typedef struct {
+  const char *name, *kernel, *config_id;
+  bool prepare; /* runs once, before the first run; it cannot touch inputs or outputs */
+  int program;  /* into the target's programs */
+  int dimensions;
+  int64_t global_size[3], local_size[3]; /* work-items; local sizes divide the global ones, or are all 0 */
+  int batch_modifier;
+  int64_t flops, bytes;
+  Vec(BundleArgument) arguments;
+} BundleUnit;
+
+/* What one target does for one shape set. Each stage's units run in the order given. Some unit must write each output
+ * that is not empty. */
+typedef struct {
+  Vec(BundleArena) arenas;
+  Vec(BundleTensor) tensors;
+  Vec(BundleUnit) units;
+} BundleWorkload;
+
+/* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its
+ * capability; PTX, one of at least its capability; source, the target's limits. */
+typedef struct {
+  gfb_code_kind kind;
+  int capability;    /* 90 for sm_90 */
+  BundleBytes bytes; /* text needs no terminator */
+} BundleCode;
+
+typedef struct {
+  const char *options;   /* for clBuildProgram, with source and driver binaries */
+  Vec(BundleCode) codes; /* in order of preference */
+} BundleProgram;
+
+/* Among the targets that suit a device, the loader prefers a driver binary or cubin, then PTX, then source; then the
+ * higher min_capability; then one that names a device class; then the earlier. */
+typedef struct {
+  const char *name;
+  const char *identity;               /* gfb_device.identity of the device that made the driver binaries */
+  gfb_device_class device_class;      /* GFB_CLASS_ANY for `portable` */
+  int min_capability, max_capability; /* a minimum above 0 asks for NVIDIA; a maximum of 0 is no bound */
+  uint64_t features;                  /* GFB_FEATURE_* */
+  int64_t local_memory, group_size;   /* the most that any kernel uses; checked only for source */
+  Vec(BundleProgram) programs;
+  Vec(BundleWorkload) workloads; /* one for each shape set, in their order */
+} BundleTarget;
+
+typedef struct {
+  const char *name, *producer;
+  uint64_t fingerprint;
+  Vec(gfb_property) properties;
+  Vec(BundleShapeSet) shape_sets;
+  Vec(BundleBytes) weights; /* for all targets and shapes; equal ones are stored once, unused ones not at all */
+  Vec(BundleTarget) targets;
+} Bundle;
+
+/* Writes a temporary file beside `path`, checks it with the loader's reader, and renames it over `path`; on failure
+ * the previous file is untouched. The same description gives the same bytes. Returns the file's size. */
+int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path);
+
+#endif

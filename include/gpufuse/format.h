@@ -1,0 +1,141 @@
+/* The layout of a bundle on disk, shared by the writer and the reader; docs/format.md is its specification.
+ *
+ * A file is a header, a section table and sections. Each metadata table is one section of fixed-size records. A record
+ * gives only the number of its children, which follow those of the record before it in their own table. Integers are
+ * little-endian, no structure has implicit padding, and a string is an offset into the string table. */
+#ifndef GPUFUSE_FORMAT_H
+#define GPUFUSE_FORMAT_H
+
+#include <gpufuse/gpufuse.h>
+
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "bundles are read and written on little-endian machines only"
+#endif
+
+#define GFB_FILE_MAGIC "\x89GFB\r\n\x1a\n"
+
+enum {
+  GFB_FILE_VERSION = 1,
+  GFB_FILE_TENSOR_ALIGNMENT = 1024,     /* of a tensor in its arena and a weight in its section */
+  GFB_FILE_WEIGHTS_ALIGNMENT = 1 << 16, /* of a raw weights section in the file */
+  GFB_FILE_MAX_SECTIONS = 1 << 16,
+  GFB_FILE_MAX_METADATA = 1 << 26, /* bytes in all tables together, unpacked */
+  GFB_FILE_MAX_UNPACKED = 1 << 28  /* bytes in any compressed section, unpacked */
+};
+#define GFB_FILE_MAX_BYTES ((uint64_t)1 << 44) /* of any tensor or arena */
+
+typedef struct {
+  char magic[8];
+  uint64_t checksum; /* XXH3-64 of everything from the next field to the end of the section table */
+  uint32_t version, section_count;
+  uint64_t file_size;
+  uint64_t reserved[4];
+} gfb_file_header;
+
+/* X(section kind, record). Kinds count from 0 in this order, and a bundle has each exactly once. */
+#define GFB_FILE_TABLES(X)                                                                                             \
+  X(STRINGS, char)                                                                                                     \
+  X(MODEL, gfb_file_model)                                                                                             \
+  X(PROPERTIES, gfb_file_property)                                                                                     \
+  X(SHAPES, gfb_file_shape)                                                                                            \
+  X(PORTS, gfb_file_tensor)                                                                                            \
+  X(WEIGHTS, gfb_file_weight)                                                                                          \
+  X(TARGETS, gfb_file_target)                                                                                          \
+  X(PROGRAMS, gfb_file_program)                                                                                        \
+  X(CODES, gfb_file_code)                                                                                              \
+  X(WORKLOADS, gfb_file_workload)                                                                                      \
+  X(ARENAS, gfb_file_arena)                                                                                            \
+  X(TENSORS, gfb_file_tensor)                                                                                          \
+  X(UNITS, gfb_file_unit)                                                                                              \
+  X(ARGUMENTS, gfb_file_argument)
+
+typedef enum {
+#define GFB_FILE_KIND(kind, record) GFB_SECTION_##kind,
+  GFB_FILE_TABLES(GFB_FILE_KIND)
+#undef GFB_FILE_KIND
+      GFB_FILE_TABLE_COUNT,
+  GFB_SECTION_CODE_DATA = 64,
+  GFB_SECTION_WEIGHT_DATA = 65
+} gfb_file_section_kind;
+
+enum { GFB_SECTION_REQUIRED = 1 };
+enum { GFB_CODEC_NONE = 0, GFB_CODEC_ZSTD = 1 };
+
+typedef struct {
+  uint32_t kind, flags, codec;
+  uint32_t record_size; /* of a table; a reader ignores the part of a record that it does not know */
+  uint64_t offset, stored_size, size;
+  uint64_t checksum; /* XXH3-64 of the stored bytes */
+} gfb_file_section;
+
+typedef struct {
+  uint32_t name, producer;
+  uint64_t fingerprint;
+  uint32_t input_count, output_count;
+} gfb_file_model;
+
+typedef struct {
+  uint32_t key, value;
+} gfb_file_property;
+
+/* Its children in PORTS are the inputs, then the outputs. */
+typedef struct {
+  uint32_t label;
+} gfb_file_shape;
+
+typedef struct {
+  uint32_t name, type, rank, place, index;
+  uint32_t storage; /* reserved: 0 is a plain buffer */
+  uint64_t offset, size;
+  int64_t dims[GFB_MAX_RANK];
+  int64_t strides[GFB_MAX_RANK]; /* reserved: all 0 is dense and row-major */
+} gfb_file_tensor;
+
+typedef struct {
+  uint32_t section, reserved;
+  uint64_t offset, size;
+} gfb_file_weight;
+
+/* Its children are its programs, and one workload for each shape set. */
+typedef struct {
+  uint32_t name, identity;
+  uint32_t device_class, min_capability, max_capability;
+  uint32_t program_count;
+  uint64_t features, local_memory, group_size;
+} gfb_file_target;
+
+typedef struct {
+  uint32_t options, code_count;
+} gfb_file_program;
+
+typedef struct {
+  uint32_t kind, capability, section;
+} gfb_file_code;
+
+typedef struct {
+  uint32_t arena_count, tensor_count, unit_count;
+} gfb_file_workload;
+
+enum { GFB_ARENA_PERSISTENT = 1, GFB_ARENA_ZEROED = 2 };
+
+/* Arenas with one slot number are one buffer, as large as the largest of them. */
+typedef struct {
+  uint64_t size;
+  uint32_t slot, flags;
+} gfb_file_arena;
+
+typedef struct {
+  uint32_t name, kernel, config_id;
+  uint32_t stage, program, dimensions;
+  int32_t batch_modifier;
+  uint32_t argument_count;
+  uint64_t global_size[3], local_size[3];
+  uint64_t flops, bytes;
+} gfb_file_unit;
+
+typedef struct {
+  uint32_t kind; /* reserved: 0 is a pointer to a tensor */
+  uint32_t tensor, access;
+} gfb_file_argument;
+
+#endif

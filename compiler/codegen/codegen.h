@@ -1,0 +1,11 @@
+/* From a plan to OpenCL C 1.2. */
+#ifndef CODEGEN_CODEGEN_H
+#define CODEGEN_CODEGEN_H
+
+#include "plan/plan.h"
+
+/* The sources of at most `parts` programs, which may be built side by side, and each unit's kernel and program. They
+ * need no build options. A plan for a machine with a capability holds inline PTX. */
+Strings generate_programs(Plan *plan, int parts);
+
+#endif

@@ -4,6 +4,8 @@ project(gpufuse VERSION 0.1.0 DESCRIPTION "An ahead-of-time compiler from ONNX t
 option(GPUFUSE_LOADER_ONLY "Build the loader and the gpufuse tool, without the compiler or its dependencies" OFF)
 option(GPUFUSE_WERROR "Treat warnings in gpufuse's own source as errors" OFF)
 set(GPUFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(GPUFUSE_FUZZ "Build the fuzzers; needs clang" OFF)
+set(GPUFUSE_FUZZ_SECONDS 20 CACHE STRING "How long the test of each fuzzer runs")
 
 # As part of another project's build, gpufuse brings no tests, whatever that project does about its own.
 if(PROJECT_IS_TOP_LEVEL)

@@ -28,3 +28,8 @@ if(GPUFUSE_SANITIZE)
   add_compile_options(-fsanitize=${GPUFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GPUFUSE_SANITIZE})
 endif()
+
+if(GPUFUSE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
+endif()

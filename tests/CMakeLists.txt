@@ -1,4 +1,4 @@
-# Every test is added through one of the two functions here, which give it the same environment.
+# Every test is added through one of the functions here, which give it the same environment.
 
 # PoCL keeps its cache in the build folder. It and its LLVM never free some memory, which is not ours to report.
 set(GPUFUSE_TEST_ENVIRONMENT
@@ -19,4 +19,30 @@ function(gpufuse_add_cmocka_test name)
   target_link_libraries(test_${name} PRIVATE Deps::cmocka ${arg_LIBRARIES})
   gpufuse_add_test(${name} test_${name} ${arg_ARGUMENTS})
 endfunction()
+
+# gpufuse_add_fuzzer(NAME SOURCES file... [LIBRARIES target...] [SEEDS folder...] [DEPENDS target...] [OPTIONS flag...])
+# With GPUFUSE_FUZZ it builds fuzz_NAME on libFuzzer and adds a seeded run; DEPENDS names the targets that make seeds.
+# Other builds only compile the sources, so that they cannot rot.
+function(gpufuse_add_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;SEEDS;DEPENDS;OPTIONS")
+  if(NOT GPUFUSE_FUZZ)
+    add_library(fuzz_${name} OBJECT ${arg_SOURCES})
+    target_link_libraries(fuzz_${name} PRIVATE ${arg_LIBRARIES})
+    return()
+  endif()
+  add_executable(fuzz_${name} ${arg_SOURCES})
+  target_link_libraries(fuzz_${name} PRIVATE ${arg_LIBRARIES})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name} ${arg_DEPENDS})
+  set(corpus "${PROJECT_BINARY_DIR}/corpus/${name}") # first, so that new inputs go there and not among the seeds
+  file(MAKE_DIRECTORY "${corpus}")
+  gpufuse_add_test(fuzz_${name} fuzz_${name} -seed=1 -max_total_time=${GPUFUSE_FUZZ_SECONDS} -timeout=30
+    -rss_limit_mb=2048 ${arg_OPTIONS} "${corpus}" ${arg_SEEDS})
+  math(EXPR limit "${GPUFUSE_FUZZ_SECONDS} + 300")
+  set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz TIMEOUT ${limit})
+endfunction()
+
+if(GPUFUSE_FUZZ)
+  add_custom_target(fuzzers)
+endif()
 

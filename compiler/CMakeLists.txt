@@ -8,3 +8,5 @@ function(gpufuse_stage name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(onnx)
+add_subdirectory(ir)

@@ -1,0 +1,62 @@
+/* Opens a model or a tensor file, and gives its bytes back as soon as they are parsed. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "onnx/reader.h"
+
+typedef struct {
+  char *bytes; /* a block */
+  size_t size;
+} Contents;
+
+/* One byte more than is expected, so that the end is seen at once. A pipe has no size, and its buffer grows. */
+static size_t first_capacity(Context *ctx, const char *path) {
+  struct stat status;
+  if (stat(path, &status)) fail(ctx, "cannot open '%s': %s", path, strerror(errno));
+  if (S_ISDIR(status.st_mode)) fail(ctx, "'%s' is a folder, not a file", path);
+  if (status.st_size > ONNX_MAX_FILE_BYTES)
+    fail(ctx, "'%s' has %lld bytes and ONNX allows under 2 GB; keep the weights as external data", path,
+         (long long)status.st_size);
+  return (size_t)status.st_size + 1;
+}
+
+static Contents read_whole(Context *ctx, const char *path) {
+  size_t capacity = first_capacity(ctx, path);
+  Contents in = {allocate_block(ctx, (int64_t)capacity), 0};
+  FILE *file = fopen(path, "rb");
+  if (!file) fail(ctx, "cannot open '%s': %s", path, strerror(errno));
+  while ((in.size += fread(in.bytes + in.size, 1, capacity - in.size, file)) == capacity &&
+         in.size <= (size_t)ONNX_MAX_FILE_BYTES) {
+    capacity *= 2;
+    char *grown = memcpy(allocate_block(ctx, (int64_t)capacity), in.bytes, in.size);
+    release_block(ctx, in.bytes);
+    in.bytes = grown;
+  }
+  int error = ferror(file) ? errno : 0;
+  (void)fclose(file);
+  if (error) fail(ctx, "cannot read '%s': %s", path, strerror(error));
+  return in;
+}
+
+OnnxModel *onnx_read_model(Context *ctx, const char *path) {
+  const char *extension = strrchr(path, '.');
+  bool text = extension && (!strcasecmp(extension, ".onnxtxt") || !strcasecmp(extension, ".onnxtext") ||
+                            !strcasecmp(extension, ".txt"));
+  Contents in = read_whole(ctx, path);
+  OnnxModel *model =
+      text ? onnx_parse_text(ctx, path, in.bytes, in.size) : onnx_parse_binary(ctx, path, in.bytes, in.size);
+  release_block(ctx, in.bytes);
+  return model;
+}
+
+OnnxTensor onnx_read_tensor(Context *ctx, const char *path) {
+  Contents in = read_whole(ctx, path);
+  Reader r = reader_start(ctx, path, in.bytes, in.size);
+  OnnxTensor t = is_npy(in.bytes, in.size) ? parse_npy(&r, (unsigned char *)in.bytes, in.size)
+                                           : parse_tensor_proto(&r, in.bytes, in.size);
+  release_block(ctx, in.bytes);
+  return t;
+}

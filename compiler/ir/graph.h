@@ -45,6 +45,7 @@ struct Tensor {
   Expr values;   /* ATTENTION */
   Op combine;    /* REDUCE, SCAN, SCATTER. SORT: OP_MAX for the largest first, else OP_MIN. */
   int serial;    /* SCATTER: how many of the last inner axes may hit one element */
+  bool nan_is_0; /* ATTENTION: a row whose softmax is NaN, as when all of it is masked, gives zeros */
 };
 
 typedef struct {
@@ -96,6 +97,10 @@ Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body);
  * order. Both run over coords_of(graph, &over, 0). A target outside base is skipped. Points that differ before the
  * last `serial` axes must have different targets. combine is one of reduce's, or OP_SELECT to replace. */
 Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr target, Expr update);
+
+/* An attention is the sum over keys of softmax(body) * values, where body reads the sum over depth of lhs * rhs as the
+ * value in SLOT_DOT, and inner is [keys, depth]. This gives the same as the other kinds of tensor. */
+Tensor *attention_spelled_out(const Tensor *attention);
 
 static inline Coords tensor_coords(const Tensor *t) { return coords_of(t->graph, &t->shape, 0); }
 static inline int64_t tensor_elements(const Tensor *t) { return shape_elements(&t->shape); }

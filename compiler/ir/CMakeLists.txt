@@ -1,0 +1,1 @@
+gpufuse_stage(ir gpufusec_base)

@@ -1,0 +1,221 @@
+#include "ir/eval.h"
+
+#include "base/text.h"
+#include "ir/rewrite.h"
+#include "ir/scalar.h"
+#include "ir/sweep.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { KEPT_BYTES = 4096 }; /* constants this small are computed only once */
+
+Scalar element_get(Type type, const void *data, int64_t position) {
+  switch (type) {
+  case TYPE_BOOL: return (Scalar){.i = ((const uint8_t *)data)[position] != 0};
+  case TYPE_U8: return (Scalar){.i = ((const uint8_t *)data)[position]};
+  case TYPE_I8: return scalar_fit(type, (Scalar){.i = ((const uint8_t *)data)[position]});
+  case TYPE_U16: return (Scalar){.i = ((const uint16_t *)data)[position]};
+  case TYPE_I16: return (Scalar){.i = ((const int16_t *)data)[position]};
+  case TYPE_U32: return (Scalar){.i = ((const uint32_t *)data)[position]};
+  case TYPE_I32: return (Scalar){.i = ((const int32_t *)data)[position]};
+  case TYPE_F16: return (Scalar){.f = half_to_float(((const uint16_t *)data)[position])};
+  case TYPE_F32: return (Scalar){.f = ((const float *)data)[position]};
+  case TYPE_F64: return (Scalar){.f = ((const double *)data)[position]};
+  default: return (Scalar){.i = ((const int64_t *)data)[position]};
+  }
+}
+
+void element_set(Type type, void *data, int64_t position, Scalar value) {
+  switch (type) {
+  case TYPE_BOOL:
+  case TYPE_U8:
+  case TYPE_I8: ((uint8_t *)data)[position] = (uint8_t)value.i; break;
+  case TYPE_U16:
+  case TYPE_I16: ((uint16_t *)data)[position] = (uint16_t)value.i; break;
+  case TYPE_U32:
+  case TYPE_I32: ((uint32_t *)data)[position] = (uint32_t)value.i; break;
+  case TYPE_F16: ((uint16_t *)data)[position] = half_from_float((float)value.f); break;
+  case TYPE_F32: ((float *)data)[position] = (float)value.f; break;
+  case TYPE_F64: ((double *)data)[position] = value.f; break;
+  default: ((int64_t *)data)[position] = value.i;
+  }
+}
+
+/* Where a sweep's (position, value) pairs go. OP_SELECT replaces. */
+typedef struct {
+  Type type;
+  Op combine;
+  void *data;
+  int64_t elements;
+} Sink;
+
+static void pour(void *user, const Row rows[SWEEP_ROOTS], int count) {
+  const Sink *sink = user;
+  for (int i = 0; i < count; i++) {
+    int64_t position = rows[0].at[i * rows[0].step].i;
+    Scalar value = rows[1].at[i * rows[1].step];
+    if (position < 0 || position >= sink->elements) continue;
+    if (sink->combine == OP_ADD && sink->type == TYPE_F64) {
+      ((double *)sink->data)[position] += value.f;
+      continue;
+    }
+    if (sink->combine != OP_SELECT)
+      value = scalar_apply(sink->combine, value_type(sink->type), element_get(sink->type, sink->data, position), value);
+    element_set(sink->type, sink->data, position, value);
+  }
+}
+
+/* Over `shape` and then `inner`. Without a position, each value goes to its own place in `shape`. */
+static void fill(const Map *data, Sink sink, const Shape *shape, const Shape *inner, Expr position, Expr value) {
+  Graph *graph = value->graph;
+  Sweep s = {.in_order = position != NULL, .data = data, .visit = pour, .user = &sink};
+  for (int i = 0; i < shape->rank; i++) s.extent[s.rank++] = shape->dim[i];
+  for (int i = 0; inner && i < inner->rank; i++) s.extent[s.rank++] = inner->dim[i];
+  s.roots[0] = position ? position : coords_flatten(graph, coords_of(graph, shape, 0), shape);
+  s.roots[1] = value;
+  sweep(&s);
+}
+
+/* Floats are combined in double, which makes this the better side of any comparison. */
+static Sink wide_sink(const Tensor *t, Type type, int64_t elements) {
+  Type wide = type_is_float(type) ? TYPE_F64 : type;
+  return (Sink){wide, OP_SELECT, allocate_block(t->graph->ctx, elements * type_size(wide)), elements};
+}
+
+static void compute_reduction(const Tensor *t, const Map *data, void *out) {
+  Type type = value_type(t->type);
+  Expr body = t->kind == TENSOR_REDUCE ? t->body : ex_mul(ex_cast(t->lhs, type), ex_cast(t->rhs, type));
+  Sink sums = wide_sink(t, type, tensor_elements(t));
+  fill(data, sums, &t->shape, NULL, NULL, ex_identity(t->graph, t->combine, type));
+  sums.combine = t->combine;
+  fill(data, sums, &t->shape, &t->inner, NULL, body);
+  for (int64_t i = 0; i < sums.elements; i++) element_set(t->type, out, i, element_get(sums.type, sums.data, i));
+  release_block(t->graph->ctx, sums.data);
+}
+
+static void compute_scan(const Tensor *t, const Map *data, void *out) {
+  Sink items = wide_sink(t, t->type, tensor_elements(t));
+  fill(data, items, &t->shape, NULL, NULL, t->body);
+  int64_t length = t->shape.rank ? t->shape.dim[t->shape.rank - 1] : 1;
+  Scalar total = {0};
+  for (int64_t i = 0; i < items.elements; i++) {
+    Scalar item = element_get(items.type, items.data, i);
+    total = i % length ? scalar_apply(t->combine, items.type, total, item) : item;
+    element_set(t->type, out, i, total);
+  }
+  release_block(t->graph->ctx, items.data);
+}
+
+typedef struct {
+  uint64_t key;
+  int64_t position;
+} Ranked;
+
+/* An unsigned number in the value's order, with NaN last. */
+static uint64_t sort_key(Type type, Scalar x) {
+  const uint64_t sign = (uint64_t)1 << 63;
+  if (!type_is_float(type)) return type_is_signed(type) ? (uint64_t)x.i ^ sign : (uint64_t)x.i;
+  if (isnan(x.f)) return UINT64_MAX;
+  return x.f < 0 ? ~(uint64_t)x.i : (uint64_t)x.i | sign;
+}
+
+static int compare_ranked(const void *left, const void *right) {
+  const Ranked *a = left, *b = right;
+  return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->position < b->position ? -1 : 1;
+}
+
+static void compute_sort(const Tensor *t, const Map *data, int64_t *out) {
+  Shape from = t->shape;
+  int64_t keep = from.dim[from.rank - 1], length = from.dim[from.rank - 1] = t->inner.dim[0];
+  Sink items = wide_sink(t, t->body->type, shape_elements(&from));
+  fill(data, items, &from, NULL, NULL, t->body);
+  Ranked *row = allocate_block(t->graph->ctx, length * (int64_t)sizeof *row);
+  for (int64_t start = 0; start < items.elements; start += length) {
+    for (int64_t i = 0; i < length; i++) {
+      uint64_t key = sort_key(items.type, element_get(items.type, items.data, start + i));
+      row[i] = (Ranked){t->combine == OP_MAX ? ~key : key, i};
+    }
+    qsort(row, (size_t)length, sizeof *row, compare_ranked);
+    for (int64_t i = 0; i < keep; i++) *out++ = row[i].position;
+  }
+  release_block(t->graph->ctx, row);
+  release_block(t->graph->ctx, items.data);
+}
+
+static void check_limits(const Tensor *t) {
+  Context *ctx = t->graph->ctx;
+  bool nested = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
+  double work = (double)shape_elements(&t->inner) * (nested || t->kind == TENSOR_SORT ? (double)tensor_elements(t) : 1);
+  if (t->kind == TENSOR_INPUT) fail(ctx, "the value of input '%s' is needed at compile time", t->name);
+  if (tensor_bytes(t) > MAX_FOLDED_BYTES)
+    fail(ctx, "node '%s' would make a constant of %lld bytes; the limit is %lld", t->origin->node,
+         (long long)tensor_bytes(t), (long long)MAX_FOLDED_BYTES);
+  if (work > (double)MAX_FOLDED_WORK)
+    fail(ctx, "node '%s' would take %.3g steps at compile time; the limit is %lld", t->origin->node, work,
+         (long long)MAX_FOLDED_WORK);
+}
+
+static void *evaluate_with(Tensor *root, const Map *known);
+
+static void *compute(Tensor *t, const Map *data) {
+  if (t->kind == TENSOR_ATTENTION) return evaluate_with(attention_spelled_out(t), data);
+  Sink out = {t->type, OP_SELECT, allocate_block(t->graph->ctx, tensor_bytes(t)), tensor_elements(t)};
+  if (!out.elements) return out.data;
+  switch (t->kind) {
+  case TENSOR_MAP: fill(data, out, &t->shape, NULL, NULL, t->body); break;
+  case TENSOR_SCAN: compute_scan(t, data, out.data); break;
+  case TENSOR_SORT: compute_sort(t, data, out.data); break;
+  case TENSOR_SCATTER:
+    fill(data, out, &t->shape, NULL, NULL, t->lhs);
+    out.combine = t->combine;
+    fill(data, out, &t->inner, NULL, t->rhs, t->body);
+    break;
+  default: compute_reduction(t, data, out.data);
+  }
+  return out.data;
+}
+
+static bool has_data(const void *known, const Tensor *t) { return t->data || map_get(known, t); }
+
+static void *evaluate_with(Tensor *root, const Map *known) {
+  Context *ctx = root->graph->ctx;
+  Tensors order = tensors_needed(root->graph, &root, 1, has_data, known);
+  Map data = {0}, last_reader = {0};
+  Exprs *loads = NEW_ARRAY(ctx, Exprs, order.count);
+  for (int i = 0; i < order.count; i++) {
+    if (has_data(known, order.at[i])) continue;
+    check_limits(order.at[i]);
+    loads[i] = tensor_loads(order.at[i]);
+    for (int j = 0; j < loads[i].count; j++) map_put(ctx, &last_reader, loads[i].at[j]->tensor, order.at[i]);
+  }
+  void *block = NULL;
+  for (int i = 0; i < order.count; i++) {
+    Tensor *t = order.at[i];
+    if (has_data(known, t)) {
+      map_put(ctx, &data, t, t->data ? t->data : map_get(known, t));
+      continue;
+    }
+    map_put(ctx, &data, t, block = compute(t, &data));
+    if (t != root && t->constant && tensor_bytes(t) <= KEPT_BYTES) t->data = block;
+    for (int j = 0; j < loads[i].count; j++) {
+      Tensor *operand = loads[i].at[j]->tensor;
+      if (has_data(known, operand) || map_get(&last_reader, operand) != t) continue;
+      release_block(ctx, map_get(&data, operand));
+      map_put(ctx, &last_reader, operand, operand);
+    }
+  }
+  map_release(ctx, &data);
+  map_release(ctx, &last_reader);
+  return block;
+}
+
+void *evaluate_block(Tensor *t) {
+  if (!t->data) return evaluate_with(t, &(Map){0});
+  return memcpy(allocate_block(t->graph->ctx, tensor_bytes(t)), t->data, (size_t)tensor_bytes(t));
+}
+
+const void *evaluate(Tensor *t) {
+  if (!t->data) t->data = evaluate_block(t);
+  return t->data;
+}

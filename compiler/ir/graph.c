@@ -1,0 +1,126 @@
+#include "ir/graph.h"
+
+#include "ir/rewrite.h"
+
+Graph *graph_create(Context *ctx) {
+  static const Origin nowhere = {"", "", false};
+  Graph *graph = NEW(ctx, Graph);
+  *graph = (Graph){.ctx = ctx, .origin = &nowhere};
+  return graph;
+}
+
+void graph_output(Graph *graph, const char *name, Tensor *tensor) {
+  PUSH(graph->ctx, graph->outputs, (Port){name, tensor});
+}
+
+static void check_shape(Context *ctx, const Shape *shape) {
+  Shape spanned = *shape; /* an empty tensor's other axes still make strides */
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->dim[i] < 0) fail(ctx, "the shape %s has a negative extent", shape_string(ctx, shape));
+    spanned.dim[i] = max_i64(shape->dim[i], 1);
+  }
+  if (shape_elements(&spanned) > MAX_ELEMENTS)
+    fail(ctx, "the shape %s has more than 2^40 elements", shape_string(ctx, shape));
+}
+
+static Tensor *add_tensor(Graph *graph, Tensor definition) {
+  check_shape(graph->ctx, &definition.shape);
+  check_shape(graph->ctx, &definition.inner);
+  Tensor *t = NEW(graph->ctx, Tensor);
+  *t = definition;
+  t->graph = graph;
+  t->id = graph->tensors.count;
+  t->origin = graph->origin;
+  t->constant = t->kind != TENSOR_INPUT;
+  Exprs loads = tensor_loads(t);
+  for (int i = 0; i < loads.count; i++) t->constant &= loads.at[i]->tensor->constant;
+  PUSH(graph->ctx, graph->tensors, t);
+  return t;
+}
+
+Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape) {
+  Tensor *t = add_tensor(graph, (Tensor){.kind = TENSOR_INPUT, .type = type, .shape = shape, .name = name});
+  PUSH(graph->ctx, graph->inputs, (Port){name, t});
+  return t;
+}
+
+Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data) {
+  return add_tensor(graph, (Tensor){.kind = TENSOR_DATA, .type = type, .shape = shape, .data = data});
+}
+
+static Tensor *add_with_body(TensorKind kind, Type type, Shape shape, Shape inner, Op combine, Expr body) {
+  CHECK(body->graph->ctx, body->type == value_type(type) && type != TYPE_INDEX);
+  return add_tensor(
+      body->graph,
+      (Tensor){.kind = kind, .type = type, .shape = shape, .inner = inner, .combine = combine, .body = body});
+}
+
+Tensor *tensor_map(Type type, Shape shape, Expr body) {
+  return add_with_body(TENSOR_MAP, type, shape, (Shape){0}, OP_CONST, body);
+}
+
+Tensor *tensor_reduce(Type type, Shape shape, Shape inner, Op combine, Expr body) {
+  int64_t count = shape_elements(&inner);
+  if (count <= 1) return tensor_map(type, shape, count ? body : ex_identity(body->graph, combine, type));
+  return add_with_body(TENSOR_REDUCE, type, shape, inner, combine, body);
+}
+
+Tensor *tensor_contract(Type type, Shape shape, Shape inner, Expr lhs, Expr rhs) {
+  if (!shape_elements(&inner)) return tensor_map(type, shape, ex_number(lhs->graph, type, 0));
+  return add_tensor(lhs->graph, (Tensor){.kind = TENSOR_CONTRACT,
+                                         .type = type,
+                                         .shape = shape,
+                                         .inner = inner,
+                                         .combine = OP_ADD,
+                                         .lhs = lhs,
+                                         .rhs = rhs});
+}
+
+Tensor *tensor_scan(Type type, Shape shape, Op combine, Expr body) {
+  return add_with_body(TENSOR_SCAN, type, shape, (Shape){0}, combine, body);
+}
+
+/* `inner` keeps the length of a row before it is cut; its variable is the last axis's. */
+Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body) {
+  Tensor sort = {.kind = TENSOR_SORT, .type = TYPE_I64, .shape = from, .body = body};
+  sort.combine = largest_first ? OP_MAX : OP_MIN;
+  sort.inner = SHAPE(from.dim[from.rank - 1]);
+  sort.shape.dim[from.rank - 1] = keep;
+  return add_tensor(body->graph, sort);
+}
+
+Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr target, Expr update) {
+  CHECK(base->graph->ctx, update->type == value_type(base->type) && target->type == TYPE_INDEX);
+  Tensor scatter = {.kind = TENSOR_SCATTER,
+                    .type = base->type,
+                    .shape = base->shape,
+                    .inner = over,
+                    .combine = combine,
+                    .serial = serial,
+                    .rhs = target,
+                    .body = update};
+  scatter.lhs = ex_load(base, tensor_coords(base));
+  return add_tensor(base->graph, scatter);
+}
+
+Tensor *attention_spelled_out(const Tensor *attention) {
+  Graph *graph = attention->graph;
+  Type type = value_type(attention->type);
+  Shape rows = attention->shape, keys = SHAPE(attention->inner.dim[0]);
+  uint32_t vars = attention->lhs->vars | attention->rhs->vars | attention->body->vars;
+  for (int i = 0; i < rows.rank; i++)
+    if (!(vars >> i & 1)) rows.dim[i] = 1;
+  Shape pairs = rows;
+  shape_append(graph->ctx, &pairs, keys.dim[0]);
+  Coords row = coords_of(graph, &rows, 0), pair = coords_of(graph, &pairs, 0);
+
+  Expr dot =
+      ex_load(tensor_contract(type, pairs, SHAPE(attention->inner.dim[1]), attention->lhs, attention->rhs), pair);
+  Expr score = ex_load(tensor_map(type, pairs, ex_bind(attention->body, SLOT_DOT, dot)), pair);
+  Expr most = ex_load(tensor_reduce(type, rows, keys, OP_MAX, score), row);
+  Expr weight = ex_load(tensor_map(type, pairs, ex_unary(OP_EXP, ex_sub(score, most))), pair);
+  Expr share = ex_div(weight, ex_load(tensor_reduce(type, rows, keys, OP_ADD, weight), row));
+  if (attention->nan_is_0) share = ex_select(ex_ne(share, share), ex_like(share, 0), share);
+  share = ex_load(tensor_map(type, pairs, share), pair);
+  return tensor_contract(attention->type, attention->shape, keys, share, attention->values);
+}

@@ -1,0 +1,110 @@
+#include "ir/intern.h"
+
+#include "base/hash.h"
+#include "ir/graph.h"
+#include "ir/scalar.h"
+#include <string.h>
+
+/* A range that reaches this far means "any number". */
+#define UNBOUNDED ((int64_t)1 << 61)
+
+static uint64_t hash_node(Op op, Type type, Scalar payload, int64_t hi, int count, const Expr *args) {
+  uint64_t hash = hash_mix(hash_mix((uint64_t)op << 8 | type, (uint64_t)payload.i), (uint64_t)hi);
+  for (int i = 0; i < count; i++) hash = hash_mix(hash, (uint64_t)args[i]->id);
+  return hash;
+}
+
+static void grow_table(Graph *graph) {
+  int capacity = graph->interned.capacity ? graph->interned.capacity * 2 : 1024;
+  Expr *slots = allocate_block(graph->ctx, capacity * (int64_t)sizeof *slots);
+  uint64_t mask = (uint64_t)capacity - 1;
+  for (int i = 0; i < graph->interned.capacity; i++) {
+    Expr e = graph->interned.slots[i];
+    if (!e) continue;
+    uint64_t at = hash_node(e->op, e->type, e->value, e->hi, e->count, e->arg) & mask;
+    while (slots[at]) at = (at + 1) & mask;
+    slots[at] = e;
+  }
+  release_block(graph->ctx, graph->interned.slots);
+  graph->interned.slots = slots;
+  graph->interned.capacity = capacity;
+}
+
+Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, int count, const Expr *args) {
+  if (type == TYPE_INDEX && lo == hi && op != OP_CONST) return ex_index(graph, lo);
+  if (graph->interned.count * 2 >= graph->interned.capacity) grow_table(graph);
+  uint64_t mask = (uint64_t)graph->interned.capacity - 1, at = hash_node(op, type, payload, hi, count, args) & mask;
+  size_t arg_bytes = (size_t)count * sizeof *args;
+  for (Expr e; (e = graph->interned.slots[at]); at = (at + 1) & mask)
+    if (e->op == op && e->type == type && e->value.i == payload.i && e->hi == hi && e->count == count &&
+        (!count || !memcmp(e->arg, args, arg_bytes)))
+      return e;
+
+  struct ExprNode *e = allocate(graph->ctx, 1, sizeof *e + arg_bytes);
+  *e = (struct ExprNode){graph, op, type, graph->interned.count++, count, .lo = lo, .hi = hi, .value = payload};
+  e->vars = op == OP_VAR ? 1U << payload.i : 0;
+  e->loads = op == OP_LOAD;
+  for (int i = 0; i < count; i++) {
+    e->arg[i] = args[i];
+    e->vars |= args[i]->vars;
+    e->loads |= args[i]->loads;
+  }
+  return graph->interned.slots[at] = e;
+}
+
+typedef struct {
+  int64_t lo, hi;
+} Range;
+
+static int64_t saturating_product(int64_t a, int64_t b) {
+  int64_t product;
+  return __builtin_mul_overflow(a, b, &product) ? UNBOUNDED : product;
+}
+
+static Range product_range(Expr a, Expr b) {
+  int64_t p = saturating_product(a->lo, b->lo), q = saturating_product(a->lo, b->hi);
+  int64_t r = saturating_product(a->hi, b->lo), s = saturating_product(a->hi, b->hi);
+  return (Range){min_i64(min_i64(p, q), min_i64(r, s)), max_i64(max_i64(p, q), max_i64(r, s))};
+}
+
+static Range cast_range(Type from) {
+  if (from == TYPE_BOOL) return (Range){0, 1};
+  int64_t span = type_is_integer(from) && type_size(from) < 8 ? (int64_t)1 << 8 * type_size(from) : 0;
+  if (type_is_unsigned(from)) return (Range){0, span ? span - 1 : INDEX_SATURATION};
+  return span ? (Range){-span / 2, span / 2 - 1} : (Range){-INDEX_SATURATION, INDEX_SATURATION};
+}
+
+static bool bounded(Expr e) { return e->lo > -UNBOUNDED && e->hi < UNBOUNDED; }
+
+static Range index_range(Op op, int count, const Expr *args) {
+  Expr a = args[op == OP_SELECT], b = args[count - 1];
+  if (op == OP_CAST) return cast_range(a->type);
+  if (op == OP_FLOORMOD) return (Range){0, b->lo - 1};
+  if (op == OP_MIN) return (Range){min_i64(a->lo, b->lo), min_i64(a->hi, b->hi)};
+  if (op == OP_MAX) return (Range){max_i64(a->lo, b->lo), max_i64(a->hi, b->hi)};
+  if (!bounded(a) || !bounded(b)) return (Range){-UNBOUNDED, UNBOUNDED};
+  int64_t magnitude = max_i64(-a->lo, a->hi);
+  switch (op) {
+  case OP_ADD: return (Range){a->lo + b->lo, a->hi + b->hi};
+  case OP_MUL: return product_range(a, b);
+  case OP_FLOORDIV: return (Range){floor_div(a->lo, b->lo), floor_div(a->hi, b->lo)};
+  case OP_SELECT: return (Range){min_i64(a->lo, b->lo), max_i64(a->hi, b->hi)};
+  case OP_DIV:
+  case OP_REM: return (Range){a->lo >= 0 && b->lo >= 0 ? 0 : -magnitude, magnitude};
+  case OP_AND:
+    if (a->lo >= 0 && b->lo >= 0) return (Range){0, min_i64(a->hi, b->hi)};
+    break;
+  case OP_SHR:
+    if (a->lo >= 0) return (Range){0, a->hi};
+    break;
+  default: break;
+  }
+  return (Range){-UNBOUNDED, UNBOUNDED};
+}
+
+Expr intern_op(Op op, Type type, int count, const Expr *args) {
+  Range range = type == TYPE_INDEX ? index_range(op, count, args) : (Range){0, 0};
+  bool clamped = op == OP_MIN || op == OP_MAX; /* one end of which is still true */
+  if (!clamped && (range.lo <= -UNBOUNDED || range.hi >= UNBOUNDED)) range = (Range){-UNBOUNDED, UNBOUNDED};
+  return intern(args[0]->graph, op, type, (Scalar){0}, range.lo, range.hi, count, args);
+}

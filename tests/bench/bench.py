@@ -18,6 +18,7 @@ import argparse
 import json
 import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -145,6 +146,7 @@ def measure(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = parse()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the results so far are written, and the workers end with us
     try:
         return print_report(options) if options.machine == "report" else measure(options)
     except (Failure, OSError, ValueError) as error:

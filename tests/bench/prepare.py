@@ -38,17 +38,12 @@ class Preparation:
         sources = dict.fromkeys(s for row in self.rows for s in self.sources_of(row))
         groups = self.peer_groups()
         with ThreadPoolExecutor(len(sources) + len(groups) + len(self.rows)) as pool:
-            try:
-                for source in sources:
-                    self.cases[source] = pool.submit(self.make_case, source)
-                tasks = [pool.submit(self.warm_peers, group, len(groups)) for group in groups]
-                tasks += [pool.submit(self.make_bundle, row) for row in self.rows]
-                for task in tasks:
-                    task.result()
-            except KeyboardInterrupt:
-                self.deadline = 0  # the tasks that are still waiting give up
-                self.close()
-                raise
+            for source in sources:
+                self.cases[source] = pool.submit(self.make_case, source)
+            tasks = [pool.submit(self.warm_peers, group, len(groups)) for group in groups]
+            tasks += [pool.submit(self.make_bundle, row) for row in self.rows]
+            for task in tasks:
+                task.result()
 
     def close(self) -> None:
         for worker in self.workers:

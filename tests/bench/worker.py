@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import signal
+import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
@@ -15,8 +16,15 @@ class Failure(Exception):
     """One step failed; the message says how."""
 
 
+def end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.killpg(0, signal.SIGKILL)
+
+
 def serve(connection: Connection, log: Path, module: str, peer_arguments: tuple[object, ...]) -> None:
     os.setpgid(0, 0)  # so that closing the worker ends the compilers that it started too
+    threading.Thread(target=end_with_parent, daemon=True).start()
     with log.open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.21)
 project(gpufuse VERSION 0.1.0 DESCRIPTION "An ahead-of-time compiler from ONNX to OpenCL kernels" LANGUAGES C)
 
-option(GPUFUSE_LOADER_ONLY "Build the loader and the gpufuse tool, without the compiler or its dependencies" OFF)
+option(GPUFUSE_LOADER_ONLY "Build the loader and the gpufuse tool, without the compiler or its dependencies"
+  ${CMAKE_CROSSCOMPILING})
 option(GPUFUSE_WERROR "Treat warnings in gpufuse's own source as errors" OFF)
 set(GPUFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(GPUFUSE_FUZZ "Build the fuzzers; needs clang" OFF)
@@ -18,8 +19,18 @@ include(GNUInstallDirs)
 include(cmake/BuildSettings.cmake)
 include(cmake/Dependencies.cmake)
 
+add_subdirectory(loader)
+add_subdirectory(cli)
+
 if(NOT GPUFUSE_LOADER_ONLY)
   add_subdirectory(compiler)
+endif()
+
+include(cmake/Package.cmake)
+include(cmake/AddBundle.cmake)
+
+if(PROJECT_IS_TOP_LEVEL AND TARGET gpufusec AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(bundles EXCLUDE_FROM_ALL) # the target `demo`, which needs a device to build
 endif()
 
 if(BUILD_TESTING AND NOT GPUFUSE_LOADER_ONLY)

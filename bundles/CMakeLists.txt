@@ -1,0 +1,12 @@
+# The example app. `./dev demo` builds it inside gpufuse; a copy of this folder builds against an installed gpufuse.
+cmake_minimum_required(VERSION 3.21)
+project(outline LANGUAGES C)
+
+if(NOT TARGET gpufuse::loader)
+  find_package(gpufuse REQUIRED)
+endif()
+
+gpufuse_add_bundle(outline MODEL outline.onnxtxt TARGETS native portable)
+
+add_executable(demo outline.c)
+target_link_libraries(demo PRIVATE gpufuse::loader outline)

@@ -35,6 +35,18 @@ def nvidia_environment(work: Path) -> Environment:
     return environment
 
 
+def largest_live_set(units: list[Record]) -> int:
+    """The most bytes of intermediates that are needed during any one launch: no memory plan can use less."""
+    spans: dict[int, list[int]] = {}  # by tensor: its bytes, its first launch and its last
+    launches = [unit for unit in units if unit["stage"] == "run"]
+    for number, unit in enumerate(launches):
+        for tensor in unit["arguments"]:
+            if tensor["id"] in spans or (tensor["written"] and tensor["place"] == "arena"):
+                spans.setdefault(tensor["id"], [tensor["bytes"], number, number])[2] = number
+    live = (sum(size for size, first, last in spans.values() if first <= now <= last) for now in range(len(launches)))
+    return max(live, default=0)
+
+
 class Ours:
     def __init__(self, options: Namespace) -> None:
         self.options = options
@@ -118,9 +130,7 @@ class Ours:
 
     def check_repeats(self, row: Row) -> int:
         """The tool fails unless every run gives the same bits."""
-        runs: int = self.options.repeat
-        self.bench(row, "--runs", "1", "--check-repeat", str(runs))
-        return runs
+        return int(self.bench(row, "--runs", str(self.options.repeat))["identical_runs"])
 
     def first_result_ms(self, row: Row, *flags: str) -> float:
         with tempfile.TemporaryDirectory(dir=self.work) as empty:
@@ -138,11 +148,13 @@ class Ours:
     def memory(self, row: Row) -> Record:
         """The driver's own memory is that of a run of the smallest model."""
         case, compiler = row.case(self.work), self.options.bin / "gpufusec"
+        info = json.loads(self.start([self.options.bin / "gpufuse", "info", self.bundle(row), "--json", "--units"]))
         with tempfile.TemporaryDirectory(dir=self.work) as folder:
             model, bundle = Path(folder) / "smallest.onnxtxt", Path(folder) / "scratch.gfb"
             model.write_text(SMALLEST_MODEL)
             self.start([compiler, model, "-o", bundle, "--device", self.options.device])
             return {
+                "live_bytes": largest_live_set(info["targets"][0]["units"]),
                 "driver_peak_bytes": self.peak_bytes([*self.tool("bench", bundle, None), "--runs", "1"]),
                 "run_peak_bytes": self.peak_bytes([*self.tool("bench", self.bundle(row), case), "--runs", "1"]),
                 "compile_peak_bytes": self.peak_bytes([compiler, case.model, "-o", bundle, "--target", "portable"]),

@@ -156,6 +156,7 @@ def memory_table(rows: list[Record]) -> list[str]:
         ("Weights", lambda r: mb(ours(r, "weight_bytes"))),
         ("Prepare-stage outputs", lambda r: mb(ours(r, "persistent_bytes"))),
         ("Arenas", lambda r: mb(ours(r, "scratch_bytes"))),
+        ("÷ the largest live set", lambda r: f"{ours(r, 'scratch_bytes') / max(1, ours(r, 'live_bytes')):.2f}"),
         ("Inputs and outputs", lambda r: mb(ours(r, "io_bytes"))),
         ("Run ÷ their sum", lambda r: f"{net(r) / planned(r):.2f}"),
         ("gpufusec", lambda r: mb(ours(r, "compile_peak_bytes"))),

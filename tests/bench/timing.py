@@ -10,6 +10,8 @@ from results import Results
 from rows import Row
 from worker import call_once
 
+KEPT = ("device", "target", "code_kind", "context_ms", "load_ms", "first_run_ms", "min_ms", "p90_ms")
+
 
 class Timing:
     def __init__(self, options: Namespace, ours: Ours, results: Results, preparation: Preparation) -> None:
@@ -51,7 +53,7 @@ class Timing:
             worker = self.preparation.peers[side, row]
             return float(worker.call(self.deadline(), "time", side, row, self.options.seconds))
         record = self.ours.time(row)
-        self.results.add(row, side, record)
+        self.results.add(row, side, {key: record[key] for key in KEPT})
         return float(record["median_ms"])
 
     def profile(self, row: Row) -> None:

@@ -11,7 +11,7 @@ add_custom_command(
   DEPENDS schema.proto
   VERBATIM)
 
-gpufuse_stage(onnx gpufusec_base Deps::protobuf-c_static)
+gpufuse_stage(onnx gpufusec_base gpufuse_toolkit Deps::protobuf-c_static)
 target_sources(gpufusec_onnx PRIVATE ${generated}.c ${generated}.h)
 target_include_directories(gpufusec_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(gpufusec_onnx PRIVATE _XOPEN_SOURCE=700) # realpath

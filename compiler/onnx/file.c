@@ -1,11 +1,13 @@
 /* Opens a model or a tensor file, and gives its bytes back as soon as they are parsed. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
 #include "onnx/reader.h"
+#include "toolkit/tensor_file.h"
 
 typedef struct {
   char *bytes; /* a block */
@@ -52,11 +54,22 @@ OnnxModel *onnx_read_model(Context *ctx, const char *path) {
   return model;
 }
 
+static OnnxTensor parse_npy(const Reader *r, Contents in) {
+  TensorFile npy;
+  char message[TENSOR_MESSAGE_BYTES];
+  if (!tensor_file_parse((uint8_t *)in.bytes, in.size, &npy, message)) reader_fail(r, NULL, "%s", message);
+  context_defer(r->ctx, free, npy.data);
+  OnnxTensor t = tensor_declare(r, NULL, "", (int)npy.type, npy.dims, npy.rank);
+  tensor_adopt(&t, npy.data);
+  return t;
+}
+
+/* A TensorProto goes through the model's reader, which also takes the types that only a constant can have. */
 OnnxTensor onnx_read_tensor(Context *ctx, const char *path) {
   Contents in = read_whole(ctx, path);
   Reader r = reader_start(ctx, path, in.bytes, in.size);
-  OnnxTensor t = is_npy(in.bytes, in.size) ? parse_npy(&r, (unsigned char *)in.bytes, in.size)
-                                           : parse_tensor_proto(&r, in.bytes, in.size);
+  bool npy = in.size >= 6 && !memcmp(in.bytes, "\x93NUMPY", 6);
+  OnnxTensor t = npy ? parse_npy(&r, in) : parse_tensor_proto(&r, in.bytes, in.size);
   release_block(ctx, in.bytes);
   return t;
 }

@@ -56,9 +56,7 @@ void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *e
 /* order.c: sorts each graph's nodes, and checks its names. */
 void order_model(Reader *r);
 
-/* binary.c and npy.c */
+/* binary.c */
 OnnxTensor parse_tensor_proto(Reader *r, const void *bytes, size_t size);
-bool is_npy(const void *bytes, size_t size);
-OnnxTensor parse_npy(const Reader *r, const unsigned char *bytes, size_t size);
 
 #endif

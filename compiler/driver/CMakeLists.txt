@@ -1,0 +1,2 @@
+gpufuse_stage(driver gpufusec_ops gpufusec_target gpufuse_toolkit)
+target_compile_definitions(gpufusec_driver PRIVATE GPUFUSE_VERSION="${PROJECT_VERSION}")

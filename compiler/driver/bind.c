@@ -1,0 +1,105 @@
+/* What the command line's names mean in the model, and the sets of shapes that --dim asks for. */
+#include <string.h>
+
+#include "driver/compilation.h"
+#include "driver/names.h"
+
+static OnnxNames input_names(const Compilation *c) {
+  OnnxNames names = {0};
+  const OnnxValues *inputs = &c->model->graph.inputs;
+  for (int i = 0; i < inputs->count; i++) PUSH(c->ctx, names, inputs->at[i].name);
+  for (int i = 0; i < c->options->lower.cut_from.count; i++) PUSH(c->ctx, names, c->options->lower.cut_from.at[i]);
+  return names;
+}
+
+static OnnxNames dimension_names(const Compilation *c) {
+  OnnxNames names = {0};
+  Map seen = {0};
+  const OnnxValues *lists[] = {&c->model->graph.inputs, &c->model->graph.value_infos};
+  for (int i = 0; i < (c->options->lower.cut_from.count ? 2 : 1); i++) {
+    for (const OnnxValue *value = lists[i]->at; value < lists[i]->at + lists[i]->count; value++) {
+      for (const OnnxDim *dim = value->dims.at; dim < value->dims.at + value->dims.count; dim++) {
+        if (*dim->name && !map_get_string(&seen, dim->name)) PUSH(c->ctx, names, dim->name);
+        map_put_string(c->ctx, &seen, dim->name, dim);
+      }
+    }
+  }
+  return names;
+}
+
+static OnnxNames tensor_names(const Compilation *c) {
+  OnnxNames names = {0};
+  const OnnxGraph *graph = &c->model->graph;
+  for (int i = 0; i < graph->inputs.count; i++) PUSH(c->ctx, names, graph->inputs.at[i].name);
+  for (int i = 0; i < graph->nodes.count; i++)
+    for (int k = 0; k < graph->nodes.at[i].outputs.count; k++) PUSH(c->ctx, names, graph->nodes.at[i].outputs.at[k]);
+  for (int i = 0; i < graph->initializers.count; i++) PUSH(c->ctx, names, graph->initializers.at[i].name);
+  return names;
+}
+
+static void expect_name(Context *ctx, const char *flag, const char *what, const char *name, OnnxNames known) {
+  if (!names_hold(known, name))
+    fail(ctx, "%s: the model has no %s '%s'%s", flag, what, name, suggestion_or_list(ctx, name, known));
+}
+
+/* Lowering refuses these too, but cannot say what was meant. */
+static void check_spelling(const Compilation *c) {
+  const Options *o = c->options;
+  OnnxNames from = o->lower.cut_from, to = o->lower.cut_to, tensors = from.count + to.count ? tensor_names(c) : from;
+  for (int i = 0; i < from.count; i++) expect_name(c->ctx, "--cut-from", "tensor", from.at[i], tensors);
+  for (int i = 0; i < to.count; i++) expect_name(c->ctx, "--cut-to", "tensor", to.at[i], tensors);
+  for (int i = 0; i < o->lower.shapes.count; i++)
+    expect_name(c->ctx, "--shape", "input", o->lower.shapes.at[i].input, input_names(c));
+  for (int i = 0; i < o->dims.count; i++)
+    expect_name(c->ctx, "--dim", "symbolic dimension", o->dims.at[i].name, dimension_names(c));
+}
+
+/* INPUT=FILE, split after the longest name of an input that it starts with. */
+static ConstBinding read_binding(Compilation *c, const char *flag, const char *text) {
+  OnnxNames inputs = input_names(c);
+  const char *name = "";
+  for (int i = 0; i < inputs.count; i++) {
+    size_t length = strlen(inputs.at[i]);
+    if (length > strlen(name) && !strncmp(text, inputs.at[i], length) && text[length] == '=') name = inputs.at[i];
+  }
+  if (!*name) expect_name(c->ctx, flag, "input", copy_string(c->ctx, text, 1 + strcspn(text + 1, "=")), inputs);
+  const char *path = text + strlen(name) + 1;
+  PUSH(c->ctx, c->files_read, path);
+  return (ConstBinding){name, onnx_read_tensor(c->ctx, path)};
+}
+
+static void check_distinct(Context *ctx, const char *flag, const ConstBinding *bindings, int count) {
+  for (int i = 0; i < count; i++)
+    for (int k = 0; k < i; k++)
+      if (bindings[i].input == bindings[k].input) fail(ctx, "%s names '%s' twice", flag, bindings[i].input);
+}
+
+/* The last --dim varies fastest. */
+static ShapeSet shape_set(const Compilation *c, LowerOptions lower, int number, int count) {
+  Text label = {.ctx = c->ctx};
+  for (int i = 0; i < c->options->dims.count; i++) {
+    const DimValues *dim = &c->options->dims.at[i];
+    count /= dim->values.count;
+    int64_t value = dim->values.at[number / count % dim->values.count];
+    PUSH(c->ctx, lower.dims, (DimBinding){dim->name, value});
+    text_printf(&label, "%s%s=%lld", i ? "," : "", dim->name, (long long)value);
+  }
+  return (ShapeSet){.model = c->model, .label = text_string(&label), .options = lower};
+}
+
+void bind_options(Compilation *c) {
+  Context *ctx = c->ctx;
+  const Options *o = c->options;
+  LowerOptions lower = o->lower;
+  for (int i = 0; i < c->model->files.count; i++) PUSH(ctx, c->files_read, c->model->files.at[i]);
+  check_spelling(c);
+  for (int i = 0; i < o->consts.count; i++) PUSH(ctx, lower.consts, read_binding(c, "--const", o->consts.at[i]));
+  for (int i = 0; i < o->inputs.count; i++) PUSH(ctx, c->samples, read_binding(c, "--input", o->inputs.at[i]));
+  check_distinct(ctx, "--const", lower.consts.at, lower.consts.count);
+  check_distinct(ctx, "--input", c->samples.at, c->samples.count);
+  if (lower.keep_fp32.count && !o->half) warn(ctx, "--keep-fp32 matters only with --precision fp16");
+
+  int count = 1;
+  for (int i = 0; i < o->dims.count; i++) count *= o->dims.at[i].values.count;
+  for (int i = 0; i < count; i++) PUSH(ctx, c->sets, shape_set(c, lower, i, count));
+}

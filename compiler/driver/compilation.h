@@ -1,0 +1,65 @@
+/* What the steps of main.c share. */
+#ifndef DRIVER_COMPILATION_H
+#define DRIVER_COMPILATION_H
+
+#include "driver/options.h"
+#include "target/build.h"
+
+/* The model at one set of input shapes. */
+typedef struct {
+  const OnnxModel *model;
+  const char *label; /* "batch=8,seq=64" */
+  LowerOptions options;
+  Graph *unplanned; /* lowered already, for the first plan to take */
+} ShapeSet;
+
+typedef struct {
+  Context *ctx;
+  const Options *options;
+  const OnnxModel *model;
+  OnnxNames files_read;
+  Vec(ConstBinding) samples; /* --input */
+  Vec(ShapeSet) sets;
+
+  Host host;
+  Vec(Target) targets;
+  Tuning tuning;
+
+  Weights weights;
+  Bundle bundle;
+  Text drawing; /* --dot */
+} Compilation;
+
+/* bind.c: gives the command line's names their meaning in the model, and reads its tensor files. */
+void bind_options(Compilation *c);
+
+/* targets.c */
+void choose_targets(Compilation *c);
+
+/* tuning.c */
+void read_tuning(Compilation *c);
+void tune_targets(Compilation *c);
+void report_unused_tuning(const Compilation *c);
+
+/* assemble.c: the bundle's description. */
+void describe_model(Compilation *c);
+void describe_workload(Compilation *c, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
+                       int count);
+
+/* inspect.c: each does nothing without its flag. */
+void claim_destinations(const Compilation *c);
+void show_graph(const Compilation *c, const ShapeSet *set);
+void show_plan(Compilation *c, const Target *target, const ShapeSet *set, const Plan *plan);
+const char *source_stem(const Compilation *c, const Target *target, const ShapeSet *set);
+void show_sources(const Compilation *c, Sources sources);
+void write_companions(const Compilation *c);
+
+/* verify.c: fails unless the bundle at `path` agrees with the host evaluator. */
+void verify_bundle(const Compilation *c, const char *path);
+
+static inline PlanOptions plan_options(const Compilation *c, const Target *target, Weights *weights) {
+  return (PlanOptions){
+      .machine = target->machine, .half = c->options->half, .weights = weights, .settings = &c->tuning.settings};
+}
+
+#endif

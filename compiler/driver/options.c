@@ -1,0 +1,231 @@
+#include "driver/options.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/names.h"
+#include "target/target.h"
+
+/* X(enum, flag, its value or "", help). */
+// clang-format off
+#define FLAGS(X)                                                                                                       \
+  X(OUTPUT, "-o", "OUT.gfb", "the bundle to write")                                                                    \
+  X(DIM, "--dim", "NAME=N[,N...]", "a symbolic dimension's value; several compile the cross product")                  \
+  X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape")                                                   \
+  X(CONST, "--const", "INPUT=FILE", "fix an input's value, from a .npy or .pb file")                                   \
+  X(CUT_FROM, "--cut-from", "TENSOR", "make this tensor an input")                                                     \
+  X(CUT_TO, "--cut-to", "TENSOR", "make this tensor an output, in place of the model's")                               \
+  X(PRECISION, "--precision", "fp32|fp16", "of weights and activations; inputs and outputs keep their types")          \
+  X(KEEP_FP32, "--keep-fp32", "NODE", "exempt a node from fp16")                                                       \
+  X(TARGET, "--target", "TARGET", "native, portable, cpu, nvidia or nvidia:sm_NN; by default the first two")           \
+  X(DEVICE, "--device", "INDEX|TEXT", "for native, --tune and --verify; by default the first GPU")                     \
+  X(TUNE, "--tune", "EFFORT", "none (the default), rapid, normal or exhaustive")                                       \
+  X(TUNING_FILE, "--tuning-file", "FILE", "use these tuning results, and add new ones")                                \
+  X(HEADER, "--header", "FILE.h", "write the inputs' and outputs' names, sizes and shapes as C constants")             \
+  X(DEPFILE, "--depfile", "FILE", "write the files that were read as a Make rule")                                     \
+  X(EXPLAIN, "--explain", "", "print each launch, and why each buffer exists")                                         \
+  X(DOT, "--dot", "FILE", "draw the launches and buffers for Graphviz")                                                \
+  X(EMIT_CL, "--emit-cl", "DIR", "write the OpenCL C of each program")                                                 \
+  X(DUMP_IR, "--dump-ir", "", "print the tensor graph and the plan")                                                   \
+  X(VERIFY, "--verify", "", "run the bundle against the host evaluator")                                               \
+  X(INPUT, "--input", "INPUT=FILE", "a value for --verify, in place of a random one")                                  \
+  X(LIST_OPS, "--list-ops", "", "print the table of operators")                                                        \
+  X(VERSION, "--version", "", "print the version")                                                                     \
+  X(HELP, "--help", "", "print this text")
+// clang-format on
+
+typedef enum {
+#define X(id, name, value, help) FLAG_##id,
+  FLAGS(X)
+#undef X
+} Flag;
+
+static const struct {
+  const char *name, *value, *help;
+} FLAG_TABLE[] = {
+#define X(id, name, value, help) {name, value, help},
+    FLAGS(X)
+#undef X
+};
+
+const char *compiler_version(void) { return "gpufusec " GPUFUSE_VERSION; }
+
+void print_help(Text *out) {
+  text_printf(out,
+              "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
+              "Compiles an ONNX model (.onnx, or .onnxtxt for the text syntax) to a bundle of OpenCL kernels.\n\n");
+  for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++)
+    text_printf(out, "  %-26s %s\n", format(out->ctx, "%s %s", FLAG_TABLE[i].name, FLAG_TABLE[i].value),
+                FLAG_TABLE[i].help);
+  text_printf(out, "\nExamples:\n"
+                   "  gpufusec net.onnx -o net.gfb\n"
+                   "  gpufusec net.onnx -o net.gfb --dim batch=1,8 --target nvidia:sm_90 --target portable\n"
+                   "  gpufusec net.onnx -o net.gfb --precision fp16 --verify --input image=cat.npy\n"
+                   "  gpufusec net.onnx -o net.gfb --tune rapid --tuning-file net.tuning\n\n"
+                   "The exit status is 0, 1 for a bad or unsupported input, or 2 for wrong usage.\n");
+}
+
+static _Noreturn void bad_value(Context *ctx, Flag flag, const char *value) {
+  fail(ctx, "%s takes %s, not '%s'", FLAG_TABLE[flag].name, FLAG_TABLE[flag].value, value);
+}
+
+static OnnxNames names_of(Context *ctx, const char *const *list) {
+  OnnxNames names = {0};
+  for (; *list; list++) PUSH(ctx, names, *list);
+  return names;
+}
+
+static int choose(Context *ctx, Flag flag, const char *value, const char *const *choices) {
+  for (int i = 0; choices[i]; i++)
+    if (!strcmp(value, choices[i])) return i;
+  fail(ctx, "%s does not take '%s'%s", FLAG_TABLE[flag].name, value,
+       suggestion_or_list(ctx, value, names_of(ctx, choices)));
+}
+
+/* NAME=N,N,... with any of the separators. The name ends at the last '=', and the list may be empty. */
+static DimValues parse_numbers(Context *ctx, Flag flag, const char *text, const char *separators) {
+  const char *equals = strrchr(text, '=');
+  if (!equals || equals == text) bad_value(ctx, flag, text);
+  DimValues list = {.name = copy_string(ctx, text, (size_t)(equals - text))};
+  for (char *at = (char *)equals + 1; *at;) {
+    if (list.values.count && !strchr(separators, *at++)) bad_value(ctx, flag, text);
+    if (!isdigit((unsigned char)*at)) bad_value(ctx, flag, text);
+    int64_t value = strtoll(at, &at, 10);
+    if (value > MAX_ELEMENTS) fail(ctx, "%s %s is past the limit of 2^40 elements", FLAG_TABLE[flag].name, text);
+    PUSH(ctx, list.values, value);
+  }
+  return list;
+}
+
+static void add_dim(Context *ctx, Options *o, const char *text) {
+  DimValues dim = parse_numbers(ctx, FLAG_DIM, text, ",");
+  if (!dim.values.count) bad_value(ctx, FLAG_DIM, text);
+  int64_t sets = dim.values.count;
+  for (int i = 0; i < o->dims.count; i++) {
+    if (!strcmp(o->dims.at[i].name, dim.name))
+      fail(ctx, "--dim names '%s' twice; list its values in one, as in %s=1,8", dim.name, dim.name);
+    sets *= o->dims.at[i].values.count;
+  }
+  if (sets > MAX_SHAPE_SETS)
+    fail(ctx, "--dim asks for %lld sets of shapes, and the limit is %d", (long long)sets, MAX_SHAPE_SETS);
+  for (int i = 0; i < dim.values.count; i++) {
+    if (!dim.values.at[i]) fail(ctx, "--dim %s: a dimension's value must be at least 1", text);
+    for (int k = 0; k < i; k++)
+      if (dim.values.at[k] == dim.values.at[i]) fail(ctx, "--dim %s lists a value twice", text);
+  }
+  PUSH(ctx, o->dims, dim);
+}
+
+static void add_shape(Context *ctx, Options *o, const char *text) {
+  DimValues list = parse_numbers(ctx, FLAG_SHAPE, text, "xX");
+  if (list.values.count > MAX_MODEL_RANK)
+    fail(ctx, "--shape %s has more than the limit of %d axes", text, MAX_MODEL_RANK);
+  for (int i = 0; i < o->lower.shapes.count; i++)
+    if (!strcmp(o->lower.shapes.at[i].input, list.name)) fail(ctx, "--shape names '%s' twice", list.name);
+  ShapeBinding binding = {.input = list.name};
+  for (int i = 0; i < list.values.count; i++) shape_append(ctx, &binding.shape, list.values.at[i]);
+  PUSH(ctx, o->lower.shapes, binding);
+}
+
+static void add_file(Context *ctx, Flag flag, OnnxNames *list, const char *text) {
+  const char *equals = strchr(text + 1, '=');
+  if (!equals || !equals[1]) bad_value(ctx, flag, text);
+  PUSH(ctx, *list, text);
+}
+
+static void add_name(Context *ctx, OnnxNames *list, const char *name) {
+  if (!names_hold(*list, name)) PUSH(ctx, *list, name);
+}
+
+static void set_once(Context *ctx, Flag flag, const char **option, const char *value) {
+  if (*option && strcmp(*option, value) != 0) fail(ctx, "%s is given twice", FLAG_TABLE[flag].name);
+  *option = value;
+}
+
+static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
+  switch (flag) {
+  case FLAG_OUTPUT: set_once(ctx, flag, &o->output, value); break;
+  case FLAG_DIM: add_dim(ctx, o, value); break;
+  case FLAG_SHAPE: add_shape(ctx, o, value); break;
+  case FLAG_CONST: add_file(ctx, flag, &o->consts, value); break;
+  case FLAG_CUT_FROM: add_name(ctx, &o->lower.cut_from, value); break;
+  case FLAG_CUT_TO: add_name(ctx, &o->lower.cut_to, value); break;
+  case FLAG_PRECISION: o->half = choose(ctx, flag, value, (const char *[]){"fp32", "fp16", NULL}); break;
+  case FLAG_KEEP_FP32: add_name(ctx, &o->lower.keep_fp32, value); break;
+  case FLAG_TARGET:
+    if (!target_name_is_valid(value)) (void)choose(ctx, flag, value, TARGET_NAMES);
+    add_name(ctx, &o->targets, value);
+    break;
+  case FLAG_DEVICE: set_once(ctx, flag, &o->device, value); break;
+  case FLAG_TUNE: o->tune = (Effort)choose(ctx, flag, value, EFFORT_NAMES); break;
+  case FLAG_TUNING_FILE: set_once(ctx, flag, &o->tuning_file, value); break;
+  case FLAG_HEADER: set_once(ctx, flag, &o->header, value); break;
+  case FLAG_DEPFILE: set_once(ctx, flag, &o->depfile, value); break;
+  case FLAG_EXPLAIN: o->explain = true; break;
+  case FLAG_DOT: set_once(ctx, flag, &o->dot, value); break;
+  case FLAG_EMIT_CL: set_once(ctx, flag, &o->emit_cl, value); break;
+  case FLAG_DUMP_IR: o->dump_ir = true; break;
+  case FLAG_VERIFY: o->verify = true; break;
+  case FLAG_INPUT: add_file(ctx, flag, &o->inputs, value); break;
+  case FLAG_LIST_OPS: o->list_ops = true; break;
+  case FLAG_VERSION: o->version = true; break;
+  case FLAG_HELP: o->help = true; break;
+  }
+}
+
+static Flag find_flag(Context *ctx, const char *name) {
+  if (!strcmp(name, "-h")) return FLAG_HELP;
+  if (!strcmp(name, "--output")) return FLAG_OUTPUT;
+  OnnxNames known = {0};
+  for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++) {
+    if (!strcmp(name, FLAG_TABLE[i].name)) return (Flag)i;
+    PUSH(ctx, known, FLAG_TABLE[i].name);
+  }
+  PUSH(ctx, known, "--output");
+  const char *guess = suggestion(ctx, name, known);
+  fail(ctx, "there is no option '%s'%s", name, guess ? guess : "");
+}
+
+/* Takes "--flag=value" or "--flag value" from a list that ends with NULL. Returns how many words that was. */
+static int parse_flag(Context *ctx, Options *o, char **words) {
+  size_t length = strcspn(words[0], "=");
+  Flag flag = find_flag(ctx, copy_string(ctx, words[0], length));
+  const char *name = FLAG_TABLE[flag].name, *joined = words[0][length] ? words[0] + length + 1 : NULL;
+  if (!*FLAG_TABLE[flag].value) {
+    if (joined) fail(ctx, "%s takes no value", name);
+    apply(ctx, o, flag, "");
+    return 1;
+  }
+  const char *value = joined ? joined : words[1];
+  if (!value || !*value || (!joined && (!strncmp(value, "--", 2) || !strcmp(value, "-o"))))
+    fail(ctx, "%s needs a value: %s %s", name, name, FLAG_TABLE[flag].value);
+  apply(ctx, o, flag, value);
+  return joined ? 1 : 2;
+}
+
+static void complete(Context *ctx, Options *o) {
+  bool looks_inside = o->explain || o->dump_ir || o->dot || o->emit_cl;
+  if (!o->model) fail(ctx, "no model is given");
+  if (!o->output && (!looks_inside || o->verify || o->header || o->depfile))
+    fail(ctx, "no bundle is named: add -o OUT.gfb");
+  if (o->inputs.count && !o->verify) fail(ctx, "--input is for --verify; --const fixes an input's value");
+  if (!o->targets.count) o->targets = names_of(ctx, (const char *[]){"native", "portable", NULL});
+}
+
+Options parse_options(Context *ctx, int argc, char **argv) {
+  Options o = {0};
+  bool flags = true;
+  for (int i = 1; i < argc; i++) {
+    if (flags && !strcmp(argv[i], "--"))
+      flags = false;
+    else if (flags && argv[i][0] == '-')
+      i += parse_flag(ctx, &o, argv + i) - 1;
+    else if (o.model)
+      fail(ctx, "there are two models, '%s' and '%s'", o.model, argv[i]);
+    else
+      o.model = argv[i];
+  }
+  if (!o.help && !o.version && !o.list_ops) complete(ctx, &o);
+  return o;
+}

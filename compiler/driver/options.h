@@ -1,0 +1,38 @@
+/* The command line, checked as far as it can be without the model. */
+#ifndef DRIVER_OPTIONS_H
+#define DRIVER_OPTIONS_H
+
+#include "ops/lower.h"
+#include "target/tuning_file.h"
+
+enum { MAX_SHAPE_SETS = 1024 };
+
+typedef struct {
+  const char *name;
+  Vec(int64_t) values;
+} DimValues;
+
+typedef struct {
+  const char *model, *output;
+  Vec(DimValues) dims;
+  LowerOptions lower;       /* less its dims and consts, which need the model */
+  OnnxNames consts, inputs; /* NAME=FILE, unsplit, since either side may hold '=' */
+  bool half;
+
+  OnnxNames targets;
+  const char *device;
+  Effort tune;
+  const char *tuning_file;
+
+  const char *emit_cl, *dot, *header, *depfile;
+  bool explain, dump_ir, verify;
+  bool help, version, list_ops; /* with one of these, nothing else is needed */
+} Options;
+
+/* Any failure is wrong usage. */
+Options parse_options(Context *ctx, int argc, char **argv);
+
+void print_help(Text *out);
+const char *compiler_version(void); /* "gpufusec 0.1.0" */
+
+#endif

@@ -1,0 +1,82 @@
+/* --tune and --tuning-file. */
+#include <string.h>
+
+#include "driver/compilation.h"
+#include "driver/files.h"
+#include "target/tuner.h"
+
+enum { MAX_TUNING_BYTES = 64 << 20 };
+
+void read_tuning(Compilation *c) {
+  const char *path = c->options->tuning_file;
+  if (!path) return;
+  Text text = {.ctx = c->ctx};
+  bool tuning = c->options->tune != TUNE_NONE;
+  if (tuning)
+    claim_destination(c->ctx, path, &c->files_read);
+  else
+    PUSH(c->ctx, c->files_read, path);
+  bool exists = read_file(&text, path, MAX_TUNING_BYTES);
+  if (!exists && !tuning) fail(c->ctx, "there is no tuning file '%s'; --tune rapid would make it", path);
+  c->tuning = tuning_parse(c->ctx, path, text_string(&text), text.length);
+  c->tuning.changed = !exists;
+}
+
+static void save_tuning(Compilation *c) {
+  if (!c->options->tuning_file || !c->tuning.changed) return;
+  Text text = {.ctx = c->ctx};
+  tuning_print(&text, &c->tuning);
+  write_file(&text, c->options->tuning_file);
+  c->tuning.changed = false;
+}
+
+static Plan *plan_shape_set(Context *ctx, const void *user, const PlanOptions *options) {
+  const ShapeSet *set = user;
+  return plan_graph(lower_model(ctx, set->model, &set->options), options);
+}
+
+static bool is_portable(const Target *target) { return !strcmp(target->name, "portable"); }
+
+/* Beside a target for this device, `portable` is for other devices, and this one's timings say nothing about them. */
+static bool is_worth_tuning(const Compilation *c, const Target *target) {
+  for (int i = 0; i < c->targets.count && is_portable(target); i++)
+    if (!is_portable(&c->targets.at[i]) && target_runs_here(&c->targets.at[i])) return false;
+  return target_runs_here(target);
+}
+
+static bool tune_target(Compilation *c, const Target *target) {
+  bool whole = true;
+  for (int i = 0; i < c->sets.count && whole; i++) {
+    whole =
+        tune(c->ctx, target, (Planner){plan_shape_set, &c->sets.at[i], c->options->half}, c->options->tune, &c->tuning);
+    save_tuning(c);
+  }
+  return whole;
+}
+
+void tune_targets(Compilation *c) {
+  if (c->options->tune == TUNE_NONE) return;
+  bool any = false;
+  for (const Target *target = c->targets.at; target < c->targets.at + c->targets.count; target++) {
+    if (!target_runs_here(target)) warn(c->ctx, "'%s' cannot be tuned on %s", target->name, c->host.device->name);
+    if (!is_worth_tuning(c, target)) continue;
+    any = true;
+    if (tune_target(c, target)) continue;
+    warn(c->ctx, "tuning was interrupted; compiling with what it found (Ctrl-C again stops that)");
+    return;
+  }
+  if (!any) fail(c->ctx, "no target runs on this device; tune where one does, and replay its --tuning-file here");
+}
+
+void report_unused_tuning(const Compilation *c) {
+  int count = 0;
+  const TuningEntry *first = NULL;
+  for (int i = 0; i < c->tuning.entries.count; i++) {
+    const TuningEntry *entry = c->tuning.entries.at[i];
+    if (entry->used || !entry->line) continue;
+    if (!count++) first = entry;
+  }
+  if (first)
+    warn(c->ctx, "%s: skipped %d of %d entries, such as '%s', as stale or for another model, shape or target",
+         c->options->tuning_file, count, c->tuning.entries.count, first->config_id);
+}

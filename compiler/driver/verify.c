@@ -1,0 +1,147 @@
+/* --verify. The bundle runs through the loader, and its outputs are compared with the host evaluator's for the graph as
+ * lowered: unfused, and in the model's own types. Only if they differ is the plan run again, keeping every buffer, to
+ * find where the difference starts. */
+#include <math.h>
+#include <string.h>
+
+#include "driver/compilation.h"
+#include "ir/eval.h"
+#include "target/execute.h"
+#include "target/samples.h"
+
+typedef struct {
+  const Compilation *c;
+  const Target *target;
+  const ShapeSet *set;
+  Graph *reference;
+  const void **inputs;
+  double tolerance;
+} Check;
+
+/* In a quantized graph, one value that rounds the other way moves many others by a step. */
+static double tolerance_for(const Graph *graph, bool half) {
+  double tolerance = half ? 2e-2 : 1e-3;
+  for (int i = 0; i < graph->tensors.count; i++) {
+    const Tensor *t = graph->tensors.at[i];
+    if (t->type == TYPE_F16) tolerance = fmax(tolerance, 2e-2);
+    if ((t->type == TYPE_U8 || t->type == TYPE_I8) && !t->constant && t->kind != TENSOR_INPUT) return 5e-2;
+  }
+  return tolerance;
+}
+
+static const ConstBinding *sample_for(const Compilation *c, const char *input) {
+  for (int i = 0; i < c->samples.count; i++)
+    if (!strcmp(c->samples.at[i].input, input)) return &c->samples.at[i];
+  return NULL;
+}
+
+/* Returns NULL, or why the given inputs do not fit this set of shapes. */
+static const char *choose_inputs(Check *check) {
+  Context *ctx = check->c->ctx;
+  check->inputs = NEW_ARRAY(ctx, const void *, check->reference->inputs.count);
+  int given = 0;
+  for (int i = 0; i < check->reference->inputs.count; i++) {
+    Port port = check->reference->inputs.at[i];
+    const ConstBinding *sample = sample_for(check->c, port.name);
+    Type type;
+    if (sample && (sample->value.type != type_onnx_code(port.tensor->type) ||
+                   !shape_equal(&sample->value.shape, &port.tensor->shape)))
+      return format(ctx, "input '%s' is %s%s, but its file holds %s%s", port.name, type_name(port.tensor->type),
+                    shape_string(ctx, &port.tensor->shape),
+                    type_from_onnx_code(sample->value.type, &type) ? type_name(type)
+                                                                   : onnx_type_name(sample->value.type),
+                    shape_string(ctx, &sample->value.shape));
+    given += sample != NULL;
+    check->inputs[i] = sample ? sample->value.data
+                              : random_elements(ctx, port.tensor->type, tensor_elements(port.tensor), (uint64_t)i);
+  }
+  return given < check->c->samples.count ? "--input names an input that the bundle does not take" : NULL;
+}
+
+static void feed(const Check *check, Graph *graph) {
+  for (int i = 0; i < graph->inputs.count; i++) graph->inputs.at[i].tensor->data = check->inputs[i];
+}
+
+static const char *in_words(Context *ctx, double amount) {
+  return isfinite(amount) ? format(ctx, "by %.2g of its largest value", amount) : "in an integer, a NaN or an infinity";
+}
+
+static const char *blame(const Check *check, const Unit *unit, const Buffer *buffer, double amount) {
+  Text text = {.ctx = check->c->ctx};
+  text_printf(&text, "\nThe first tensor to drift is '%s', %s. Kernel %s writes it", buffer->name ? buffer->name : "",
+              in_words(text.ctx, amount), unit->name);
+  for (int i = 0; i < unit->nodes.count; i++)
+    text_printf(&text, "%s '%s'", i ? "," : ", for the nodes", unit->nodes.at[i]->node);
+  if (check->c->options->half && unit->nodes.count) text_printf(&text, ".\nTo keep those nodes in fp32, add");
+  for (int i = 0; i < unit->nodes.count && check->c->options->half; i++)
+    text_printf(&text, " --keep-fp32 '%s'", unit->nodes.at[i]->node);
+  return text_string(&text);
+}
+
+/* Halves are compared with the floats that they stand for, so that an overflow shows where it happens. */
+static double buffer_drift(const Plan *plan, const Buffer *buffer, const void *contents) {
+  Tensor *expected = buffer_expected(plan, buffer);
+  if (!expected) return 0;
+  int64_t count = tensor_elements(expected);
+  if (buffer->type != TYPE_F16) return drift(buffer->type, contents, evaluate(expected), count);
+  float *widened = NEW_ARRAY(plan->graph->ctx, float, count);
+  for (int64_t i = 0; i < count; i++) widened[i] = half_to_float(((const uint16_t *)contents)[i]);
+  return drift(TYPE_F32, widened, evaluate(tensor_map(TYPE_F32, expected->shape, expected->body)), count);
+}
+
+static const char *find_first_drift(const Check *check) {
+  Context *ctx = check->c->ctx;
+  Weights weights = {0};
+  PlanOptions options = plan_options(check->c, check->target, &weights);
+  options.keep_buffers = true;
+  Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
+  void **contents = execute_plan(ctx, check->target, plan, &weights, check->inputs);
+  feed(check, plan->graph);
+  for (int i = 0; i < plan->units.count; i++) {
+    const Unit *unit = plan->units.at[i];
+    for (int k = 0; k < unit->arguments.count; k++) {
+      const Buffer *buffer = unit->arguments.at[k].buffer;
+      double amount =
+          unit->arguments.at[k].written && contents[buffer->id] ? buffer_drift(plan, buffer, contents[buffer->id]) : 0;
+      if (amount > check->tolerance) return blame(check, unit, buffer, amount);
+    }
+  }
+  return "";
+}
+
+static void verify_target(const Check *check, const char *path, int set) {
+  Context *ctx = check->c->ctx;
+  void **outputs = execute_bundle(ctx, check->target, path, set, check->reference, check->inputs);
+  const char *title = format(ctx, "'%s'%s%s", check->target->name, *check->set->label ? " at " : "", check->set->label);
+  double worst = 0;
+  for (int i = 0; i < check->reference->outputs.count; i++) {
+    Port port = check->reference->outputs.at[i];
+    double amount = drift(port.tensor->type, outputs[i], evaluate(port.tensor), tensor_elements(port.tensor));
+    if (amount > check->tolerance)
+      fail(ctx, "%s fails --verify: output '%s' differs from the host evaluator's %s (the tolerance is %g)%s", title,
+           port.name, in_words(ctx, amount), check->tolerance, find_first_drift(check));
+    worst = fmax(worst, amount);
+  }
+  note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->c->host.device->name);
+}
+
+void verify_bundle(const Compilation *c, const char *path) {
+  const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
+  int verified = 0;
+  for (int i = 0; i < c->sets.count; i++) {
+    Check check = {.c = c, .set = &c->sets.at[i], .reference = lower_model(c->ctx, c->model, &c->sets.at[i].options)};
+    const char *misfit = choose_inputs(&check);
+    if (misfit) {
+      obstacle = misfit;
+      continue;
+    }
+    feed(&check, check.reference);
+    check.tolerance = tolerance_for(check.reference, c->options->half);
+    for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
+      if (!target_runs_here(check.target)) continue;
+      verify_target(&check, path, i);
+      verified++;
+    }
+  }
+  if (!verified) fail(c->ctx, "cannot verify the bundle: %s", obstacle);
+}

@@ -1,0 +1,97 @@
+/* gpufusec: read a model, lower it for each set of shapes, plan and build each of those for each target, and write one
+ * bundle. Any step may fail(), which ends in main(). */
+#include <signal.h>
+#include <stdio.h>
+
+#include "bundle/output.h"
+#include "driver/compilation.h"
+#include "driver/files.h"
+
+enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2 };
+
+/* All sets come before any device or kernel, so that a fault in the model is reported at once. */
+static void lower_shape_sets(Compilation *c) {
+  for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
+    set->unplanned = lower_model(c->ctx, c->model, &set->options);
+    show_graph(c, set);
+  }
+}
+
+static void compile_workload(Compilation *c, const Target *target, ShapeSet *set, BundleTarget *into) {
+  Graph *graph = set->unplanned ? set->unplanned : lower_model(c->ctx, c->model, &set->options);
+  set->unplanned = NULL;
+
+  PlanOptions options = plan_options(c, target, &c->weights);
+  Plan *plan = plan_graph(graph, &options);
+  show_plan(c, target, set, plan);
+
+  Sources sources = plan_sources(c->ctx, plan, count_parts(target, plan), source_stem(c, target, set));
+  show_sources(c, sources);
+  if (!c->options->output) return;
+
+  describe_workload(c, into, plan, build_programs(c->ctx, target, plan, &c->weights, sources), sources.count);
+}
+
+static void compile_target(Compilation *c, const Target *target) {
+  BundleTarget described = target_describe(target);
+  for (int i = 0; i < c->sets.count; i++) compile_workload(c, target, &c->sets.at[i], &described);
+  PUSH(c->ctx, c->bundle.targets, described);
+}
+
+/* A bundle that fails --verify does not replace the previous one. */
+static void write_bundle(const Compilation *c) {
+  report_unused_tuning(c);
+  Output *trial = c->options->verify ? output_open(c->ctx, c->options->output) : NULL;
+  (void)bundle_write(c->ctx, &c->bundle, trial ? trial->temporary : c->options->output);
+  if (!trial) return;
+  verify_bundle(c, trial->temporary);
+  output_commit(trial);
+}
+
+static void compile(Context *ctx, const Options *options) {
+  Compilation c = {.ctx = ctx, .options = options, .drawing = {.ctx = ctx}};
+  c.model = onnx_read_model(ctx, options->model);
+  bind_options(&c);
+  read_tuning(&c);
+  claim_destinations(&c);
+  lower_shape_sets(&c);
+  describe_model(&c);
+  choose_targets(&c);
+  tune_targets(&c);
+  for (int i = 0; i < c.targets.count; i++) compile_target(&c, &c.targets.at[i]);
+  if (options->output) write_bundle(&c);
+  write_companions(&c);
+}
+
+typedef struct {
+  int argc;
+  char **argv;
+  int status_on_failure;
+} Command;
+
+static void obey(Context *ctx, void *user) {
+  Command *command = user;
+  Options options = parse_options(ctx, command->argc, command->argv);
+  command->status_on_failure = EXIT_BAD_INPUT;
+  Text answer = {.ctx = ctx};
+  if (options.help)
+    print_help(&answer);
+  else if (options.version)
+    text_printf(&answer, "%s\n", compiler_version());
+  else if (options.list_ops)
+    list_operators(&answer);
+  else
+    compile(ctx, &options);
+  write_file(&answer, "-");
+}
+
+int main(int argc, char **argv) {
+  (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+  Context *ctx = context_create();
+  Command command = {argc, argv, EXIT_USAGE};
+  const char *failure = context_try(ctx, obey, &command);
+  if (failure) (void)fprintf(stderr, "gpufusec: error: %s\n", failure);
+  if (failure && command.status_on_failure == EXIT_USAGE) (void)fputs("Try 'gpufusec --help'.\n", stderr);
+  context_destroy(ctx);
+  return failure ? command.status_on_failure : 0;
+}

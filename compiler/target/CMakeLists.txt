@@ -1,0 +1,3 @@
+gpufuse_stage(target gpufusec_codegen gpufusec_bundle)
+target_link_libraries(gpufusec_target PRIVATE gpufuse_loader_internal)
+target_compile_definitions(gpufusec_target PRIVATE _GNU_SOURCE) # processor affinity, nameless files

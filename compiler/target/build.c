@@ -1,0 +1,138 @@
+#include "target/build.h"
+
+#include <string.h>
+
+#include "codegen/codegen.h"
+#include "target/process.h"
+#include "target/session.h"
+
+/* Fixed, and not this computer's cores, so that a bundle's bytes are the same wherever it is built. */
+enum { CUBIN_PARTS = 16, UNITS_A_PART = 3 };
+
+typedef struct {
+  const Target *target;
+  const Plan *plan;
+  const Weights *weights;
+  Source source;
+} Work;
+
+/* A driver takes long to start each program that it must compile, while cubins load at once. */
+int count_parts(const Target *target, const Plan *plan) {
+  return target->kind == GFB_CODE_CUBIN ? (int)min_i64(CUBIN_PARTS, 1 + plan->units.count / UNITS_A_PART) : 1;
+}
+
+Sources plan_sources(Context *ctx, Plan *plan, int parts, const char *stem) {
+  Strings texts = generate_programs(plan, parts);
+  Sources sources = {0};
+  for (int i = 0; i < texts.count; i++) {
+    const char *name = texts.count > 1 ? format(ctx, "%s-%d.cl", stem, i + 1) : format(ctx, "%s.cl", stem);
+    PUSH(ctx, sources, (Source){name, texts.at[i]});
+  }
+  return sources;
+}
+
+static BundleCode source_code(Source source) {
+  return (BundleCode){.kind = GFB_CODE_SOURCE, .bytes = {source.text, (int64_t)strlen(source.text)}};
+}
+
+/* ---- The jobs ---- */
+
+static void check_source(Context *ctx, void *user, Text *out) {
+  const Work *work = user;
+  (void)out;
+  check_syntax(ctx, &work->target->host->tools, &work->plan->machine, work->source);
+}
+
+/* Answers with the PTX, a zero byte, and any cubin. */
+static void cross_compile(Context *ctx, void *user, Text *out) {
+  const Work *work = user;
+  const Toolchain *tools = &work->target->host->tools;
+  *out = compile_ptx(ctx, tools, work->plan, work->source);
+  if (work->target->kind != GFB_CODE_CUBIN) return;
+  Text cubin = assemble_cubin(ctx, tools, &work->plan->machine, out);
+  text_append(out, "", 1);
+  text_append(out, cubin.chars, cubin.length);
+}
+
+/* Drivers finish compiling a kernel only when it is created, or launched at its real size; a binary fetched sooner
+ * would leave that work to the app. */
+static void fetch_binary(Context *ctx, void *user, Text *out) {
+  const Work *work = user;
+  Session *session = session_open(ctx, work->target->host->selector, work->plan, work->weights);
+  session_add_program(session, source_code(work->source));
+  Map launched = {0};
+  for (int i = 0; i < work->plan->units.count; i++) {
+    const Unit *unit = work->plan->units.at[i];
+    const char *launch =
+        format(ctx, "%s %lld %lld", unit->kernel, (long long)unit->groups, (long long)unit->group_size);
+    if (map_get_string(&launched, launch)) continue;
+    map_put_string(ctx, &launched, launch, unit);
+    (void)session_launch(session, unit);
+    for (int k = 0; k < unit->arguments.count; k++) session_forget(session, unit->arguments.at[k].buffer);
+  }
+  session_append_binary(session, 0, out);
+}
+
+static Job *run_on_each(Context *ctx, Work work, Sources sources, void (*body)(Context *, void *, Text *),
+                        const char *verb) {
+  Job *jobs = NEW_ARRAY(ctx, Job, sources.count);
+  Work *works = NEW_ARRAY(ctx, Work, sources.count);
+  for (int i = 0; i < sources.count; i++) {
+    works[i] = work;
+    works[i].source = sources.at[i];
+    jobs[i] = (Job){.body = body, .user = &works[i]};
+  }
+  run_jobs(ctx, jobs, sources.count, (Progress){.label = format(ctx, "%s: %s kernels", work.target->name, verb)});
+  for (int i = 0; i < sources.count; i++)
+    if (jobs[i].failure)
+      fail(ctx, "%s %s failed (--emit-cl writes that file): %s", verb, sources.at[i].name, jobs[i].failure);
+  return jobs;
+}
+
+/* ---- Programs ---- */
+
+static void add_cross_compiled(Context *ctx, BundleProgram *program, const Target *target, const Text *answer) {
+  int capability = target->machine.capability;
+  int64_t length = (int64_t)strlen(text_string(answer));
+  if (target->kind == GFB_CODE_CUBIN) {
+    BundleBytes cubin = {answer->chars + length + 1, (int64_t)answer->length - length - 1};
+    PUSH(ctx, program->codes, (BundleCode){GFB_CODE_CUBIN, capability, cubin});
+  }
+  PUSH(ctx, program->codes, (BundleCode){GFB_CODE_PTX, capability, {answer->chars, length}});
+}
+
+static bool is_cross_compiled(const Target *target) {
+  return target->kind == GFB_CODE_CUBIN || target->kind == GFB_CODE_PTX;
+}
+
+BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
+                              Sources sources) {
+  Work work = {.target = target, .plan = plan, .weights = weights};
+  BundleProgram *programs = NEW_ARRAY(ctx, BundleProgram, sources.count);
+  if (is_cross_compiled(target)) {
+    const Job *jobs = run_on_each(ctx, work, sources, cross_compile, "compiling");
+    for (int i = 0; i < sources.count; i++) add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);
+  } else if (target->host->tools.clang) {
+    (void)run_on_each(ctx, work, sources, check_source, "checking");
+  }
+  if (target->kind == GFB_CODE_DRIVER_BINARY && sources.count) {
+    CHECK(ctx, sources.count == 1);
+    Text binary = run_on_each(ctx, work, sources, fetch_binary, "building")->output;
+    if (binary.length)
+      PUSH(ctx, programs->codes,
+           (BundleCode){.kind = GFB_CODE_DRIVER_BINARY, .bytes = {binary.chars, (int64_t)binary.length}});
+    else
+      warn(ctx, "the driver gives no binaries, so '%s' holds source alone", target->name);
+  }
+  /* A cubin's source passes limits that the driver's own compiler keeps. */
+  for (int i = 0; i < sources.count && !target->machine.cubin; i++)
+    PUSH(ctx, programs[i].codes, source_code(sources.at[i]));
+  return programs;
+}
+
+BundleCode *build_for_session(Context *ctx, const Target *target, const Plan *plan, Sources sources) {
+  BundleCode *codes = NEW_ARRAY(ctx, BundleCode, sources.count);
+  const BundleProgram *programs = is_cross_compiled(target) ? build_programs(ctx, target, plan, NULL, sources) : NULL;
+  for (int i = 0; i < sources.count; i++) codes[i] = programs ? programs[i].codes.at[0] : source_code(sources.at[i]);
+  return codes;
+}

@@ -1,0 +1,42 @@
+#include "target/device.h"
+
+#include <string.h>
+
+#include "target/process.h"
+
+enum { START_SECONDS = 300 };
+
+static void close_devices(void *devices) { gfb_devices_close(devices); }
+
+const gfb_device *device_open(Context *ctx, const char *selector) {
+  gfb_error error;
+  gfb_devices *devices;
+  const gfb_device *device;
+  if (gfb_devices_open(NULL, &devices, &error))
+    fail(ctx, "%s; '--target portable' compiles without a device", error.message);
+  context_defer(ctx, close_devices, devices);
+  if (gfb_devices_find(devices, selector, &device, &error))
+    fail(ctx, "%s; '--target portable' compiles without a device", error.message);
+  return device;
+}
+
+/* The structure, then its strings. */
+static void send_description(Context *ctx, void *selector, Text *out) {
+  const gfb_device *device = device_open(ctx, selector);
+  const char *strings[] = {device->name, device->platform_name, device->driver_version, device->identity};
+  text_append(out, (const char *)device, sizeof *device);
+  for (int i = 0; i < COUNT_OF(strings); i++) text_append(out, strings[i], strlen(strings[i]) + 1);
+}
+
+gfb_device *device_describe(Context *ctx, const char *selector) {
+  Job job = {.body = send_description, .user = (void *)selector, .seconds = START_SECONDS};
+  Text answer = run_job(ctx, job, (Progress){.label = "starting the OpenCL driver"});
+  if (answer.length < sizeof(gfb_device)) fail(ctx, "the OpenCL driver ended its process as it started");
+  gfb_device *device = memcpy(NEW(ctx, gfb_device), answer.chars, sizeof *device);
+  const char **strings[] = {&device->name, &device->platform_name, &device->driver_version, &device->identity};
+  const char *next = answer.chars + sizeof *device;
+  for (int i = 0; i < COUNT_OF(strings); i++, next += strlen(next) + 1) *strings[i] = next;
+  device->cl_platform = NULL;
+  device->cl_device = NULL;
+  return device;
+}

@@ -1,0 +1,16 @@
+/* The device that `native`, tuning and --verify use. */
+#ifndef TARGET_DEVICE_H
+#define TARGET_DEVICE_H
+
+#include <gpufuse/gpufuse.h>
+
+#include "base/context.h"
+
+/* Describes the device that --device's text selects; NULL selects the default. Its handles are NULL, as the driver ran
+ * in a child process. */
+gfb_device *device_describe(Context *ctx, const char *selector);
+
+/* For a child process, which then has the driver for the rest of its life. */
+const gfb_device *device_open(Context *ctx, const char *selector);
+
+#endif

@@ -1,0 +1,60 @@
+/* The state of one search, shared by tuner.c, which steers it, and round.c, which runs in its children.
+ *
+ * Round 0 runs the default plan, and records what goes into and comes out of one unit of each config id. Round r plans
+ * again with every config id at its r-th candidate, and replays those units against the record. */
+#ifndef TARGET_SEARCH_H
+#define TARGET_SEARCH_H
+
+#include "target/process.h"
+#include "target/tuner.h"
+
+typedef enum { TRIAL_UNTRIED, TRIAL_RUNNING, TRIAL_REJECTED, TRIAL_RIGHT, TRIAL_TIMED } TrialState;
+
+/* One candidate of one config id. A child that dies leaves the culprit TRIAL_RUNNING. */
+typedef struct {
+  TrialState state;
+  double seconds;
+  int batch_modifier;
+  char fault[512]; /* why it was rejected */
+} Trial;
+
+/* A buffer through which a unit meets other units. Settings change neither their number nor their layout. */
+typedef struct {
+  int64_t bytes;
+  void *before, *after; /* `after` is NULL unless the unit writes it */
+} Snapshot;
+
+/* Trials and the snapshots' contents lie in shared memory. */
+typedef struct {
+  const char *id;
+  int position, uses; /* of its first unit in the Run stage, and how many have it */
+  Strings settings;   /* by round */
+  Trial *trials;      /* by round */
+  Vec(Snapshot) snapshots;
+} Config;
+
+typedef struct {
+  const Target *target;
+  Planner planner;
+  Plan *plan; /* the default one */
+  Weights weights;
+  Vec(Config) configs;
+  int lock; /* a file: a child that times holds it alone, and those that build share it */
+} Search;
+
+typedef struct {
+  const Search *search;
+  int number;
+} Round;
+
+typedef Vec(Argument) Arguments;
+
+Plan *search_plan(Context *ctx, const Search *search, const Map *settings, Weights *weights);
+Unit *run_unit(const Plan *plan, int position);   /* NULL past the end */
+int *count_users(Context *ctx, const Plan *plan); /* by buffer */
+Arguments passing_arguments(Context *ctx, const Unit *unit, const int *users);
+int best_round(const Config *config); /* 0 when nothing clearly beats the default */
+
+void run_round(Context *ctx, void *round, Text *output); /* a job's body */
+
+#endif

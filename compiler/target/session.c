@@ -1,0 +1,150 @@
+#include "target/session.h"
+
+#include "loader/opencl.h"
+#include "target/device.h"
+
+#include <CL/cl_ext.h>
+
+struct Session {
+  Context *ctx;
+  const Weights *weights;
+  OpenCL cl;
+  cl_device_id device;
+  cl_context context;
+  cl_command_queue queue;
+  Vec(cl_program) programs;
+  Map kernels;    /* by unit */
+  cl_mem *memory; /* by buffer */
+};
+
+static void check(const Session *s, cl_int status, const char *doing) {
+  if (status) fail(s->ctx, "the driver could not %s (OpenCL error %d)", doing, status);
+}
+
+Session *session_open(Context *ctx, const char *selector, const Plan *plan, const Weights *weights) {
+  const gfb_device *device = device_open(ctx, selector);
+  Session *s = NEW(ctx, Session);
+  *s = (Session){.ctx = ctx,
+                 .weights = weights,
+                 .device = device->cl_device,
+                 .memory = NEW_ARRAY(ctx, cl_mem, plan->buffers.count)};
+  gfb_error error;
+  if (gfbi_load_opencl(&s->cl, NULL, NULL, &error)) fail(ctx, "%s", error.message);
+  cl_int status;
+  cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)device->cl_platform, 0};
+  s->context = s->cl.CreateContext(properties, 1, &s->device, NULL, NULL, &status);
+  check(s, status, "create a context");
+  s->queue = s->cl.CreateCommandQueue(s->context, s->device, CL_QUEUE_PROFILING_ENABLE, &status);
+  check(s, status, "create a queue");
+  return s;
+}
+
+static const char *build_log(const Session *s, cl_program program) {
+  size_t size = 0;
+  (void)s->cl.GetProgramBuildInfo(program, s->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+  char *log = allocate(s->ctx, 1, size + 1);
+  (void)s->cl.GetProgramBuildInfo(program, s->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+  return log;
+}
+
+void session_add_program(Session *s, BundleCode code) {
+  cl_int status;
+  size_t size = (size_t)code.bytes.size;
+  const char *text = code.bytes.data;
+  const unsigned char *binary = code.bytes.data;
+  cl_program program = code.kind == GFB_CODE_SOURCE
+                           ? s->cl.CreateProgramWithSource(s->context, 1, &text, &size, &status)
+                           : s->cl.CreateProgramWithBinary(s->context, 1, &s->device, &size, &binary, NULL, &status);
+  check(s, status, "take the program");
+  status = s->cl.BuildProgram(program, 1, &s->device, "", NULL, NULL);
+  if (status)
+    fail(s->ctx, "the driver could not build the program (OpenCL error %d):\n%s", status, build_log(s, program));
+  PUSH(s->ctx, s->programs, program);
+}
+
+void session_append_binary(Session *s, int program, Text *out) {
+  size_t size = 0;
+  check(s, s->cl.GetProgramInfo(s->programs.at[program], CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL),
+        "make a binary");
+  char *binary = allocate_block(s->ctx, (int64_t)size);
+  check(s, s->cl.GetProgramInfo(s->programs.at[program], CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL),
+        "give its binary");
+  text_append(out, binary, size);
+  release_block(s->ctx, binary);
+}
+
+static cl_mem memory_of(Session *s, const Buffer *buffer) {
+  if (s->memory[buffer->id] || !buffer->bytes) return s->memory[buffer->id];
+  bool weight = buffer->kind == BUFFER_WEIGHT;
+  void *zeros = weight ? NULL : allocate_block(s->ctx, buffer->bytes);
+  cl_int status;
+  s->memory[buffer->id] =
+      s->cl.CreateBuffer(s->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, (size_t)buffer->bytes,
+                         weight ? (void *)s->weights->stored.at[buffer->index].data : zeros, &status);
+  release_block(s->ctx, zeros);
+  if (status)
+    fail(s->ctx, "the device cannot hold the %lld bytes of tensor '%s' (OpenCL error %d)", (long long)buffer->bytes,
+         buffer->name ? buffer->name : "", status);
+  return s->memory[buffer->id];
+}
+
+void session_write(Session *s, const Buffer *buffer, const void *data) {
+  if (!buffer->bytes) return;
+  check(
+      s,
+      s->cl.EnqueueWriteBuffer(s->queue, memory_of(s, buffer), CL_TRUE, 0, (size_t)buffer->bytes, data, 0, NULL, NULL),
+      "write a buffer");
+}
+
+void session_read(Session *s, const Buffer *buffer, void *data) {
+  if (!buffer->bytes) return;
+  check(s,
+        s->cl.EnqueueReadBuffer(s->queue, memory_of(s, buffer), CL_TRUE, 0, (size_t)buffer->bytes, data, 0, NULL, NULL),
+        "read a buffer");
+}
+
+void session_forget(Session *s, const Buffer *buffer) {
+  if (s->memory[buffer->id]) check(s, s->cl.ReleaseMemObject(s->memory[buffer->id]), "release a buffer");
+  s->memory[buffer->id] = NULL;
+}
+
+static cl_kernel kernel_of(Session *s, const Unit *unit) {
+  cl_kernel kernel = map_get(&s->kernels, unit);
+  if (kernel) return kernel;
+  cl_int status;
+  kernel = s->cl.CreateKernel(s->programs.at[unit->program], unit->kernel, &status);
+  check(s, status, format(s->ctx, "create kernel %s", unit->kernel));
+  map_put(s->ctx, &s->kernels, unit, kernel);
+  return kernel;
+}
+
+void session_set_batch_modifier(Session *s, const Unit *unit, int modifier) {
+  if (!s->cl.SetKernelExecInfo) fail(s->ctx, "the OpenCL library lacks clSetKernelExecInfo");
+  check(s,
+        s->cl.SetKernelExecInfo(kernel_of(s, unit), CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM,
+                                sizeof modifier, &modifier),
+        "set a batch modifier");
+}
+
+static double elapsed(const Session *s, cl_event event) {
+  cl_ulong start, end;
+  check(s, s->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL), "time a kernel");
+  check(s, s->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL), "time a kernel");
+  return (double)(end - start) * 1e-9;
+}
+
+double session_launch(Session *s, const Unit *unit) {
+  cl_kernel kernel = kernel_of(s, unit);
+  for (int i = 0; i < unit->arguments.count; i++) {
+    cl_mem memory = memory_of(s, unit->arguments.at[i].buffer);
+    check(s, s->cl.SetKernelArg(kernel, (cl_uint)i, sizeof(cl_mem), &memory), "set an argument");
+  }
+  size_t local = (size_t)unit->group_size, global = local * (size_t)unit->groups;
+  cl_event event;
+  cl_int status = s->cl.EnqueueNDRangeKernel(s->queue, kernel, 1, NULL, &global, &local, 0, NULL, &event);
+  if (!status) status = s->cl.Finish(s->queue);
+  if (status) fail(s->ctx, "the driver could not run kernel %s (OpenCL error %d)", unit->kernel, status);
+  double seconds = elapsed(s, event);
+  (void)s->cl.ReleaseEvent(event);
+  return seconds;
+}

@@ -1,0 +1,35 @@
+/* What --target names: a machine to plan for, and the way from source to the code that a bundle holds. */
+#ifndef TARGET_TARGET_H
+#define TARGET_TARGET_H
+
+#include "bundle/bundle.h"
+#include "target/toolchain.h"
+
+/* What this computer offers. */
+typedef struct {
+  Toolchain tools;
+  const char *selector;     /* --device */
+  const gfb_device *device; /* NULL where nothing needs one */
+} Host;
+
+typedef struct {
+  const char *name;
+  Machine machine;
+  gfb_code_kind kind; /* of its best code */
+  gfb_device_class device_class;
+  const Host *host;
+} Target;
+
+extern const char *const TARGET_NAMES[]; /* ends with NULL; other cards' numbers are valid too */
+bool target_name_is_valid(const char *name);
+
+/* `native` needs the host's device. Fails where the host lacks a tool. */
+Target target_named(Context *ctx, const Host *host, const char *name);
+
+/* Whether the host's device can run the target's best code. */
+bool target_runs_here(const Target *target);
+
+/* The target's requirements, with no programs and no workloads yet. */
+BundleTarget target_describe(const Target *target);
+
+#endif

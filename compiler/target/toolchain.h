@@ -1,0 +1,31 @@
+/* The programs that check and cross-compile OpenCL C: clang with libclc's built-ins, and NVIDIA's ptxas. */
+#ifndef TARGET_TOOLCHAIN_H
+#define TARGET_TOOLCHAIN_H
+
+#include "plan/plan.h"
+
+/* Paths; NULL for what is missing. */
+typedef struct {
+  const char *clang, *libclc, *ptxas;
+} Toolchain;
+
+typedef struct {
+  const char *name; /* of the file that --emit-cl writes, for diagnostics */
+  const char *text;
+} Source;
+
+/* GPUFUSE_CLANG, GPUFUSE_LIBCLC and GPUFUSE_PTXAS override the search; set to nothing, they mean none. */
+Toolchain toolchain_find(Context *ctx);
+
+/* NULL, or what is missing for PTX or for a cubin and how to get it. */
+const char *toolchain_lacks(const Toolchain *tools, bool cubin);
+
+/* These fail with the program's diagnostics. */
+void check_syntax(Context *ctx, const Toolchain *tools, const Machine *machine, Source source);
+Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source source);
+Text assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx);
+
+/* Whether the machine's code uses instructions that later cards lack, as sm_90a's does. */
+static inline bool machine_is_exact(const Machine *machine) { return machine->cubin && machine->capability == 90; }
+
+#endif

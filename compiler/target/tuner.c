@@ -1,0 +1,203 @@
+/* Steers a search (search.h): rounds run in waves, one round a core, until the candidates or the time run out. */
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "target/search.h"
+
+enum { MAX_WARNINGS = 10 };
+
+/* A config id under `share` of a run's time keeps its default, as building a candidate costs the same for all. */
+static const struct {
+  int candidates;
+  double share, cpu_seconds, gpu_seconds;
+} EFFORTS[] = {
+    [TUNE_RAPID] = {8, 0.01, 75, 20},
+    [TUNE_NORMAL] = {32, 0.002, 600, 45},
+    [TUNE_EXHAUSTIVE] = {INT_MAX, 0, INFINITY, INFINITY},
+};
+
+typedef struct {
+  Search search;
+  Context *lasting; /* the caller's, for results; the search has a context of its own */
+  Tuning *tuning;
+  Effort effort;
+  double deadline;
+  bool interrupted;
+} Tuner;
+
+/* What an earlier search found comes first among the candidates, so that it need not be found again. */
+static Strings list_settings(Context *ctx, const Tuner *tuner, const Unit *unit, const TuningEntry *known) {
+  Strings settings = {0};
+  PUSH(ctx, settings, unit->settings);
+  if (known && strcmp(known->settings, unit->settings) != 0) PUSH(ctx, settings, known->settings);
+  for (int i = 0; i < unit->candidates.count && i < EFFORTS[tuner->effort].candidates; i++)
+    if (!known || strcmp(known->settings, unit->candidates.at[i]) != 0) PUSH(ctx, settings, unit->candidates.at[i]);
+  return settings;
+}
+
+static Config make_config(Context *ctx, const Unit *unit, Strings settings, const int *users) {
+  Config config = {.id = unit->config_id,
+                   .settings = settings,
+                   .trials = allocate_shared(ctx, settings.count * (int64_t)sizeof(Trial))};
+  Arguments passing = passing_arguments(ctx, unit, users);
+  for (int i = 0; i < passing.count; i++) {
+    int64_t bytes = passing.at[i].buffer->bytes;
+    PUSH(ctx, config.snapshots,
+         (Snapshot){bytes, allocate_shared(ctx, bytes), passing.at[i].written ? allocate_shared(ctx, bytes) : NULL});
+  }
+  return config;
+}
+
+static bool is_settled(const Tuner *tuner, const Unit *unit, const TuningEntry *known) {
+  if (!known || known->effort < tuner->effort) return false;
+  bool valid = !strcmp(known->settings, unit->settings);
+  for (int i = 0; i < unit->candidates.count; i++) valid |= !strcmp(known->settings, unit->candidates.at[i]);
+  return valid;
+}
+
+static void list_configs(Context *ctx, Tuner *tuner) {
+  Search *search = &tuner->search;
+  const int *users = count_users(ctx, search->plan);
+  bool modifiers = search->target->host->device->features & GFB_FEATURE_ARM_SCHEDULING;
+  Map uses = {0};
+  const Unit *unit;
+  for (int position = 0; (unit = run_unit(search->plan, position)); position++) {
+    if (!unit->config_id || !unit->settings || (!unit->candidates.count && !modifiers)) continue;
+    int *count = map_get_string(&uses, unit->config_id);
+    if (!count) map_put_string(ctx, &uses, unit->config_id, count = NEW(ctx, int));
+    const TuningEntry *known = tuning_find(tuner->tuning, unit->config_id);
+    if ((*count)++ || is_settled(tuner, unit, known)) continue;
+    PUSH(ctx, search->configs, make_config(ctx, unit, list_settings(ctx, tuner, unit, known), users));
+    search->configs.at[search->configs.count - 1].position = position;
+  }
+  for (int i = 0; i < search->configs.count; i++)
+    search->configs.at[i].uses = *(int *)map_get_string(&uses, search->configs.at[i].id);
+}
+
+static double total_seconds(const Search *search, bool tuned) {
+  double total = 0;
+  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++)
+    total += c->uses * c->trials[tuned ? best_round(c) : 0].seconds;
+  return total;
+}
+
+/* Returns the number of rounds that are left to run, the default's included. */
+static int drop_minor_configs(Tuner *tuner) {
+  double least = total_seconds(&tuner->search, false) * EFFORTS[tuner->effort].share;
+  int rounds = 1;
+  for (Config *c = tuner->search.configs.at; c < tuner->search.configs.at + tuner->search.configs.count; c++) {
+    if (c->uses * c->trials[0].seconds < least)
+      c->settings.count = tuning_find(tuner->tuning, c->id) && c->settings.count > 1 ? 2 : 1;
+    if (c->settings.count > rounds) rounds = c->settings.count;
+  }
+  return rounds;
+}
+
+static bool interrupt_is_pending(void) {
+  sigset_t pending;
+  struct sigaction action;
+  return !sigpending(&pending) && sigismember(&pending, SIGINT) && !sigaction(SIGINT, NULL, &action) &&
+         action.sa_handler != SIG_IGN;
+}
+
+static void run_wave(Context *ctx, Tuner *tuner, int first, int count, Progress progress) {
+  Round *rounds = NEW_ARRAY(ctx, Round, count);
+  Job *jobs = NEW_ARRAY(ctx, Job, count);
+  for (int i = 0; i < count; i++) {
+    rounds[i] = (Round){&tuner->search, first + i};
+    jobs[i] = (Job){.body = run_round, .user = &rounds[i]};
+  }
+  run_jobs(ctx, jobs, count, progress);
+  tuner->interrupted = interrupt_is_pending();
+  for (int i = 0; i < count && !tuner->interrupted; i++) {
+    if (jobs[i].failure && !first) fail(ctx, "the untuned kernels do not run: %s", jobs[i].failure);
+    if (jobs[i].failure) warn(ctx, "round %d of tuning was lost: %s", first + i, jobs[i].failure);
+  }
+}
+
+/* A wave starts only if it should end in time, going by the one before; the first always does. */
+static void run_waves(Context *ctx, Tuner *tuner) {
+  const char *name = tuner->search.target->name;
+  double started = seconds_now();
+  run_wave(ctx, tuner, 0, 1, (Progress){.label = format(ctx, "tuning %s: timing the defaults", name)});
+  int rounds = drop_minor_configs(tuner), cores = count_cores();
+  for (int first = 1; first < rounds && !tuner->interrupted; first += cores) {
+    double now = seconds_now(), wave = now - started;
+    int count = (int)min_i64(cores, rounds - first);
+    if (first > 1 && now + wave > tuner->deadline) break;
+    started = now;
+    Progress progress = {
+        format(ctx, "tuning %s: candidates %d to %d of %d", name, first, first + count - 1, rounds - 1),
+        fmin(now + wave * (double)ceil_div(rounds - first, cores), tuner->deadline)};
+    run_wave(ctx, tuner, first, count, progress);
+  }
+}
+
+static void keep_results(const Tuner *tuner) {
+  Context *ctx = tuner->lasting;
+  const Search *search = &tuner->search;
+  int timed = 0, rejected = 0;
+  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++) {
+    for (int round = 1; round < c->settings.count; round++) {
+      timed += c->trials[round].state == TRIAL_TIMED;
+      if (c->trials[round].state == TRIAL_REJECTED && rejected++ < MAX_WARNINGS)
+        warn(ctx, "passed over '%s' for %s: %s", c->settings.at[round], c->id, c->trials[round].fault);
+    }
+    int best = best_round(c);
+    if (c->trials[0].state != TRIAL_TIMED || (tuner->interrupted && !best && tuning_find(tuner->tuning, c->id)))
+      continue;
+    tuning_put(ctx, tuner->tuning,
+               (TuningEntry){.config_id = format(ctx, "%s", c->id),
+                             .settings = format(ctx, "%s", c->settings.at[best]),
+                             .batch_modifier = c->trials[best].batch_modifier,
+                             .effort = tuner->interrupted ? TUNE_NONE : tuner->effort});
+  }
+  if (timed + rejected)
+    note(ctx, "tuned %d config ids of '%s' from %.3f ms to %.3f ms: %d candidates timed, %d passed over",
+         search->configs.count, search->target->name, total_seconds(search, false) * 1e3,
+         total_seconds(search, true) * 1e3, timed, rejected);
+}
+
+static void close_file(void *file) { (void)fclose(file); }
+
+static void search_all(Context *ctx, void *user) {
+  Tuner *tuner = user;
+  Search *search = &tuner->search;
+  search->plan = search_plan(ctx, search, NULL, &search->weights);
+  list_configs(ctx, tuner);
+  if (!search->configs.count) return;
+  FILE *lock = tmpfile();
+  if (!lock) fail(ctx, "cannot make a temporary file: %s", strerror(errno));
+  context_defer(ctx, close_file, lock);
+  search->lock = fileno(lock);
+  run_waves(ctx, tuner);
+  keep_results(tuner);
+}
+
+bool tune(Context *ctx, const Target *target, Planner planner, Effort effort, Tuning *tuning) {
+  bool cpu = target->host->device->device_class == GFB_CLASS_CPU;
+  Tuner tuner = {.search = {.target = target, .planner = planner},
+                 .lasting = ctx,
+                 .tuning = tuning,
+                 .effort = effort,
+                 .deadline = seconds_now() + (cpu ? EFFORTS[effort].cpu_seconds : EFFORTS[effort].gpu_seconds)};
+  sigset_t interrupt, before;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  sigprocmask(SIG_BLOCK, &interrupt, &before);
+
+  Context *own = context_create();
+  const char *failure = context_try(own, search_all, &tuner);
+  if (failure) failure = format(ctx, "%s", failure);
+  context_destroy(own);
+
+  bool interrupted = interrupt_is_pending();
+  (void)sigtimedwait(&interrupt, NULL, &(struct timespec){0});
+  sigprocmask(SIG_SETMASK, &before, NULL);
+  if (failure) fail(ctx, "%s", failure);
+  return !interrupted;
+}

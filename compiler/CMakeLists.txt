@@ -8,5 +8,6 @@ function(gpufuse_stage name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(bundle)
 add_subdirectory(onnx)
 add_subdirectory(ir)

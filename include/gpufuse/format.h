@@ -19,7 +19,8 @@ enum {
   GFB_FILE_TENSOR_ALIGNMENT = 1024,     /* of a tensor in its arena and a weight in its section */
   GFB_FILE_WEIGHTS_ALIGNMENT = 1 << 16, /* of a raw weights section in the file */
   GFB_FILE_MAX_SECTIONS = 1 << 16,
-  GFB_FILE_MAX_METADATA = 1 << 26, /* bytes in all tables together, unpacked */
+  GFB_FILE_MAX_TARGETS = 1 << 10,
+  GFB_FILE_MAX_METADATA = 1 << 28, /* bytes in all tables together, unpacked */
   GFB_FILE_MAX_UNPACKED = 1 << 28  /* bytes in any compressed section, unpacked */
 };
 #define GFB_FILE_MAX_BYTES ((uint64_t)1 << 44) /* of any tensor or arena */

@@ -169,7 +169,7 @@ GFB_API gfb_status gfb_bundle_find_shape(const gfb_bundle *bundle, const char *d
 
 /* Switches to another shape set, which shares weights and arenas with the rest. The first switch to a set builds its
  * programs and blocks; later ones are cheap. A switch forgets the inputs' values, the outputs and all bindings. If it
- * fails and the device is not lost, the previous set stays selected. */
+ * fails and the device is not lost, the previous set stays selected. Selecting that set again does nothing. */
 GFB_API gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error);
 
 /* ---- 3. Sharing OpenCL with the app ---- */
@@ -187,7 +187,8 @@ typedef struct _cl_event *gfb_cl_event;
 /* Makes later runs read or write the app's buffer, from its first byte, in place of the runtime's own; NULL goes back
  * to that one. Neither copies nor blocks, and may be repeated for each frame. The buffer is retained while bound. It
  * must belong to the runtime's context and hold at least the tensor's size; an output's must be CL_MEM_READ_WRITE.
- * Inputs may overlap one another, but an output may overlap nothing, which the next run checks. */
+ * gfb_set_input() and gfb_get_output() copy to and from whichever buffer is in use. Inputs may overlap one another, but
+ * an output may overlap nothing, which the next run checks. */
 GFB_API gfb_status gfb_bind_input(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error);
 GFB_API gfb_status gfb_bind_output(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error);
 
@@ -230,7 +231,7 @@ struct gfb_runtime_options {
   size_t size;
   uint64_t flags;        /* GFB_NO_SOURCE or GFB_FROM_SOURCE */
   const char *device;    /* as for gfb_devices_find(); used when the three handles below are NULL */
-  const char *target;    /* consider only the targets of this name */
+  const char *target;    /* consider only the targets of this name, whatever class of device they are for */
   const char *cache_dir; /* keeps programs built from source; made if missing; a bad one costs only time */
   uint32_t shape;        /* the shape set to start with */
   uint32_t flush_every;  /* flush the queue after this many launches, to keep an interface smooth; 0 for never */
@@ -292,8 +293,8 @@ GFB_API gfb_status gfb_devices_open(const gfb_devices_options *options, gfb_devi
 GFB_API void gfb_devices_close(gfb_devices *devices);
 GFB_API const gfb_device *gfb_devices_get(const gfb_devices *devices, uint32_t index); /* NULL past the end */
 
-/* `text` is an index in decimal, or part of a device's or platform's name in either case. NULL and "" mean the first
- * GPU, else the first device. */
+/* `text` is an index of one or two digits, or part of a device's or platform's name in either case. NULL and "" mean
+ * the first GPU, else the first device. */
 GFB_API gfb_status gfb_devices_find(const gfb_devices *devices, const char *text, const gfb_device **device,
                                     gfb_error *error);
 
@@ -391,6 +392,10 @@ GFB_API const gfb_argument *gfb_unit_argument(const gfb_unit *unit, uint32_t ind
 /* Returns how many unit workloads touch a tensor, and stores the first `capacity` of their ids. */
 GFB_API uint32_t gfb_workload_tensor_units(const gfb_workload *workload, uint32_t tensor, uint32_t *ids,
                                            uint32_t capacity);
+
+/* gfb_get_output() for any tensor of the selected workload, by id, as it lies in device memory. Tensors in an arena
+ * share memory, so after a run most hold something else unless the bundle was compiled to keep them apart. */
+GFB_API gfb_status gfb_get_tensor(gfb_runtime *runtime, uint32_t id, void *data, size_t size, gfb_error *error);
 
 /* Does one run, waits for it, and stores the device's clock at the start and end of each unit workload, by id; 0 for
  * those of the Prepare stage. Both arrays hold `count` entries, which must be the workload's unit_count. */

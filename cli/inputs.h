@@ -1,0 +1,22 @@
+/* The inputs named on the command line, checked against the bundle before any driver starts. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "options.h"
+#include "toolkit/tensor_file.h"
+
+/* One for each of the model's inputs, in its order; `data` is NULL for those not given. */
+TensorFile *read_inputs(const Options *options, const gfb_bundle *bundle);
+
+/* The first shape set that agrees with --dim and with the inputs. */
+uint32_t choose_shape(const Options *options, const gfb_bundle *bundle, const TensorFile *inputs);
+
+void require_inputs(const gfb_bundle *bundle, uint32_t shape, const TensorFile *inputs);
+
+/* Fills in the missing ones, the same each time: floats and bytes are spread out, and wider integers and bools are 1,
+ * which suits both indices and masks. */
+void invent_inputs(const gfb_bundle *bundle, uint32_t shape, TensorFile *inputs);
+
+TensorFile tensor_like(const gfb_tensor *port); /* zeroed */
+
+#endif

@@ -1,0 +1,127 @@
+#include "profile.h"
+
+#include "files.h"
+#include "workload.h"
+
+#include <stdlib.h>
+
+enum { MIN_PASSES = 3, MAX_PASSES = 25, BUDGET_MS = 1000 };
+
+static size_t place(const Profile *profile, uint32_t pass, uint32_t id) { return (size_t)pass * profile->end + id; }
+
+/* The signed difference, as a driver's clock may step back. */
+static double span_ns(uint64_t from, uint64_t to) { return (double)(int64_t)(to - from); }
+
+static double unit_median_ms(const Profile *profile, uint32_t id) {
+  double times[MAX_PASSES];
+  for (uint32_t pass = 0; pass < profile->passes; pass++)
+    times[pass] = span_ns(profile->start_ns[place(profile, pass, id)], profile->end_ns[place(profile, pass, id)]) / 1e6;
+  return median(times, profile->passes);
+}
+
+Profile profile_take(const Session *session) {
+  uint32_t units = session->workload->unit_count;
+  Profile profile = {.session = session,
+                     .first = units - session->workload->dispatches,
+                     .end = units,
+                     .start_ns = allocate((size_t)MAX_PASSES * units, sizeof(uint64_t)),
+                     .end_ns = allocate((size_t)MAX_PASSES * units, sizeof(uint64_t)),
+                     .median_ms = allocate(units, sizeof(double))};
+  double deadline = now_ms() + BUDGET_MS;
+  while (profile.passes < MIN_PASSES || (profile.passes < MAX_PASSES && now_ms() < deadline)) {
+    size_t row = place(&profile, profile.passes++, 0);
+    MUST(gfb_profile(session->runtime, profile.start_ns + row, profile.end_ns + row, units, &error));
+  }
+  for (uint32_t id = profile.first; id < units; id++) {
+    profile.median_ms[id] = unit_median_ms(&profile, id);
+    profile.total_ms += profile.median_ms[id];
+  }
+  return profile;
+}
+
+void profile_free(Profile *profile) {
+  free(profile->start_ns);
+  free(profile->end_ns);
+  free(profile->median_ms);
+}
+
+static double per_second(uint64_t amount, double ms) { return ms > 0 ? (double)amount / ms * 1e3 : 0; }
+
+void profile_print(const Profile *profile) {
+  putchar('\n');
+  say("%5s %10s %6s %10s %8s %12s  %s", "unit", "us", "share", "GFLOP/s", "GB/s", "groups", "name and config id");
+  for (uint32_t id = profile->first; id < profile->end; id++) {
+    const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+    double ms = profile->median_ms[id], share = profile->total_ms > 0 ? 100 * ms / profile->total_ms : 0;
+    say("%5" PRIu32 " %10.1f %5.1f%% %10.1f %8.1f %12s  %s  %s", id, ms * 1e3, share, per_second(unit->flops, ms) / 1e9,
+        per_second(unit->bytes, ms) / 1e9, window_phrase(unit).text, unit->name, unit->config_id);
+  }
+  say("%5s %10.1f", "all", profile->total_ms * 1e3);
+}
+
+void profile_write_json(const Profile *profile, Json *json) {
+  json_number(json, "profile_ms", profile->total_ms);
+  json_open(json, "profile", '[');
+  for (uint32_t id = profile->first; id < profile->end; id++) {
+    const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+    json_open(json, NULL, '{');
+    json_count(json, "id", id);
+    json_number(json, "ms", profile->median_ms[id]);
+    json_number(json, "flops_per_second", per_second(unit->flops, profile->median_ms[id]));
+    json_number(json, "bytes_per_second", per_second(unit->bytes, profile->median_ms[id]));
+    write_unit(json, unit);
+    json_close(json, '}');
+  }
+  json_close(json, ']');
+}
+
+static void open_event(Json *json, const char *phase, const char *name, uint64_t track) {
+  json_open(json, NULL, '{');
+  json_string(json, "ph", phase);
+  json_string(json, "name", name);
+  json_count(json, "pid", 1);
+  json_count(json, "tid", track);
+}
+
+static void write_label(Json *json, const char *kind, uint64_t track, const char *label) {
+  open_event(json, "M", kind, track);
+  json_open(json, "args", '{');
+  json_string(json, "name", label);
+  json_close(json, '}');
+  json_close(json, '}');
+}
+
+/* From the start of one launch to the end of another, given by their places; `unit` may be NULL. */
+static void write_slice(Json *json, const Profile *profile, size_t from, size_t to, const gfb_unit *unit) {
+  open_event(json, "X", unit ? unit->name : "run", unit ? 2 : 1);
+  json_number(json, "ts", span_ns(profile->start_ns[profile->first], profile->start_ns[from]) / 1e3);
+  json_number(json, "dur", span_ns(profile->start_ns[from], profile->end_ns[to]) / 1e3);
+  json_open(json, "args", '{');
+  if (unit) write_unit(json, unit);
+  json_close(json, '}');
+  json_close(json, '}');
+}
+
+static bool write_trace(FILE *file, size_t index, const void *user) {
+  (void)index;
+  const Profile *profile = user;
+  Json json = {.file = file};
+  json_open(&json, NULL, '{');
+  json_open(&json, "traceEvents", '[');
+  write_label(&json, "process_name", 1, profile->session->info->device->name);
+  write_label(&json, "thread_name", 1, "runs");
+  write_label(&json, "thread_name", 2, "launches");
+  for (uint32_t pass = 0; pass < profile->passes && profile->first < profile->end; pass++) {
+    write_slice(&json, profile, place(profile, pass, profile->first), place(profile, pass, profile->end - 1), NULL);
+    for (uint32_t id = profile->first; id < profile->end; id++)
+      write_slice(&json, profile, place(profile, pass, id), place(profile, pass, id),
+                  gfb_workload_unit(profile->session->workload, id));
+  }
+  json_close(&json, ']');
+  json_close(&json, '}');
+  return !ferror(file);
+}
+
+void profile_write_trace(const Profile *profile, const char *path) {
+  write_files((char *[]){(char *)path}, 1, write_trace, profile);
+}

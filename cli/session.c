@@ -1,0 +1,90 @@
+#include "session.h"
+
+#include "inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+double now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static int compare_doubles(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double median(double *values, size_t count) {
+  qsort(values, count, sizeof *values, compare_doubles);
+  return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static void create_runtime(Session *session, const Options *options, uint32_t shape) {
+  gfb_runtime_options wanted = {.size = sizeof wanted,
+                                .flags = options->from_source ? GFB_FROM_SOURCE
+                                         : options->no_source ? GFB_NO_SOURCE
+                                                              : 0,
+                                .device = options->device,
+                                .target = options->target,
+                                .cache_dir = options->cache_dir,
+                                .shape = shape};
+  show_progress("Loading...");
+  double start = now_ms();
+  MUST(gfb_runtime_create(session->bundle, &wanted, &session->runtime, &error));
+  session->info = gfb_runtime_describe(session->runtime);
+  session->context_ms = (double)session->info->context_ns / 1e6;
+  session->load_ms += now_ms() - start - session->context_ms;
+  session->workload = gfb_bundle_workload(session->bundle, session->info->target, shape);
+  show_progress(NULL);
+}
+
+static void explain_choice(const Session *session) {
+  const gfb_runtime_info *info = session->info;
+  remark("running the target %s from %s%s on %s", gfb_bundle_target(session->bundle, info->target)->name,
+         gfb_code_kind_name(info->code_kind), info->cached_programs ? " (cached)" : "", info->device->name);
+  for (const char *line = info->report; *line; line = strchr(line, '\n') + 1)
+    remark("passed over %.*s", (int)strcspn(line, "\n"), line);
+}
+
+Session session_start(const Options *options) {
+  Session session = {0};
+  double start = now_ms();
+  MUST(gfb_bundle_open(options->bundle, NULL, &session.bundle, &error));
+  session.load_ms = now_ms() - start;
+  session.model = gfb_bundle_model(session.bundle);
+  TensorFile *inputs = read_inputs(options, session.bundle);
+  uint32_t shape = choose_shape(options, session.bundle, inputs);
+  if (options->command == RUN) require_inputs(session.bundle, shape, inputs);
+  create_runtime(&session, options, shape);
+  if (options->verbose) explain_choice(&session);
+  if (options->command == BENCH) invent_inputs(session.bundle, shape, inputs);
+  for (uint32_t i = 0; i < session.model->input_count; i++) {
+    const char *name = gfb_bundle_input(session.bundle, shape, i)->name;
+    if (inputs[i].data) MUST(gfb_set_input(session.runtime, name, inputs[i].data, inputs[i].size, &error));
+    free(inputs[i].data);
+  }
+  free(inputs);
+  return session;
+}
+
+void session_end(Session *session) {
+  gfb_runtime_release(session->runtime);
+  gfb_bundle_close(session->bundle);
+}
+
+TensorFile *session_read_outputs(const Session *session) {
+  TensorFile *outputs = allocate(session->model->output_count, sizeof *outputs);
+  for (uint32_t i = 0; i < session->model->output_count; i++) {
+    const gfb_tensor *port = gfb_bundle_output(session->bundle, session->info->shape, i);
+    outputs[i] = tensor_like(port);
+    MUST(gfb_get_output(session->runtime, port->name, outputs[i].data, outputs[i].size, &error));
+  }
+  return outputs;
+}
+
+void session_free_outputs(const Session *session, TensorFile *outputs) {
+  for (uint32_t i = 0; i < session->model->output_count; i++) free(outputs[i].data);
+  free(outputs);
+}

@@ -1,0 +1,26 @@
+/* What run and bench share: a bundle, the input files, the shape set that they fit, and a runtime that holds them. */
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "options.h"
+#include "toolkit/tensor_file.h"
+
+typedef struct {
+  gfb_bundle *bundle;
+  const gfb_model *model;
+  gfb_runtime *runtime;
+  const gfb_runtime_info *info;
+  const gfb_workload *workload;
+  double context_ms, load_ms;
+} Session;
+
+Session session_start(const Options *options);
+void session_end(Session *session);
+
+TensorFile *session_read_outputs(const Session *session); /* waits for the last run */
+void session_free_outputs(const Session *session, TensorFile *outputs);
+
+double now_ms(void);
+double median(double *values, size_t count); /* sorts them */
+
+#endif

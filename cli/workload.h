@@ -1,0 +1,15 @@
+/* A workload's work and memory, as info and bench both report them. */
+#ifndef CLI_WORKLOAD_H
+#define CLI_WORKLOAD_H
+
+#include "json.h"
+
+void write_workload_totals(Json *json, const gfb_workload *workload);
+Phrase work_phrase(const gfb_workload *workload);
+Phrase memory_phrase(const gfb_workload *workload);
+
+/* Its members, into an open object. */
+void write_unit(Json *json, const gfb_unit *unit);
+Phrase window_phrase(const gfb_unit *unit); /* "49x64", as groups by work-items in a group */
+
+#endif

@@ -1,0 +1,123 @@
+/* Puts the sections into a file, and its header and section table in front of them. */
+#include "bundle/output.h"
+#include "bundle/writer.h"
+
+#include <string.h>
+#define XXH_STATIC_LINKING_ONLY /* a hash's state on the stack */
+#include <xxhash.h>
+#include <zstd.h>
+
+enum { CODE_LEVEL = 9, WEIGHTS_LEVEL = 3 };
+
+static void hold(Context *ctx, Contents *contents, BundleBytes bytes) {
+  contents->size = bytes.size;
+  contents->compress = bytes.size <= GFB_FILE_MAX_UNPACKED;
+  PUSH(ctx, contents->pieces, (Piece){bytes, 0});
+}
+
+static void list_sections(Writer *w) {
+#define X(name, record)                                                                                                \
+  PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_##name, .record_size = sizeof(record)});
+  GFB_FILE_TABLES(X)
+#undef X
+  for (int i = 0; i < w->codes.items.count; i++) {
+    PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_CODE_DATA});
+    hold(w->ctx, &w->sections.at[w->sections.count - 1], w->codes.items.at[i]);
+  }
+  lay_out_weights(w);
+  int64_t metadata = 0;
+  for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) {
+    hold(w->ctx, &w->sections.at[kind], (BundleBytes){w->tables[kind].chars, (int64_t)w->tables[kind].length});
+    metadata += w->sections.at[kind].size;
+  }
+  if (metadata > GFB_FILE_MAX_METADATA || w->sections.count > GFB_FILE_MAX_SECTIONS)
+    fail(w->ctx,
+         "the bundle would have %lld bytes of metadata in %d sections, and the limits are %d and %d; "
+         "compile fewer shapes or targets into one bundle",
+         (long long)metadata, w->sections.count, GFB_FILE_MAX_METADATA, GFB_FILE_MAX_SECTIONS);
+}
+
+/* Piece by piece, so that the weights are never in memory twice. */
+static void write_raw(Output *out, const Contents *contents, gfb_file_section *section) {
+  static const char zeros[GFB_FILE_TENSOR_ALIGNMENT];
+  XXH3_state_t hash;
+  XXH3_64bits_reset(&hash);
+  int64_t end = 0;
+  for (int i = 0; i < contents->pieces.count; i++) {
+    const Piece *piece = &contents->pieces.at[i];
+    XXH3_64bits_update(&hash, zeros, (size_t)(piece->offset - end));
+    XXH3_64bits_update(&hash, piece->bytes.data, (size_t)piece->bytes.size);
+    output_write(out, (int64_t)section->offset + piece->offset, piece->bytes.data, piece->bytes.size);
+    end = piece->offset + piece->bytes.size;
+  }
+  section->stored_size = section->size;
+  section->checksum = XXH3_64bits_digest(&hash);
+}
+
+static void write_compressed(Output *out, const Contents *contents, gfb_file_section *section) {
+  size_t size = (size_t)contents->size, bound = ZSTD_compressBound(size);
+  char *plain = allocate_block(out->ctx, contents->size), *packed = allocate_block(out->ctx, (int64_t)bound);
+  for (int i = 0; i < contents->pieces.count; i++) {
+    const Piece *piece = &contents->pieces.at[i];
+    if (piece->bytes.size) memcpy(plain + piece->offset, piece->bytes.data, (size_t)piece->bytes.size);
+  }
+  int level = contents->kind == GFB_SECTION_WEIGHT_DATA ? WEIGHTS_LEVEL : CODE_LEVEL;
+  size_t stored = ZSTD_compress(packed, bound, plain, size, level);
+  if (ZSTD_isError(stored)) fail(out->ctx, "cannot compress %s: %s", out->path, ZSTD_getErrorName(stored));
+  output_write(out, (int64_t)section->offset, packed, (int64_t)stored);
+  section->codec = GFB_CODEC_ZSTD;
+  section->stored_size = stored;
+  section->checksum = XXH3_64bits(packed, stored);
+  release_block(out->ctx, plain);
+  release_block(out->ctx, packed);
+}
+
+static gfb_file_section write_section(Output *out, const Contents *contents, int64_t offset) {
+  if (!contents->compress) offset = round_up(offset, GFB_FILE_WEIGHTS_ALIGNMENT);
+  gfb_file_section section = {.kind = contents->kind,
+                              .flags = GFB_SECTION_REQUIRED,
+                              .record_size = contents->record_size,
+                              .offset = (uint64_t)offset,
+                              .size = (uint64_t)contents->size};
+  (contents->compress ? write_compressed : write_raw)(out, contents, &section);
+  return section;
+}
+
+static int64_t write_file(const Writer *w, Output *out) {
+  int64_t front_size = (int64_t)(sizeof(gfb_file_header) + (size_t)w->sections.count * sizeof(gfb_file_section));
+  gfb_file_header *header = allocate(w->ctx, front_size, 1);
+  gfb_file_section *sections = (gfb_file_section *)(header + 1);
+  int64_t end = front_size;
+  for (int i = 0; i < w->sections.count; i++) {
+    sections[i] = write_section(out, &w->sections.at[i], end);
+    end = (int64_t)(sections[i].offset + sections[i].stored_size);
+  }
+  memcpy(header->magic, GFB_FILE_MAGIC, sizeof header->magic);
+  header->version = GFB_FILE_VERSION;
+  header->section_count = (uint32_t)w->sections.count;
+  header->file_size = (uint64_t)end;
+  size_t hashed = offsetof(gfb_file_header, version);
+  header->checksum = XXH3_64bits((const char *)header + hashed, (size_t)front_size - hashed);
+  output_write(out, 0, header, front_size);
+  return end;
+}
+
+static void check_file(const Output *out, int64_t size) {
+  gfb_bundle *bundle;
+  gfb_error error;
+  if (gfb_bundle_open_fd(out->fd, 0, (uint64_t)size, NULL, &bundle, &error))
+    fail(out->ctx, "cannot write %s, as the loader would refuse it: %s", out->path, error.message);
+  gfb_bundle_close(bundle);
+}
+
+int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path) {
+  Writer writer = {.ctx = ctx, .bundle = bundle};
+  build_tables(&writer);
+  list_sections(&writer);
+  Output *out = output_open(ctx, path);
+  int64_t size = write_file(&writer, out);
+  check_file(out, size);
+  output_commit(out);
+  for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) text_release(&writer.tables[kind]);
+  return size;
+}

@@ -1,0 +1,47 @@
+/* The writer's three steps share this state: tables.c turns the description into records, weights.c lays the weights
+ * out, and write.c puts the sections into a file. */
+#ifndef BUNDLE_WRITER_H
+#define BUNDLE_WRITER_H
+
+#include "base/text.h"
+#include "bundle/bundle.h"
+#include <gpufuse/format.h>
+
+typedef struct {
+  BundleBytes bytes;
+  int64_t offset;
+} Piece;
+
+/* What a section will hold: its pieces, with zeros between them. */
+typedef struct {
+  gfb_file_section_kind kind;
+  uint32_t record_size;
+  bool compress;
+  int64_t size;
+  Vec(Piece) pieces;
+} Contents;
+
+/* Distinct runs of bytes, numbered in the order in which they were first seen. */
+typedef struct {
+  Vec(BundleBytes) items;
+  Map by_hash;
+} ByteSet;
+
+typedef struct {
+  Context *ctx;
+  const Bundle *bundle;
+  Text tables[GFB_FILE_TABLE_COUNT];
+  Map strings;
+  ByteSet codes, weights;
+  int *weight_numbers; /* from the description's weights to 1 + their place in the set, or 0 */
+  uint32_t slot_count;
+  Vec(Contents) sections; /* the tables, the codes, then the weights */
+} Writer;
+
+#define ADD_RECORD(writer, kind, record)                                                                               \
+  text_append(&(writer)->tables[GFB_SECTION_##kind], (const char *)&(record), sizeof(record))
+
+void build_tables(Writer *writer);
+void lay_out_weights(Writer *writer);
+
+#endif

@@ -1,0 +1,105 @@
+/* An open bundle. Opening checks every number in it, so the rest of the loader trusts these structures. Each that the
+ * app can see begins with its public part. Nothing changes after opening but what the lock guards. */
+#ifndef LOADER_BUNDLE_H
+#define LOADER_BUNDLE_H
+
+#include "error.h"
+#include "platform.h"
+#include <gpufuse/format.h>
+
+typedef struct {
+  gfb_section info;
+  gfb_file_section file;
+} Section;
+
+typedef struct {
+  const char *options;
+  const gfb_file_code *codes;
+  uint32_t code_count;
+} Program;
+
+typedef struct {
+  gfb_unit info;
+  const gfb_argument *arguments;
+} Unit;
+
+typedef struct {
+  gfb_workload info;
+  const gfb_file_arena *arenas;
+  const gfb_tensor *tensors;
+  const Unit *units;
+} Workload;
+
+typedef struct {
+  gfb_target info;
+  const Program *programs;
+  const Workload *workloads; /* one for each shape set */
+} Target;
+
+struct gfb_bundle {
+  const uint8_t *bytes;
+  size_t size;
+  Mapping mapping;
+  struct Allocation *allocations;
+
+  gfb_model model;
+  Section *sections;
+  gfb_property *properties;
+  const char **labels;
+  gfb_tensor *ports; /* of each shape set in turn: its inputs, then its outputs */
+  const gfb_file_weight *weights;
+  const gfb_file_arena *arenas; /* of all workloads; slot numbers are below their count */
+  Program *programs;            /* of all targets */
+  Target *targets;
+  uint32_t port_count, weight_count, arena_count, program_count;
+
+  Lock lock;
+  uint32_t references;
+  struct SharedWeights *shared_weights;
+};
+
+#define FAIL_DAMAGED(error, ...) FAIL(error, GFB_ERROR_DAMAGED, "the bundle is damaged: " __VA_ARGS__)
+#define FAIL_TOO_NEW(error, ...) FAIL(error, GFB_ERROR_TOO_NEW, "the bundle needs a later loader: " __VA_ARGS__)
+
+/* open.c */
+void *gfbi_bundle_allocate(gfb_bundle *bundle, size_t count, size_t size); /* zeroed; freed with the bundle */
+void gfbi_bundle_retain(gfb_bundle *bundle);
+
+/* sections.c */
+gfb_status gfbi_read_sections(gfb_bundle *bundle, gfb_error *error);
+/* The section's contents and a zero byte, for the caller to free. */
+gfb_status gfbi_unpack_section(const gfb_bundle *bundle, uint32_t index, uint8_t **data, gfb_error *error);
+
+/* tables.c */
+gfb_status gfbi_read_tables(gfb_bundle *bundle, gfb_error *error);
+
+/* match.c. Both return GFB_OK or the reason why not. */
+gfb_status gfbi_match_code(const Target *target, const gfb_file_code *code, const gfb_device *device, uint64_t flags,
+                           gfb_error *error);
+
+/* Finds the most preferred target that suits the device and comes after *rank, which starts as 0. With a `name`, only
+ * the targets of that name count. Returns NULL when none is left. */
+const Target *gfbi_next_target(const gfb_bundle *bundle, uint32_t shape, const gfb_device *device, uint64_t flags,
+                               const char *name, uint64_t *rank);
+gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uint32_t shape, const gfb_device *device,
+                             uint64_t flags, bool named, uint32_t *kind, gfb_error *error);
+
+/* query.c */
+gfb_status gfbi_check_shape(const gfb_bundle *bundle, uint32_t shape, gfb_error *error);
+
+static inline bool is_port(const gfb_tensor *tensor) { return tensor->place <= GFB_PLACE_OUTPUT; }
+
+/* Inputs and outputs are numbered together, inputs first. */
+static inline uint32_t port_number(const gfb_bundle *bundle, const gfb_tensor *tensor) {
+  return tensor->index + (tensor->place == GFB_PLACE_OUTPUT ? bundle->model.input_count : 0);
+}
+
+static inline const gfb_tensor *shape_ports(const gfb_bundle *bundle, uint32_t shape) {
+  return bundle->ports + (size_t)shape * bundle->port_count;
+}
+
+static inline bool fits_within(uint64_t offset, uint64_t size, uint64_t limit) {
+  return offset <= limit && size <= limit - offset;
+}
+
+#endif

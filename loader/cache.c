@@ -1,0 +1,96 @@
+/* The folder of programs built from source. An entry is named after a hash of all that its binary depends on: the
+ * source, the options and the device's identity. It holds the binary, then that hash and a checksum. */
+#include "runtime.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { PATH_BYTES = 4096, MAX_ENTRY_BYTES = 1 << 30, MAX_PROGRAM_DEVICES = 64 };
+
+typedef struct {
+  uint64_t key[3];
+  uint64_t checksum; /* of everything before it */
+} Trailer;
+
+static uint64_t hash_text(const char *text) { return XXH3_64bits(text, strlen(text)); }
+
+static bool name_entry(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, Trailer *trailer,
+                       char path[PATH_BYTES]) {
+  trailer->key[0] = runtime->bundle->sections[code->section].file.checksum;
+  trailer->key[1] = hash_text(program->options);
+  trailer->key[2] = hash_text(runtime->info.device->identity);
+  uint64_t name = XXH3_64bits(trailer->key, sizeof trailer->key);
+  return (size_t)snprintf(path, PATH_BYTES, "%s/%016" PRIx64 ".gfbc", runtime->cache_dir, name) < PATH_BYTES;
+}
+
+static void seal(uint8_t *entry, size_t size, Trailer *trailer) {
+  memcpy(entry + size, trailer->key, sizeof trailer->key);
+  trailer->checksum = XXH3_64bits(entry, size + sizeof trailer->key);
+  memcpy(entry + size, trailer, sizeof *trailer);
+}
+
+static bool is_sealed(uint8_t *entry, size_t size, Trailer *expected) {
+  Trailer found;
+  memcpy(&found, entry + size, sizeof found);
+  seal(entry, size, expected);
+  entry[size] = 0; /* NVIDIA's binaries are text */
+  return !memcmp(&found, expected, sizeof found);
+}
+
+uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, size_t *size) {
+  Trailer trailer;
+  char path[PATH_BYTES];
+  int fd = name_entry(runtime, program, code, &trailer, path) ? gfbi_open_file(path) : -1;
+  if (fd < 0) return NULL;
+  uint64_t total = 0;
+  bool plausible = gfbi_file_size(fd, &total) && total > sizeof trailer && total <= MAX_ENTRY_BYTES;
+  uint8_t *entry = plausible ? malloc((size_t)total) : NULL;
+  *size = (size_t)total - sizeof trailer;
+  bool valid = entry && gfbi_read_file(fd, 0, entry, (size_t)total) && is_sealed(entry, *size, &trailer);
+  gfbi_close_file(fd);
+  if (valid) return entry;
+  free(entry);
+  return NULL;
+}
+
+/* A program has a binary for each device of its context, though only ours was built. Leaves room for a trailer. */
+static uint8_t *fetch_binary(const gfb_runtime *runtime, cl_program program, size_t *size) {
+  const OpenCL *cl = &runtime->cl;
+  cl_device_id devices[MAX_PROGRAM_DEVICES] = {0};
+  size_t sizes[MAX_PROGRAM_DEVICES] = {0}, bytes = 0, ours = 0;
+  uint8_t *binaries[MAX_PROGRAM_DEVICES] = {0};
+  if (cl->GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, &bytes)) return NULL;
+  size_t count = bytes / sizeof *devices;
+  while (ours < count && devices[ours] != runtime->info.device->cl_device) ours++;
+  if (ours == count || cl->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL))
+    return NULL;
+  *size = sizes[ours];
+  binaries[ours] = *size ? malloc(*size + sizeof(Trailer)) : NULL;
+  if (binaries[ours] && !cl->GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL))
+    return binaries[ours];
+  free(binaries[ours]);
+  return NULL;
+}
+
+static void write_entry(const gfb_runtime *runtime, const Program *program, const LoadedProgram *loaded) {
+  Trailer trailer;
+  char path[PATH_BYTES];
+  size_t size = 0;
+  if (!name_entry(runtime, program, loaded->code, &trailer, path)) return;
+  uint8_t *entry = fetch_binary(runtime, loaded->program, &size);
+  if (!entry) return;
+  seal(entry, size, &trailer);
+  gfbi_replace_file(path, entry, size + sizeof trailer);
+  free(entry);
+}
+
+void gfbi_write_cache(gfb_runtime *runtime) {
+  for (uint32_t i = 0; runtime->cache_due && i < runtime->bundle->program_count; i++) {
+    LoadedProgram *loaded = &runtime->programs[i];
+    if (loaded->unsaved) write_entry(runtime, &runtime->bundle->programs[i], loaded);
+    loaded->unsaved = false;
+  }
+  runtime->cache_due = false;
+}

@@ -1,0 +1,236 @@
+#include "devices.h"
+
+#include <CL/cl_ext.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 /* of one platform */ };
+
+/* The driver's texts. Those before EXTENSIONS make up a device's identity. */
+enum { PLATFORM, PLATFORM_VERSION, NAME, VERSION, DRIVER, EXTENSIONS, PROFILE, TEXT_COUNT };
+
+typedef struct Device {
+  gfb_device info;
+  char *texts[TEXT_COUNT], *identity;
+  struct Device *next;
+} Device;
+
+struct gfb_devices {
+  Device *first;
+};
+
+static cl_int query_text(const OpenCL *cl, const gfb_device *device, int text, size_t size, char *out, size_t *needed) {
+  static const cl_uint names[] = {CL_PLATFORM_NAME,  CL_PLATFORM_VERSION,  CL_DEVICE_NAME,   CL_DEVICE_VERSION,
+                                  CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS, CL_DEVICE_PROFILE};
+  return text < NAME ? cl->GetPlatformInfo(device->cl_platform, names[text], size, out, needed)
+                     : cl->GetDeviceInfo(device->cl_device, names[text], size, out, needed);
+}
+
+static gfb_status read_texts(const OpenCL *cl, Device *device, gfb_error *error) {
+  size_t total = 0;
+  for (int i = 0; i < TEXT_COUNT; i++) {
+    const char *function = i < NAME ? "GetPlatformInfo" : "GetDeviceInfo";
+    size_t size = 0;
+    TRY(check_driver(error, query_text(cl, &device->info, i, 0, NULL, &size), function));
+    device->texts[i] = calloc(size + 1, 1);
+    if (!device->texts[i]) return FAIL_MEMORY(error);
+    TRY(check_driver(error, query_text(cl, &device->info, i, size, device->texts[i], NULL), function));
+    if (i < EXTENSIONS) total += size + 4;
+  }
+  char **texts = device->texts;
+  device->identity = malloc(total + 16);
+  if (!device->identity) return FAIL_MEMORY(error);
+  snprintf(device->identity, total + 16, "%s | %s | %s | %s | %s | %" PRIu32, texts[PLATFORM], texts[PLATFORM_VERSION],
+           texts[NAME], texts[VERSION], texts[DRIVER], device->info.address_bits);
+  device->info.name = texts[NAME];
+  device->info.platform_name = texts[PLATFORM];
+  device->info.driver_version = texts[DRIVER];
+  device->info.identity = device->identity;
+  return GFB_OK;
+}
+
+#define QUERY(name, place) TRY(CL(cl, error, GetDeviceInfo, device->cl_device, name, sizeof(place), &(place), NULL))
+
+static gfb_status read_limits(const OpenCL *cl, gfb_device *device, gfb_error *error) {
+  cl_device_type type = 0;
+  size_t group_size = 0, argument_bytes = 0, dims[32] = {0};
+  QUERY(CL_DEVICE_PLATFORM, device->cl_platform);
+  QUERY(CL_DEVICE_TYPE, type);
+  QUERY(CL_DEVICE_GLOBAL_MEM_SIZE, device->global_memory);
+  QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, device->max_allocation);
+  QUERY(CL_DEVICE_LOCAL_MEM_SIZE, device->local_memory);
+  QUERY(CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
+  QUERY(CL_DEVICE_MAX_WORK_ITEM_SIZES, dims);
+  QUERY(CL_DEVICE_MAX_PARAMETER_SIZE, argument_bytes);
+  QUERY(CL_DEVICE_MAX_COMPUTE_UNITS, device->compute_units);
+  QUERY(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, device->float_vector_width);
+  QUERY(CL_DEVICE_MEM_BASE_ADDR_ALIGN, device->buffer_alignment);
+  QUERY(CL_DEVICE_ADDRESS_BITS, device->address_bits);
+  device->buffer_alignment /= 8;
+  device->max_group_size = group_size;
+  device->max_argument_bytes = argument_bytes;
+  for (int i = 0; i < 3; i++) device->max_group_dims[i] = dims[i];
+  device->device_class = type & CL_DEVICE_TYPE_GPU ? GFB_CLASS_GPU : type & CL_DEVICE_TYPE_CPU ? GFB_CLASS_CPU : 0;
+  return GFB_OK;
+}
+
+static bool has_extension(const char *list, const char *name) {
+  size_t length = strlen(name);
+  for (const char *at = strstr(list, name); at; at = strstr(at + 1, name))
+    if ((at == list || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
+  return false;
+}
+
+static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *const *texts, gfb_error *error) {
+  static const struct {
+    char extension[28];
+    uint32_t feature;
+  } table[] = {{"cl_khr_fp64", GFB_FEATURE_FP64},
+               {"cles_khr_int64", GFB_FEATURE_INT64},
+               {"cl_khr_fp16", GFB_FEATURE_FP16},
+               {"cl_khr_subgroups", GFB_FEATURE_SUBGROUPS},
+               {"cl_intel_subgroups", GFB_FEATURE_SUBGROUPS},
+               {"cl_khr_int64_base_atomics", GFB_FEATURE_INT64_ATOMICS}};
+  for (size_t i = 0; i < sizeof table / sizeof *table; i++)
+    if (has_extension(texts[EXTENSIONS], table[i].extension)) device->features |= table[i].feature;
+  if (!strcmp(texts[PROFILE], "FULL_PROFILE")) device->features |= GFB_FEATURE_INT64;
+  if (has_extension(texts[EXTENSIONS], "cl_arm_scheduling_controls")) {
+    cl_bitfield controls = 0;
+    QUERY(CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, controls);
+    if (controls & CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM)
+      device->features |= GFB_FEATURE_ARM_SCHEDULING;
+  }
+  /* Other drivers for the same cards answer these queries too, but take neither PTX nor cubins. */
+  if (has_extension(texts[EXTENSIONS], "cl_nv_device_attribute_query") && strstr(texts[PLATFORM], "NVIDIA")) {
+    cl_uint major = 0, minor = 0;
+    QUERY(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, major);
+    QUERY(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, minor);
+    device->nvidia_capability = major * 10 + minor;
+  }
+  return GFB_OK;
+}
+
+static void free_device(Device *device) {
+  for (int i = 0; i < TEXT_COUNT; i++) free(device->texts[i]);
+  free(device->identity);
+  free(device);
+}
+
+static gfb_status add_device(const OpenCL *cl, cl_device_id id, gfb_devices *devices, gfb_error *error) {
+  Device *device = calloc(1, sizeof *device), **last = &devices->first;
+  if (!device) return FAIL_MEMORY(error);
+  device->info.cl_device = id;
+  gfb_status status = read_limits(cl, &device->info, error);
+  if (!status) status = read_texts(cl, device, error);
+  if (!status) status = read_features(cl, &device->info, device->texts, error);
+  while (*last) last = &(*last)->next;
+  if (status)
+    free_device(device);
+  else
+    *last = device;
+  return status;
+}
+
+static gfb_status add_platform(const OpenCL *cl, cl_platform_id platform, gfb_devices *devices, gfb_error *error) {
+  cl_device_id ids[MAX_DEVICES];
+  cl_uint count = 0;
+  cl_int code = cl->GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count);
+  if (code == CL_DEVICE_NOT_FOUND) return GFB_OK;
+  TRY(check_driver(error, code, "GetDeviceIDs"));
+  for (cl_uint i = 0; i < count && i < MAX_DEVICES; i++) TRY(add_device(cl, ids[i], devices, error));
+  return GFB_OK;
+}
+
+/* A broken driver does not hide the others: its failure is reported only when no device is left. */
+static gfb_status add_all(const OpenCL *cl, gfb_devices *devices, gfb_error *error) {
+  cl_platform_id platforms[MAX_PLATFORMS];
+  cl_uint count = 0;
+  cl_int code = cl->GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
+  if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0))
+    return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL driver is installed; get the GPU's, or PoCL for the processor");
+  TRY(check_driver(error, code, "GetPlatformIDs"));
+  gfb_error last;
+  gfbi_set_error(&last, GFB_ERROR_NO_DEVICE,
+                 "the OpenCL drivers offer no device (PoCL offers none when it cannot make its cache folder)");
+  for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++)
+    if (add_platform(cl, platforms[i], devices, &last) == GFB_ERROR_HOST_MEMORY) break;
+  if (devices->first && last.status != GFB_ERROR_HOST_MEMORY) return GFB_OK;
+  if (error) *error = last;
+  return last.status;
+}
+
+gfb_status gfbi_list_devices(const OpenCL *cl, cl_device_id only, gfb_devices **devices, gfb_error *error) {
+  gfb_devices *list = calloc(1, sizeof *list);
+  if (!list) return FAIL_MEMORY(error);
+  gfb_status status = only ? add_device(cl, only, list, error) : add_all(cl, list, error);
+  if (status)
+    gfb_devices_close(list);
+  else
+    *devices = list;
+  return status;
+}
+
+gfb_status gfb_devices_open(const gfb_devices_options *options, gfb_devices **devices, gfb_error *error) {
+  if (!devices) return FAIL_NULL(error);
+  *devices = NULL;
+  gfb_devices_options own;
+  OpenCL cl;
+  TRY(gfbi_read_options(&own, sizeof own, options, error));
+  TRY(gfbi_load_opencl(&cl, own.lookup, own.lookup_user, error));
+  return gfbi_list_devices(&cl, NULL, devices, error);
+}
+
+void gfb_devices_close(gfb_devices *devices) {
+  if (!devices) return;
+  for (Device *device = devices->first, *next; device; device = next) {
+    next = device->next;
+    free_device(device);
+  }
+  free(devices);
+}
+
+const gfb_device *gfb_devices_get(const gfb_devices *devices, uint32_t index) {
+  const Device *device = devices ? devices->first : NULL;
+  for (; device && index; index--) device = device->next;
+  return device ? &device->info : NULL;
+}
+
+static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
+static bool mentions(const char *name, const char *text) {
+  for (; *name; name++) {
+    size_t i = 0;
+    while (text[i] && lower(name[i]) == lower(text[i])) i++;
+    if (!text[i]) return true;
+  }
+  return false;
+}
+
+static const gfb_device *find_device(const gfb_devices *devices, const char *text) {
+  if (!text || !*text) {
+    for (const Device *device = devices->first; device; device = device->next)
+      if (device->info.device_class == GFB_CLASS_GPU) return &device->info;
+    return gfb_devices_get(devices, 0);
+  }
+  /* Up to two digits are an index; more are part of a name, such as 4090. */
+  size_t digits = strspn(text, "0123456789");
+  if (!text[digits] && digits <= 2) return gfb_devices_get(devices, (uint32_t)strtoul(text, NULL, 10));
+  for (const Device *device = devices->first; device; device = device->next)
+    if (mentions(device->info.name, text)) return &device->info;
+  for (const Device *device = devices->first; device; device = device->next)
+    if (mentions(device->info.platform_name, text)) return &device->info;
+  return NULL;
+}
+
+gfb_status gfb_devices_find(const gfb_devices *devices, const char *text, const gfb_device **device, gfb_error *error) {
+  if (device) *device = NULL;
+  if (!devices || !device) return FAIL_NULL(error);
+  *device = find_device(devices, text);
+  if (*device) return GFB_OK;
+  gfbi_set_error(error, GFB_ERROR_NO_DEVICE, "no OpenCL device matches '%.200s'; there is", text ? text : "");
+  int index = 0;
+  for (const Device *d = devices->first; d; d = d->next, index++)
+    gfbi_extend_error(error, "%s %d: %s (%s)", index ? "," : "", index, d->info.name, d->info.platform_name);
+  return GFB_ERROR_NO_DEVICE;
+}

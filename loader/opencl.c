@@ -1,0 +1,47 @@
+#include "opencl.h"
+
+#include "platform.h"
+
+#include <string.h>
+
+static const char *code_meaning(cl_int code) {
+  switch (code) {
+  case CL_DEVICE_NOT_AVAILABLE: return ": the device is not available";
+  case CL_COMPILER_NOT_AVAILABLE: return ": the driver has no compiler";
+  case CL_MEM_OBJECT_ALLOCATION_FAILURE: return ": out of device memory";
+  case CL_OUT_OF_RESOURCES: return ": out of resources, or a fault on the device";
+  case CL_OUT_OF_HOST_MEMORY: return ": out of host memory";
+  case CL_BUILD_PROGRAM_FAILURE: return ": the program does not build";
+  case CL_INVALID_BINARY: return ": the driver rejects the binary";
+  case CL_INVALID_KERNEL_NAME: return ": the program lacks the kernel";
+  case CL_INVALID_WORK_GROUP_SIZE: return ": the kernel cannot take that group size";
+  default: return "";
+  }
+}
+
+gfb_status gfbi_driver_error(gfb_error *error, cl_int code, const char *function) {
+  gfb_status status = GFB_ERROR_DRIVER;
+  if (code == CL_OUT_OF_HOST_MEMORY) status = GFB_ERROR_HOST_MEMORY;
+  if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE) status = GFB_ERROR_DEVICE_MEMORY;
+  gfbi_set_error(error, status, "cl%s failed with error %d%s", function, (int)code, code_meaning(code));
+  if (error) error->driver_code = code;
+  return status;
+}
+
+gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error *error) {
+  if (!lookup) {
+    lookup = gfbi_find_function;
+    user = gfbi_open_opencl();
+    if (!user) return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL driver is installed: the OpenCL library is missing");
+  }
+#define X(name) "cl" #name "\0"
+  const char *name = OPENCL_FUNCTIONS(X); /* in the table's order */
+#undef X
+  for (char *entry = (char *)cl; *name; name += strlen(name) + 1, entry += sizeof(gfb_function)) {
+    gfb_function function = lookup(name, user);
+    if (!function) return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL 1.2 driver is installed: %s is missing", name);
+    memcpy(entry, &function, sizeof function);
+  }
+  cl->SetKernelExecInfo = (__typeof__(cl->SetKernelExecInfo))lookup("clSetKernelExecInfo", user);
+  return GFB_OK;
+}

@@ -1,0 +1,187 @@
+/* Inputs and outputs: copying them, and swapping in the app's buffers. A change only marks the port; the next run
+ * checks all ports together and points the kernels at those that changed. */
+#include "runtime.h"
+
+#include <string.h>
+
+static const gfb_tensor *selected_ports(const gfb_runtime *runtime) {
+  return shape_ports(runtime->bundle, runtime->info.shape);
+}
+
+static const char *role(const gfb_tensor *tensor) { return tensor->place == GFB_PLACE_INPUT ? "input" : "output"; }
+
+static gfb_status find_port(gfb_runtime *runtime, gfb_place place, const char *name, const gfb_tensor **tensor,
+                            gfb_error *error) {
+  TRY(gfbi_check_usable(runtime, error));
+  if (!name) return FAIL(error, GFB_ERROR_ARGUMENT, "the tensor's name is a null pointer");
+  const gfb_tensor *ports = selected_ports(runtime);
+  for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
+    *tensor = &ports[i];
+    if (ports[i].place == place && !strcmp(ports[i].name, name)) return GFB_OK;
+  }
+  gfbi_set_error(error, GFB_ERROR_ARGUMENT, "there is no %s '%.200s'; the model has",
+                 place == GFB_PLACE_INPUT ? "input" : "output", name);
+  int listed = 0;
+  for (uint32_t i = 0; i < runtime->bundle->port_count; i++)
+    if (ports[i].place == place) gfbi_extend_error(error, "%s '%.200s'", listed++ ? "," : "", ports[i].name);
+  if (!listed) gfbi_extend_error(error, " none");
+  return GFB_ERROR_ARGUMENT;
+}
+
+static Port *port_of(const gfb_runtime *runtime, const gfb_tensor *tensor) {
+  return &runtime->ports[port_number(runtime->bundle, tensor)];
+}
+
+static gfb_status fail_size(const gfb_tensor *tensor, size_t size, gfb_error *error) {
+  gfbi_set_error(error, GFB_ERROR_ARGUMENT, "'%.200s' is %s[", tensor->name, gfb_type_name(tensor->type));
+  for (uint32_t i = 0; i < tensor->rank; i++) gfbi_extend_error(error, "%s%" PRId64, i ? "," : "", tensor->dims[i]);
+  gfbi_extend_error(error, "], which is %" PRIu64 " bytes, but the buffer has %zu", tensor->size, size);
+  return GFB_ERROR_ARGUMENT;
+}
+
+static gfb_status check_host_buffer(const gfb_tensor *tensor, const void *data, size_t size, gfb_error *error) {
+  if (size != tensor->size) return fail_size(tensor, size, error);
+  if (size && !data) return FAIL(error, GFB_ERROR_ARGUMENT, "the data of '%s' is a null pointer", tensor->name);
+  return GFB_OK;
+}
+
+/* The driver would refuse too, but that could not be told from a lost device. */
+static gfb_status check_host_access(const Port *port, cl_mem_flags forbidding, gfb_error *error) {
+  if (!(port->bound_flags & (forbidding | CL_MEM_HOST_NO_ACCESS))) return GFB_OK;
+  return FAIL(error, GFB_ERROR_ARGUMENT, "the bound buffer's flags forbid this access from the host");
+}
+
+gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
+  const gfb_tensor *tensor;
+  TRY(find_port(runtime, GFB_PLACE_INPUT, name, &tensor, error));
+  TRY(check_host_buffer(tensor, data, size, error));
+  if (!size) return GFB_OK;
+  Port *port = port_of(runtime, tensor);
+  TRY(check_host_access(port, CL_MEM_HOST_READ_ONLY, error));
+  TRY(CL_QUEUE(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, port_buffer(port), CL_TRUE, 0, size, data, 0,
+               NULL, NULL));
+  if (!port->bound) port->filled = true;
+  return GFB_OK;
+}
+
+static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, void *data, size_t size,
+                              gfb_error *error) {
+  TRY(check_host_buffer(tensor, data, size, error));
+  if (tensor->place == GFB_PLACE_OUTPUT && port_of(runtime, tensor)->changed_at == runtime->runs)
+    return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
+  if (!size) return GFB_OK;
+  if (is_port(tensor)) TRY(check_host_access(port_of(runtime, tensor), CL_MEM_HOST_WRITE_ONLY, error));
+  TRY(CL_QUEUE(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, 0, size, data, 0, NULL,
+               NULL));
+  gfbi_write_cache(runtime);
+  return GFB_OK;
+}
+
+gfb_status gfb_get_output(gfb_runtime *runtime, const char *name, void *data, size_t size, gfb_error *error) {
+  const gfb_tensor *tensor;
+  TRY(find_port(runtime, GFB_PLACE_OUTPUT, name, &tensor, error));
+  return read_tensor(runtime, tensor, port_buffer(port_of(runtime, tensor)), data, size, error);
+}
+
+gfb_status gfb_get_tensor(gfb_runtime *runtime, uint32_t id, void *data, size_t size, gfb_error *error) {
+  TRY(gfbi_check_usable(runtime, error));
+  const gfb_tensor *tensor = gfb_workload_tensor(&runtime->selected->workload->info, id);
+  if (!tensor) return FAIL(error, GFB_ERROR_ARGUMENT, "there is no tensor %" PRIu32, id);
+  cl_mem buffer = is_port(tensor) ? port_buffer(port_of(runtime, tensor)) : runtime->selected->views[id];
+  return read_tensor(runtime, tensor, buffer, data, size, error);
+}
+
+#define QUERY(name, place)                                                                                             \
+  TRY(CL(&runtime->cl, error, GetMemObjectInfo, port->bound, name, sizeof(place), &(place), NULL))
+
+static gfb_status inspect_buffer(gfb_runtime *runtime, const gfb_tensor *tensor, Port *port, gfb_error *error) {
+  cl_mem_object_type type = 0;
+  cl_mem_flags flags = 0;
+  cl_context context = NULL;
+  size_t size = 0;
+  QUERY(CL_MEM_TYPE, type);
+  QUERY(CL_MEM_FLAGS, flags);
+  QUERY(CL_MEM_CONTEXT, context);
+  QUERY(CL_MEM_SIZE, size);
+  QUERY(CL_MEM_ASSOCIATED_MEMOBJECT, port->bound_root);
+  QUERY(CL_MEM_OFFSET, port->bound_offset);
+  if (!port->bound_root) port->bound_root = port->bound;
+  port->bound_flags = flags;
+  const char *fault = NULL;
+  if (flags & CL_MEM_READ_ONLY && tensor->place == GFB_PLACE_OUTPUT) fault = "is read-only";
+  if (flags & CL_MEM_WRITE_ONLY) fault = "is write-only";
+  if (context != runtime->info.cl_context) fault = "belongs to another context";
+  if (type != CL_MEM_OBJECT_BUFFER) fault = "is an image";
+  if (fault) return FAIL(error, GFB_ERROR_ARGUMENT, "the buffer for the %s '%s' %s", role(tensor), tensor->name, fault);
+  return size < tensor->size ? fail_size(tensor, size, error) : GFB_OK;
+}
+
+static gfb_status bind_port(gfb_runtime *runtime, gfb_place place, const char *name, cl_mem buffer, gfb_error *error) {
+  const gfb_tensor *tensor;
+  TRY(find_port(runtime, place, name, &tensor, error));
+  Port *port = port_of(runtime, tensor);
+  if (buffer == port->bound) return GFB_OK;
+  Port next = {.own = port->own, .bound = buffer, .changed_at = runtime->runs, .filled = port->filled, .stale = true};
+  if (buffer) {
+    TRY(inspect_buffer(runtime, tensor, &next, error));
+    TRY(CL(&runtime->cl, error, RetainMemObject, buffer));
+  }
+  if (port->bound) runtime->cl.ReleaseMemObject(port->bound);
+  *port = next;
+  runtime->ready = false;
+  return GFB_OK;
+}
+
+gfb_status gfb_bind_input(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error) {
+  return bind_port(runtime, GFB_PLACE_INPUT, name, buffer, error);
+}
+
+gfb_status gfb_bind_output(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error) {
+  return bind_port(runtime, GFB_PLACE_OUTPUT, name, buffer, error);
+}
+
+void gfbi_reset_ports(gfb_runtime *runtime) {
+  for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
+    Port *port = &runtime->ports[i];
+    if (port->bound) runtime->cl.ReleaseMemObject(port->bound);
+    *port = (Port){.own = port->own, .changed_at = runtime->runs, .stale = true};
+  }
+  runtime->ready = false;
+}
+
+static gfb_status check_overlaps(const gfb_runtime *runtime, uint32_t output, gfb_error *error) {
+  const gfb_tensor *tensors = selected_ports(runtime);
+  const Port *a = &runtime->ports[output];
+  for (uint32_t i = 0; a->bound && tensors[output].size && i < output; i++) {
+    const Port *b = &runtime->ports[i];
+    if (a->bound_root == b->bound_root && tensors[i].size && a->bound_offset < b->bound_offset + tensors[i].size &&
+        b->bound_offset < a->bound_offset + tensors[output].size)
+      return FAIL(error, GFB_ERROR_ARGUMENT, "the buffer of the output '%s' overlaps that of the %s '%s'",
+                  tensors[output].name, role(&tensors[i]), tensors[i].name);
+  }
+  return GFB_OK;
+}
+
+static gfb_status connect_unit(gfb_runtime *runtime, uint32_t id, gfb_error *error) {
+  const Workload *workload = runtime->selected->workload;
+  const Unit *unit = &workload->units[id];
+  for (uint32_t i = 0; i < unit->info.argument_count; i++) {
+    const gfb_tensor *tensor = &workload->tensors[unit->arguments[i].tensor];
+    const Port *port = is_port(tensor) ? port_of(runtime, tensor) : NULL;
+    if (!port || !port->stale) continue;
+    if (tensor->place == GFB_PLACE_INPUT && tensor->size && !port->bound && !port->filled)
+      return FAIL(error, GFB_ERROR_ARGUMENT, "the input '%s' has not been set", tensor->name);
+    cl_mem buffer = tensor->size ? port_buffer(port) : NULL;
+    TRY(CL(&runtime->cl, error, SetKernelArg, runtime->selected->launches[id].kernel, i, sizeof buffer, &buffer));
+  }
+  return GFB_OK;
+}
+
+gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error) {
+  const gfb_bundle *bundle = runtime->bundle;
+  for (uint32_t i = bundle->model.input_count; i < bundle->port_count; i++) TRY(check_overlaps(runtime, i, error));
+  for (uint32_t i = 0; i < runtime->selected->workload->info.unit_count; i++) TRY(connect_unit(runtime, i, error));
+  for (uint32_t i = 0; i < bundle->port_count; i++) runtime->ports[i].stale = false;
+  runtime->ready = true;
+  return GFB_OK;
+}

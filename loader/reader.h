@@ -1,0 +1,54 @@
+/* The state of one pass over a bundle's metadata, shared by tables.c and workload.c. A record's children are the next
+ * ones in their table, so each table is read front to back and every record is visited once. */
+#ifndef LOADER_READER_H
+#define LOADER_READER_H
+
+#include "bundle.h"
+
+typedef struct {
+  void *records; /* of the size that this loader knows */
+  size_t record_size;
+  uint32_t count, next;
+} Table;
+
+/* A buffer that workloads may share: an arena's slot or a section of weights. */
+typedef struct {
+  uint64_t size;
+  uint32_t flags;
+  const Workload *counted_by;
+} SharedSize;
+
+typedef struct {
+  gfb_bundle *bundle;
+  gfb_error *error;
+  Table tables[GFB_FILE_TABLE_COUNT];
+  const char *strings;
+  const gfb_file_code *codes;
+
+  /* What the records become, by their places in the tables. */
+  Workload *workloads;
+  gfb_tensor *tensors;
+  Unit *units;
+  gfb_argument *arguments;
+
+  SharedSize *slots, *sections;
+  const Workload **written_by; /* for each output */
+  uint64_t io_bytes;
+} Reader;
+
+/* Each returns NULL after filling the error. */
+const void *gfbi_take_records(Reader *reader, gfb_file_section_kind kind, uint64_t count);
+const char *gfbi_read_string(Reader *reader, uint32_t offset);
+
+gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_tensor *tensor);
+gfb_status gfbi_read_workload(Reader *reader, const Target *target, uint32_t shape);
+
+#define REQUIRE(reader, condition, what)                                                                               \
+  do {                                                                                                                 \
+    if (!(condition)) return FAIL_DAMAGED((reader)->error, "%s", what);                                                \
+  } while (0)
+
+/* Sizes are at most 2^44 but may be many, so their sum stops short of wrapping. */
+static inline uint64_t add_bytes(uint64_t total, uint64_t size) { return total >> 60 ? total : total + size; }
+
+#endif

@@ -1,0 +1,107 @@
+/* A bundle on a device. Programs, arenas, weights and the buffers of inputs and outputs belong to the runtime and are
+ * made when first needed; a Binding ties them to the kernels of one shape set. */
+#ifndef LOADER_RUNTIME_H
+#define LOADER_RUNTIME_H
+
+#include "bundle.h"
+#include "opencl.h"
+
+/* The arguments of one clEnqueueNDRangeKernel. Each unit has a kernel object of its own, so a run sets nothing. */
+typedef struct {
+  cl_kernel kernel;
+  cl_uint dimensions;
+  size_t global[3], local[3];
+} Launch;
+
+typedef struct {
+  const Target *target; /* NULL until the shape set is first selected */
+  const Workload *workload;
+  Launch *launches; /* by unit */
+  cl_mem *views;    /* by tensor: the sub-buffers of weights and arenas */
+  uint32_t code_kind, cached_programs;
+  char *report;
+} Binding;
+
+typedef struct {
+  cl_program program;
+  const Binding *maker;
+  const gfb_file_code *code;
+  bool cached;  /* it came from the cache */
+  bool unsaved; /* it should go there */
+} LoadedProgram;
+
+typedef struct {
+  cl_mem buffer;
+  const Binding *maker;
+} Slot;
+
+typedef struct {
+  cl_mem own, bound;
+  cl_mem bound_root; /* with the offset, where the bound buffer's memory lies */
+  size_t bound_offset;
+  cl_mem_flags bound_flags;
+  uint64_t changed_at; /* the number of runs that there had been when the buffer in use last changed */
+  bool filled;         /* an input's own buffer was set */
+  bool stale;          /* the kernels do not point to the buffer in use */
+} Port;
+
+struct gfb_runtime {
+  OpenCL cl;
+  gfb_runtime_info info;
+  gfb_bundle *bundle;
+  gfb_devices *devices;
+  uint64_t flags;
+  uint32_t flush_every;
+  char *target_name, *cache_dir;
+
+  Binding *bindings, *selected; /* by shape set */
+  LoadedProgram *programs;      /* as in the bundle */
+  Slot *slots;
+  Port *ports;
+  struct SharedWeights *weights;
+  cl_command_queue profiling_queue;
+
+  uint64_t runs;
+  bool ready;     /* nothing has changed since the last run was checked */
+  bool cache_due; /* a program is unsaved */
+  gfb_error lost; /* the failure that ended it, if any */
+};
+
+/* select.c */
+void gfbi_release_binding(gfb_runtime *runtime, Binding *binding);
+/* Adds a line to the binding's report. `code` is NULL when the whole target was passed over. */
+gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
+                       gfb_error *error);
+
+/* programs.c */
+gfb_status gfbi_make_kernels(gfb_runtime *runtime, Binding *binding, gfb_error *error);
+
+/* cache.c. None fails: without an entry, the first returns NULL; else the binary, for the caller to free. */
+uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, size_t *size);
+void gfbi_write_cache(gfb_runtime *runtime);
+
+/* weights.c */
+gfb_status gfbi_weights_buffer(gfb_runtime *runtime, uint32_t section, cl_mem *buffer, gfb_error *error);
+void gfbi_release_weights(gfb_runtime *runtime);
+
+/* buffers.c */
+gfb_status gfbi_create_buffer(gfb_runtime *runtime, cl_mem_flags flags, uint64_t size, const void *host, cl_mem *buffer,
+                              gfb_error *error);
+gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
+
+/* ports.c */
+void gfbi_reset_ports(gfb_runtime *runtime);
+gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error);
+
+/* run.c */
+gfb_status gfbi_check_usable(const gfb_runtime *runtime, gfb_error *error);
+/* Unless `code` is CL_SUCCESS, marks the device as lost. */
+gfb_status gfbi_check_queue(gfb_runtime *runtime, cl_int code, const char *function, gfb_error *error);
+gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error);
+
+/* CL() for a call on the runtime's queue, after whose failure nothing on the device can be trusted. */
+#define CL_QUEUE(runtime, error, name, ...) gfbi_check_queue(runtime, (runtime)->cl.name(__VA_ARGS__), #name, error)
+
+static inline cl_mem port_buffer(const Port *port) { return port->bound ? port->bound : port->own; }
+
+#endif

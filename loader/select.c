@@ -1,0 +1,144 @@
+/* Selecting a shape set: try its targets in order of preference until one is ready to run, and keep a report of the
+ * rest. */
+#include "runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
+                       gfb_error *error) {
+  gfb_error line; /* for its escaping */
+  gfbi_set_error(&line, GFB_OK, "%.200s%s%s: %s", target->info.name, code ? ", " : "",
+                 code ? gfb_code_kind_name(code->kind) : "", reason);
+  if (binding->report && strstr(binding->report, line.message)) return GFB_OK; /* programs tend to fail alike */
+  size_t used = binding->report ? strlen(binding->report) : 0, length = strlen(line.message);
+  char *report = realloc(binding->report, used + length + 2);
+  if (!report) return FAIL_MEMORY(error);
+  memcpy(report + used, line.message, length + 1);
+  memcpy(report + used + length, "\n", 2);
+  binding->report = report;
+  return GFB_OK;
+}
+
+/* A later shape set may share what this one made, so for a live binding this is right only at the runtime's end. */
+void gfbi_release_binding(gfb_runtime *runtime, Binding *binding) {
+  const OpenCL *cl = &runtime->cl;
+  if (!binding->target) return;
+  for (uint32_t i = 0; binding->launches && i < binding->workload->info.unit_count; i++)
+    if (binding->launches[i].kernel) cl->ReleaseKernel(binding->launches[i].kernel);
+  for (uint32_t i = 0; binding->views && i < binding->workload->info.tensor_count; i++)
+    if (binding->views[i]) cl->ReleaseMemObject(binding->views[i]);
+  for (uint32_t i = 0; i < runtime->bundle->program_count; i++) {
+    if (runtime->programs[i].maker != binding) continue;
+    cl->ReleaseProgram(runtime->programs[i].program);
+    runtime->programs[i] = (LoadedProgram){0};
+  }
+  for (uint32_t i = 0; i < runtime->bundle->arena_count; i++) {
+    if (runtime->slots[i].maker != binding) continue;
+    cl->ReleaseMemObject(runtime->slots[i].buffer);
+    runtime->slots[i] = (Slot){0};
+  }
+  free(binding->launches);
+  free(binding->views);
+  *binding = (Binding){.report = binding->report};
+}
+
+static gfb_status bind_target(gfb_runtime *runtime, Binding *binding, const Target *target, uint32_t shape,
+                              gfb_error *error) {
+  binding->target = target;
+  binding->workload = &target->workloads[shape];
+  binding->launches = calloc(binding->workload->info.unit_count + 1, sizeof(Launch));
+  binding->views = calloc(binding->workload->info.tensor_count + 1, sizeof(cl_mem));
+  if (!binding->launches || !binding->views) return FAIL_MEMORY(error);
+  TRY(gfbi_make_kernels(runtime, binding, error));
+  TRY(gfbi_make_buffers(runtime, binding, shape, error));
+  return gfbi_run_prepare_stage(runtime, binding, error);
+}
+
+/* With a cache, forbidden source may have been built before, which only loading it can tell. */
+static uint64_t matching_flags(const gfb_runtime *runtime) {
+  return runtime->cache_dir ? runtime->flags & ~(uint64_t)GFB_NO_SOURCE : runtime->flags;
+}
+
+/* Of many failures, the app hears the status of the first that says more than "does not suit". */
+static void keep_cause(gfb_error *outcome, const gfb_error *cause) {
+  if (outcome->status != GFB_ERROR_NO_TARGET) return;
+  outcome->status = cause->status;
+  outcome->driver_code = cause->driver_code;
+}
+
+static gfb_status report_mismatches(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *outcome) {
+  const char *name = runtime->target_name;
+  for (uint32_t i = 0, kind; i < runtime->bundle->model.target_count; i++) {
+    const Target *target = &runtime->bundle->targets[i];
+    gfb_error cause;
+    if (name && strcmp(name, target->info.name) != 0)
+      gfbi_set_error(&cause, GFB_ERROR_NO_TARGET, "another target was asked for");
+    else if (!gfbi_match_target(runtime->bundle, target, shape, runtime->info.device, matching_flags(runtime),
+                                name != NULL, &kind, &cause))
+      continue;
+    keep_cause(outcome, &cause);
+    TRY(gfbi_report(binding, target, NULL, cause.message, outcome));
+  }
+  return GFB_OK;
+}
+
+static gfb_status fail_with_report(const gfb_runtime *runtime, const Binding *binding, gfb_error *outcome) {
+  gfbi_extend_error(outcome, "no target in the bundle runs on %s", runtime->info.device->name);
+  for (const char *line = binding->report; line && *line; line = strchr(line, '\n') + 1)
+    gfbi_extend_error(outcome, "; %.*s", (int)strcspn(line, "\n"), line);
+  return outcome->status;
+}
+
+static bool ends_the_search(gfb_status status) {
+  return status == GFB_ERROR_HOST_MEMORY || status == GFB_ERROR_DEVICE_LOST || status == GFB_ERROR_DAMAGED;
+}
+
+static gfb_status try_targets(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *outcome) {
+  TRY(report_mismatches(runtime, binding, shape, outcome));
+  uint64_t rank = 0;
+  const Target *target;
+  while ((target = gfbi_next_target(runtime->bundle, shape, runtime->info.device, matching_flags(runtime),
+                                    runtime->target_name, &rank))) {
+    gfb_error cause;
+    if (binding->target) {
+      TRY(gfbi_report(binding, target, NULL, "it suits the device, but another is preferred", outcome));
+    } else if (bind_target(runtime, binding, target, shape, &cause)) {
+      gfbi_release_binding(runtime, binding);
+      if (ends_the_search(cause.status)) return (*outcome = cause).status;
+      keep_cause(outcome, &cause);
+      TRY(gfbi_report(binding, target, NULL, cause.message, outcome));
+    }
+  }
+  return binding->target ? GFB_OK : fail_with_report(runtime, binding, outcome);
+}
+
+static gfb_status bind_shape(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error) {
+  gfb_error outcome = {GFB_ERROR_NO_TARGET, 0, ""};
+  free(binding->report);
+  binding->report = NULL;
+  gfb_status status = try_targets(runtime, binding, shape, &outcome);
+  if (status) {
+    gfbi_release_binding(runtime, binding);
+    if (error) *error = outcome;
+  } else if (runtime->info.device->device_class != GFB_CLASS_CPU) {
+    gfbi_write_cache(runtime); /* a CPU driver finishes compiling at the first launch, so there it waits for that */
+  }
+  return status;
+}
+
+gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error) {
+  TRY(gfbi_check_usable(runtime, error));
+  TRY(gfbi_check_shape(runtime->bundle, shape, error));
+  Binding *binding = &runtime->bindings[shape];
+  if (binding == runtime->selected) return GFB_OK;
+  if (!binding->target) TRY(bind_shape(runtime, binding, shape, error));
+  runtime->selected = binding;
+  runtime->info.shape = shape;
+  runtime->info.target = (uint32_t)(binding->target - runtime->bundle->targets);
+  runtime->info.code_kind = binding->code_kind;
+  runtime->info.cached_programs = binding->cached_programs;
+  runtime->info.report = binding->report ? binding->report : "";
+  gfbi_reset_ports(runtime);
+  return GFB_OK;
+}

@@ -1,0 +1,162 @@
+/* Reads one workload, and checks that its launches stay within its tensors' rules and its tensors within their
+ * buffers. */
+#include "reader.h"
+
+#include <string.h>
+
+gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_tensor *tensor) {
+  *tensor = (gfb_tensor){.name = gfbi_read_string(reader, record->name),
+                         .type = record->type,
+                         .rank = record->rank,
+                         .size = record->size,
+                         .place = record->place,
+                         .index = record->index,
+                         .offset = record->offset};
+  if (!tensor->name) return GFB_ERROR_DAMAGED;
+  REQUIRE(reader, record->rank <= GFB_MAX_RANK, "a tensor has too many axes");
+  if (record->size > GFB_FILE_MAX_BYTES)
+    return FAIL_DAMAGED(reader->error, "'%s' claims %" PRIu64 " bytes", tensor->name, record->size);
+  bool plain = record->storage == 0 && record->place <= GFB_PLACE_ARENA;
+  for (uint32_t i = 0; i < record->rank; i++) {
+    REQUIRE(reader, record->dims[i] >= 0, "a tensor has a negative dimension");
+    tensor->dims[i] = record->dims[i];
+    plain = plain && record->strides[i] == 0;
+  }
+  return plain ? GFB_OK : FAIL_TOO_NEW(reader->error, "'%s' is not a dense tensor in a buffer", tensor->name);
+}
+
+static void count_once(SharedSize *buffer, const Workload *workload, uint64_t *total) {
+  if (buffer->counted_by != workload) *total = add_bytes(*total, buffer->size);
+  buffer->counted_by = workload;
+}
+
+static gfb_status place_tensor(Reader *reader, Workload *workload, uint32_t shape, const gfb_tensor *tensor) {
+  const gfb_bundle *bundle = reader->bundle;
+  if (is_port(tensor)) {
+    const gfb_tensor *port =
+        (tensor->place == GFB_PLACE_INPUT ? gfb_bundle_input : gfb_bundle_output)(bundle, shape, tensor->index);
+    REQUIRE(reader, port && port->size == tensor->size, "a tensor does not match its input or output");
+  } else if (tensor->place == GFB_PLACE_WEIGHT) {
+    REQUIRE(reader, tensor->index < bundle->weight_count && bundle->weights[tensor->index].size == tensor->size,
+            "a tensor does not match its weight");
+    count_once(&reader->sections[bundle->weights[tensor->index].section], workload, &workload->info.weight_bytes);
+  } else if (tensor->size) {
+    REQUIRE(reader,
+            tensor->index < workload->info.arena_count &&
+                fits_within(tensor->offset, tensor->size, workload->arenas[tensor->index].size),
+            "a tensor lies outside its arena");
+    REQUIRE(reader, tensor->offset % GFB_FILE_TENSOR_ALIGNMENT == 0, "a tensor is not aligned");
+  }
+  return GFB_OK;
+}
+
+static bool has_valid_window(const gfb_file_unit *record) {
+  if (record->dimensions < 1 || record->dimensions > 3) return false;
+  for (uint32_t i = 0; i < record->dimensions; i++) {
+    uint64_t global = record->global_size[i], local = record->local_size[i];
+    if (!global || global > GFB_FILE_MAX_BYTES || local > 1 << 20 || !local != !record->local_size[0]) return false;
+    if (local && global % local) return false;
+  }
+  return true;
+}
+
+static gfb_status read_argument(Reader *reader, const Workload *workload, const Unit *unit,
+                                const gfb_file_argument *record, gfb_argument *argument) {
+  if (record->kind) return FAIL_TOO_NEW(reader->error, "a kernel has an argument of kind %" PRIu32, record->kind);
+  REQUIRE(reader, record->tensor < workload->info.tensor_count && record->access <= (GFB_READ | GFB_WRITE),
+          "a kernel's argument is no tensor");
+  *argument = (gfb_argument){record->tensor, record->access};
+  const gfb_tensor *tensor = &workload->tensors[record->tensor];
+  REQUIRE(reader, unit->info.stage == GFB_STAGE_RUN || !is_port(tensor), "its Prepare stage uses an input or output");
+  if (!(record->access & GFB_WRITE)) return GFB_OK;
+  REQUIRE(reader, tensor->place != GFB_PLACE_INPUT && tensor->place != GFB_PLACE_WEIGHT,
+          "a kernel writes an input or a weight");
+  if (tensor->place == GFB_PLACE_OUTPUT) reader->written_by[tensor->index] = workload;
+  return GFB_OK;
+}
+
+static gfb_status read_unit(Reader *reader, const Workload *workload, const gfb_file_unit *record, Unit *unit) {
+  unit->info = (gfb_unit){.name = gfbi_read_string(reader, record->name),
+                          .kernel = gfbi_read_string(reader, record->kernel),
+                          .config_id = gfbi_read_string(reader, record->config_id),
+                          .stage = record->stage,
+                          .program = record->program,
+                          .dimensions = record->dimensions,
+                          .batch_modifier = record->batch_modifier,
+                          .flops = record->flops,
+                          .bytes = record->bytes,
+                          .argument_count = record->argument_count};
+  if (!unit->info.name || !unit->info.kernel || !unit->info.config_id) return GFB_ERROR_DAMAGED;
+  REQUIRE(reader, has_valid_window(record), "a launch has impossible sizes");
+  memcpy(unit->info.global_size, record->global_size, record->dimensions * sizeof(uint64_t));
+  memcpy(unit->info.local_size, record->local_size, record->dimensions * sizeof(uint64_t));
+  gfb_argument *arguments = reader->arguments + reader->tables[GFB_SECTION_ARGUMENTS].next;
+  unit->arguments = arguments;
+  const gfb_file_argument *records = gfbi_take_records(reader, GFB_SECTION_ARGUMENTS, record->argument_count);
+  if (!records) return GFB_ERROR_DAMAGED;
+  for (uint32_t i = 0; i < record->argument_count; i++)
+    TRY(read_argument(reader, workload, unit, &records[i], &arguments[i]));
+  return GFB_OK;
+}
+
+static gfb_status read_arenas(Reader *reader, Workload *workload) {
+  gfb_workload *info = &workload->info;
+  workload->arenas = reader->bundle->arenas + reader->tables[GFB_SECTION_ARENAS].next;
+  if (!gfbi_take_records(reader, GFB_SECTION_ARENAS, info->arena_count)) return GFB_ERROR_DAMAGED;
+  for (uint32_t i = 0; i < info->arena_count; i++) {
+    const gfb_file_arena *arena = &workload->arenas[i];
+    count_once(&reader->slots[arena->slot], workload, arena->flags ? &info->persistent_bytes : &info->scratch_bytes);
+  }
+  return GFB_OK;
+}
+
+static gfb_status read_tensors(Reader *reader, Workload *workload, uint32_t shape) {
+  gfb_tensor *tensors = reader->tensors + reader->tables[GFB_SECTION_TENSORS].next;
+  workload->tensors = tensors;
+  const gfb_file_tensor *records = gfbi_take_records(reader, GFB_SECTION_TENSORS, workload->info.tensor_count);
+  if (!records) return GFB_ERROR_DAMAGED;
+  for (uint32_t i = 0; i < workload->info.tensor_count; i++) {
+    TRY(gfbi_read_tensor(reader, &records[i], &tensors[i]));
+    TRY(place_tensor(reader, workload, shape, &tensors[i]));
+  }
+  return GFB_OK;
+}
+
+static gfb_status read_units(Reader *reader, Workload *workload, const Target *target) {
+  Unit *units = reader->units + reader->tables[GFB_SECTION_UNITS].next;
+  workload->units = units;
+  const gfb_file_unit *records = gfbi_take_records(reader, GFB_SECTION_UNITS, workload->info.unit_count);
+  if (!records) return GFB_ERROR_DAMAGED;
+  for (uint32_t i = 0; i < workload->info.unit_count; i++) {
+    uint32_t stage = records[i].stage;
+    if (stage > GFB_STAGE_RUN) return FAIL_TOO_NEW(reader->error, "a launch belongs to stage %" PRIu32, stage);
+    REQUIRE(reader, stage == GFB_STAGE_RUN || !workload->info.dispatches, "its stages are out of order");
+    REQUIRE(reader, records[i].program < target->info.program_count, "a launch has no program");
+    TRY(read_unit(reader, workload, &records[i], &units[i]));
+    workload->info.dispatches += stage == GFB_STAGE_RUN;
+  }
+  return GFB_OK;
+}
+
+static gfb_status check_outputs(Reader *reader, const Workload *workload, uint32_t shape) {
+  for (uint32_t i = 0; i < reader->bundle->model.output_count; i++) {
+    const gfb_tensor *output = gfb_bundle_output(reader->bundle, shape, i);
+    if (output->size && reader->written_by[i] != workload)
+      return FAIL_DAMAGED(reader->error, "nothing writes the output '%s'", output->name);
+  }
+  return GFB_OK;
+}
+
+gfb_status gfbi_read_workload(Reader *reader, const Target *target, uint32_t shape) {
+  Workload *workload = reader->workloads + reader->tables[GFB_SECTION_WORKLOADS].next;
+  const gfb_file_workload *record = gfbi_take_records(reader, GFB_SECTION_WORKLOADS, 1);
+  if (!record) return GFB_ERROR_DAMAGED;
+  workload->info = (gfb_workload){.tensor_count = record->tensor_count,
+                                  .unit_count = record->unit_count,
+                                  .arena_count = record->arena_count,
+                                  .io_bytes = reader->io_bytes};
+  TRY(read_arenas(reader, workload));
+  TRY(read_tensors(reader, workload, shape));
+  TRY(read_units(reader, workload, target));
+  return check_outputs(reader, workload, shape);
+}

@@ -1,0 +1,1 @@
+gpufuse_stage(ops gpufusec_ir gpufusec_onnx)

@@ -1,0 +1,165 @@
+/* The part of ops/build.h that makes tensors. A step that would change nothing returns its operand. */
+#include "ops/build.h"
+
+#include <inttypes.h>
+
+Tensor *filled(Type type, Shape shape, Expr value) { return tensor_map(type, shape, ex_cast(value, type)); }
+
+Tensor *zeros(Graph *graph, Type type, Shape shape) {
+  return tensor_map(type, shape, ex_number(graph, value_type(type), 0));
+}
+
+Tensor *converted(Tensor *x, Type type) { return x->type == type ? x : filled(type, x->shape, load_each(x)); }
+
+Tensor *reshaped(Tensor *x, Shape shape) {
+  if (shape_equal(&x->shape, &shape)) return x;
+  if (!tensor_elements(x)) return zeros(x->graph, x->type, shape);
+  Expr position = coords_flatten(x->graph, coords_over(x->graph, shape), &shape);
+  return tensor_map(x->type, shape, ex_load(x, coords_unflatten(position, &x->shape)));
+}
+
+Tensor *transposed(Tensor *x, const int *from) {
+  Shape shape = x->shape;
+  for (int i = 0; i < shape.rank; i++) shape.dim[i] = dim_of(x, from[i]);
+  Coords at = coords_over(x->graph, shape), source = at;
+  for (int i = 0; i < shape.rank; i++) source.at[from[i]] = at.at[i];
+  return tensor_map(x->type, shape, ex_load(x, source));
+}
+
+Tensor *axis_moved(Tensor *x, int from, int to) {
+  if (from == to) return x;
+  Shape shape = shape_moved(x->shape, from, to);
+  return tensor_map(x->type, shape, ex_load(x, coords_moved(coords_over(x->graph, shape), to, from)));
+}
+
+Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count) {
+  if (count == dim_of(x, axis)) return x;
+  Shape shape = shape_with(x->shape, axis, count);
+  Coords at = coords_over(x->graph, shape);
+  return tensor_map(x->type, shape, ex_load(x, coords_with(at, axis, ix_add(at.at[axis], start))));
+}
+
+static Tensor *concatenated_in_one_map(Tensor *const *parts, int count, int axis) {
+  Shape shape = shape_with(parts[0]->shape, axis, 0);
+  for (int i = 0; i < count; i++) shape.dim[axis] += dim_of(parts[i], axis);
+  Coords at = coords_over(parts[0]->graph, shape);
+  Expr body = NULL, along = at.at[axis];
+  int64_t end = shape.dim[axis];
+  for (int i = count - 1; i >= 0; i--) {
+    int64_t start = end - dim_of(parts[i], axis);
+    if (start == end) continue;
+    Expr part = ex_load_if(ix_within(along, start, end), parts[i], coords_with(at, axis, ix_add(along, -start)));
+    body = body ? ex_select(ix_below(along, end), part, body) : part;
+    end = start;
+  }
+  return body ? tensor_map(parts[0]->type, shape, body) : parts[0];
+}
+
+Tensor *concatenated(Tensor *const *parts, int count, int axis) {
+  if (count == 1) return parts[0];
+  if (count <= MAX_OPERANDS) return concatenated_in_one_map(parts, count, axis);
+  int groups = (int)ceil_div(count, MAX_OPERANDS);
+  Tensor **joined = NEW_ARRAY(parts[0]->graph->ctx, Tensor *, groups);
+  for (int i = 0; i < groups; i++)
+    joined[i] = concatenated(parts + i * MAX_OPERANDS, (int)min_i64(MAX_OPERANDS, count - i * MAX_OPERANDS), axis);
+  return concatenated(joined, groups, axis);
+}
+
+Tensor *padded(Tensor *x, const int64_t *before, const int64_t *after, Expr value) {
+  Shape shape = x->shape;
+  bool changes = false;
+  for (int i = 0; i < shape.rank; i++) {
+    shape.dim[i] += before[i] + after[i];
+    changes |= before[i] || after[i];
+  }
+  if (!changes) return x;
+  if (!tensor_elements(x)) return filled(x->type, shape, value);
+  Coords at = coords_over(x->graph, shape);
+  Expr inside = ex_bool(x->graph, true);
+  for (int i = 0; i < shape.rank; i++) {
+    at.at[i] = ix_add(at.at[i], -before[i]);
+    inside = ex_and(inside, ix_within(at.at[i], 0, dim_of(x, i)));
+  }
+  return tensor_map(x->type, shape, load_or(inside, x, at, value));
+}
+
+/* One side of a product: a stack of matrices, or a vector, which has no free axis. */
+typedef struct {
+  Tensor *tensor;
+  Shape batch, free;
+  bool summed_last;
+  int64_t summed;
+} Factor;
+
+static Factor factor_of(Tensor *t, bool summed_last) {
+  if (rank_of(t) == 0) fail(t->graph->ctx, "a scalar cannot be a factor of a matrix product");
+  if (rank_of(t) == 1) return (Factor){.tensor = t, .summed = dim_of(t, 0)};
+  return (Factor){t, shape_part(t->shape, 0, rank_of(t) - 2), SHAPE(dim_of(t, summed_last ? -2 : -1)), summed_last,
+                  dim_of(t, summed_last ? -1 : -2)};
+}
+
+static Expr load_factor(const Factor *f, Coords batch, Coords free, Coords summed) {
+  Coords matrix = f->summed_last ? coords_join(free, summed) : coords_join(summed, free);
+  return load_broadcast(f->tensor, coords_join(batch, matrix));
+}
+
+Tensor *matrix_product(Type type, Tensor *a, bool swap_a, Tensor *b, bool swap_b) {
+  Context *ctx = a->graph->ctx;
+  Factor left = factor_of(a, !swap_a), right = factor_of(b, swap_b);
+  if (left.summed != right.summed)
+    fail(ctx, "shapes %s and %s cannot be multiplied: rows of %" PRId64 " meet columns of %" PRId64,
+         shape_string(ctx, &a->shape), shape_string(ctx, &b->shape), left.summed, right.summed);
+  Shape stack = shape_broadcast(ctx, left.batch, right.batch), inner = SHAPE(left.summed);
+  Shape shape = shape_join(ctx, shape_join(ctx, stack, left.free), right.free);
+  Coords at = coords_over(a->graph, shape), k = coords_inner(a->graph, shape, inner);
+  Coords batch = coords_part(at, 0, stack.rank);
+  int columns = stack.rank + left.free.rank;
+  Expr lhs = load_factor(&left, batch, coords_part(at, stack.rank, columns), k);
+  Expr rhs = load_factor(&right, batch, coords_part(at, columns, at.rank), k);
+  return tensor_contract(type, shape, inner, lhs, rhs);
+}
+
+Reduction reduction_over(Graph *graph, Shape shape, Axes axes, bool keep_axes) {
+  Reduction r = {.at.rank = shape.rank};
+  for (int i = 0; i < shape.rank; i++) {
+    if (has_axis(axes, i)) r.inner.dim[r.inner.rank++] = shape.dim[i];
+    if (!has_axis(axes, i) || keep_axes) r.shape.dim[r.shape.rank++] = has_axis(axes, i) ? 1 : shape.dim[i];
+  }
+  for (int i = 0, kept = 0, summed = r.shape.rank; i < shape.rank; i++) {
+    r.at.at[i] = ex_var(graph, has_axis(axes, i) ? summed++ : kept, shape.dim[i]);
+    kept += !has_axis(axes, i) || keep_axes;
+  }
+  return r;
+}
+
+Tensor *reduce(const Reduction *r, Op combine, Expr body) {
+  return tensor_reduce(body->type, r->shape, r->inner, combine, body);
+}
+
+Tensor *reduce_mean(const Reduction *r, Type type, Expr body) {
+  Tensor *sum = reduce(r, OP_ADD, body);
+  return tensor_map(type, r->shape,
+                    ex_cast(ex_over(load_each(sum), (double)shape_elements(&r->inner)), value_type(type)));
+}
+
+Tensor *reduced(Tensor *x, Axes axes, Op combine) {
+  Reduction r = reduction_over(x->graph, x->shape, axes, true);
+  return reduce(&r, combine, ex_load(x, r.at));
+}
+
+static Expr less_the_maximum(Tensor *x, Axes axes) {
+  Tensor *maximum = reduced(x, axes, OP_MAX);
+  return ex_sub(load_each(x), load_broadcast(maximum, tensor_coords(x)));
+}
+
+Tensor *softmax(Tensor *x, Axes axes, Type type) {
+  Tensor *weights = tensor_map(value_type(x->type), x->shape, ex_exp(less_the_maximum(x, axes)));
+  Tensor *sum = reduced(weights, axes, OP_ADD);
+  return tensor_map(type, x->shape, ex_div(load_each(weights), load_broadcast(sum, tensor_coords(x))));
+}
+
+Tensor *log_softmax(Tensor *x, Axes axes, Type type) {
+  Expr shifted = less_the_maximum(x, axes);
+  Tensor *sum = reduced(tensor_map(shifted->type, x->shape, ex_exp(shifted)), axes, OP_ADD);
+  return tensor_map(type, x->shape, ex_sub(shifted, ex_unary(OP_LOG, load_broadcast(sum, tensor_coords(x)))));
+}

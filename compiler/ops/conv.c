@@ -1,0 +1,171 @@
+/* Convolutions: a pad map, a contraction whose coordinates are linear, and a map for the bias. */
+#include "ops/window.h"
+
+static Tensor *padded_input(Tensor *x, const Window *w) {
+  int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+  for (int i = 0; i < w->rank; i++) before[2 + i] = w->before[i], after[2 + i] = w->after[i];
+  return padded(x, before, after, ex_number(x->graph, value_type(x->type), 0));
+}
+
+/* Groups get an axis of their own, [N, G, M / G, ...], except that a depthwise one is the channel and sums no other. */
+Tensor *convolve(Type type, Tensor *x, Tensor *weights, int64_t groups, const Window *w) {
+  Graph *g = x->graph;
+  int64_t batch = dim_of(x, 0), features = dim_of(weights, 0), depth = dim_of(weights, 1);
+  bool depthwise = groups > 1 && depth == 1 && features == groups, grouped = groups > 1 && !depthwise;
+  Shape shape = shape_join(g->ctx, grouped ? SHAPE(batch, groups, features / groups) : SHAPE(batch, features), w->out);
+  Shape inner = depthwise ? w->kernel : shape_join(g->ctx, SHAPE(depth), w->kernel);
+  Coords at = coords_over(g, shape), k = coords_inner(g, shape, inner), taps = coords_part(k, !depthwise, k.rank);
+  Expr within = depthwise ? ex_index(g, 0) : k.at[0];
+  Expr feature = grouped ? ex_add(ix_mul(at.at[1], features / groups), at.at[2]) : at.at[1];
+  Coords source = COORDS(at.at[0], groups > 1 ? ex_add(ix_mul(at.at[1], depth), within) : within);
+  for (int i = 0; i < w->rank; i++)
+    source.at[source.rank++] = ix_add(window_tap(w, i, at.at[2 + grouped + i], taps.at[i]), w->before[i]);
+  Expr lhs = ex_load(padded_input(x, w), source), rhs = ex_load(weights, coords_join(COORDS(feature, within), taps));
+  return reshaped(tensor_contract(type, shape, inner, lhs, rhs), shape_join(g->ctx, SHAPE(batch, features), w->out));
+}
+
+int64_t convolution_groups(const Node *n, const Tensor *weights) {
+  int64_t groups = attr_int(n, "group", 1, 1, MAX_EXTENT), channels = dim_of(n->in[0], 1);
+  REQUIRE(n, channels % groups == 0 && dim_of(weights, 0) % groups == 0,
+          "%" PRId64 " input and %" PRId64 " output channels do not divide into %" PRId64 " groups", channels,
+          dim_of(weights, 0), groups);
+  REQUIRE(n, dim_of(weights, 1) == channels / groups, "%s has shape %s, but the input has %" PRId64 " channels%s",
+          describe(n, weights, "the weight"), shape_string(n->ctx, &weights->shape), channels / groups,
+          groups > 1 ? " a group" : "");
+  return groups;
+}
+
+Tensor *checked_convolution(const Node *n, Type type) {
+  Tensor *x = n->in[0], *weights = n->in[1];
+  Window w = window_over(n, read_kernel(n, weights), spatial_shape(x));
+  return convolve(type, x, weights, convolution_groups(n, weights), &w);
+}
+
+Tensor *with_bias(const Node *n, Tensor *y, Tensor *bias, Type type) {
+  if (!bias) return converted(y, type);
+  expect_shape(n, bias, "the bias", SHAPE(dim_of(y, 1)));
+  return tensor_map(type, y->shape, ex_add(load_each(y), ex_load(bias, coords_part(tensor_coords(y), 1, 2))));
+}
+
+void lower_conv(Node *n) {
+  Type type = n->in[0]->type;
+  n->out[0] = with_bias(n, checked_convolution(n, n->in[2] ? value_type(type) : type), n->in[2], type);
+}
+
+static Window transposed_window(const Node *n) {
+  Tensor *x = n->in[0];
+  Window w = read_window(n, read_kernel(n, n->in[1]));
+  Ints extra = attr_ints(n, "output_padding"), asked = attr_ints(n, "output_shape");
+  if (extra.at) expect_ints(n, extra, "output_padding", w.rank, 0, MAX_EXTENT);
+  if (asked.count == w.rank + 2) asked = (Ints){asked.at + 2, w.rank};
+  if (asked.at) expect_ints(n, asked, "output_shape", w.rank, 1, MAX_EXTENT);
+  for (int i = 0; i < w.rank; i++) {
+    int64_t size = dim_of(x, 2 + i), more = extra.at ? extra.at[i] : 0;
+    REQUIRE(n, size <= MAX_EXTENT, "spatial axis %d is longer than %" PRId64, i, MAX_EXTENT);
+    REQUIRE(n, more < max_i64(w.stride[i], w.dilation[i]),
+            "output_padding must be less than the stride or the dilation");
+    int64_t full = (size - 1) * w.stride[i] + window_span(&w, i) + more;
+    bool same = w.auto_pad == PAD_SAME_UPPER || w.auto_pad == PAD_SAME_LOWER;
+    w.out.dim[i] = asked.at ? asked.at[i] : same ? size * w.stride[i] : full - w.before[i] - w.after[i];
+    REQUIRE(n, w.out.dim[i] > 0, "the pads leave nothing of spatial axis %d", i);
+    if (asked.at || same) share_padding(&w, i, max_i64(full - w.out.dim[i], 0));
+  }
+  checked_shape(n->ctx, w.out);
+  return w;
+}
+
+/* Outputs that are a stride apart meet the same taps. So each phase of the stride is a feature of a plain convolution
+ * with stride 1, which has this window. Its first output is the stride that holds the first output that is kept. */
+static Window phase_window(const Window *w, Shape input) {
+  Window p = *w;
+  for (int i = 0; i < w->rank; i++) {
+    int64_t stride = w->stride[i], first = w->before[i] / stride;
+    if (stride > 1) p.kernel.dim[i] = ceil_div(window_span(w, i), stride), p.dilation[i] = 1;
+    p.stride[i] = 1;
+    p.out.dim[i] = ceil_div(w->before[i] + w->out.dim[i], stride) - first;
+    p.before[i] = window_span(&p, i) - 1 - first;
+    p.after[i] = p.out.dim[i] + first - input.dim[i];
+  }
+  return p;
+}
+
+/* [G * M * phases, C / G, taps...] from [C, M, kernel...], flipped, with zeros where a phase has no tap. */
+static Tensor *phase_weights(Tensor *weights, int64_t groups, const Window *w, const Window *p, Shape phases) {
+  Graph *g = weights->graph;
+  int64_t depth = dim_of(weights, 0) / groups;
+  Shape features = shape_join(g->ctx, SHAPE(groups, dim_of(weights, 1)), phases);
+  Shape shape = checked_shape(g->ctx, shape_join(g->ctx, SHAPE(shape_elements(&features), depth), p->kernel));
+  if (!shape_elements(&shape)) return zeros(g, weights->type, shape);
+  Coords at = coords_over(g, shape), f = coords_unflatten(at.at[0], &features);
+  Coords source = COORDS(ex_add(ix_mul(f.at[0], depth), at.at[1]), f.at[1]);
+  Expr is_tap = ex_bool(g, true);
+  for (int i = 0; i < w->rank; i++) {
+    Expr back = ix_from(p->kernel.dim[i] - 1, at.at[2 + i]);
+    Expr offset = ex_add(f.at[2 + i], ix_mul(back, w->stride[i] * p->dilation[i]));
+    is_tap = ex_and(is_tap, ex_and(ix_below(offset, window_span(w, i)), ix_below(ix_mod(offset, w->dilation[i]), 1)));
+    source.at[source.rank++] = ix_div(offset, w->dilation[i]);
+  }
+  return tensor_map(weights->type, shape, ex_load_if(is_tap, weights, source));
+}
+
+void lower_conv_transpose(Node *n) {
+  Tensor *x = n->in[0], *weights = n->in[1];
+  Window w = transposed_window(n), p = phase_window(&w, spatial_shape(x));
+  int64_t groups = attr_int(n, "group", 1, 1, MAX_EXTENT);
+  expect_shape(n, weights, "the weight", shape_with(weights->shape, 0, dim_of(x, 1)));
+  REQUIRE(n, dim_of(x, 1) > 0 && dim_of(x, 1) % groups == 0,
+          "%" PRId64 " channels do not divide into %" PRId64 " groups", dim_of(x, 1), groups);
+  Shape phases = w.kernel;
+  for (int i = 0; i < w.rank; i++) phases.dim[i] = w.stride[i];
+  Tensor *y = convolve(value_type(x->type), x, phase_weights(weights, groups, &w, &p, phases), groups, &p);
+
+  Shape shape = shape_join(n->ctx, SHAPE(dim_of(x, 0), groups * dim_of(weights, 1)), w.out);
+  Coords at = coords_over(n->graph, shape), source = at;
+  for (int i = 0; i < w.rank; i++) {
+    Expr position = ix_add(at.at[2 + i], w.before[i] % w.stride[i]);
+    source.at[1] = ex_add(ix_mul(source.at[1], w.stride[i]), ix_mod(position, w.stride[i]));
+    source.at[2 + i] = ix_div(position, w.stride[i]);
+  }
+  n->out[0] = with_bias(n, tensor_map(y->type, shape, ex_load(y, source)), n->in[2], x->type);
+}
+
+void lower_causal_conv(Node *n) {
+  Tensor *x = n->in[0], *weights = n->in[1];
+  expect_rank(n, x, "the input", 3, 3);
+  expect_rank(n, weights, "the weight", 3, 3);
+  int64_t channels = dim_of(x, 1), length = dim_of(x, 2), taps = min_i64(max_i64(dim_of(weights, 2), 1), MAX_EXTENT);
+  expect_shape(n, weights, "the weight", SHAPE(channels, 1, taps));
+  Window w = {.rank = 1, .kernel = SHAPE(taps), .out = SHAPE(length), .stride = {1}};
+  w.dilation[0] = attr_int(n, "dilation", 1, 1, MAX_EXTENT);
+  Shape state = checked_shape(n->ctx, shape_with(x->shape, 2, window_span(&w, 0) - 1));
+  expect_shape(n, n->in[3], "past_state", state);
+  Tensor *past = n->in[3] ? n->in[3] : zeros(n->graph, x->type, state);
+  Tensor *joined = concatenated((Tensor *[]){past, x}, 2, 2);
+  Type wide = value_type(x->type);
+  Expr y = load_each(with_bias(n, convolve(wide, joined, weights, channels, &w), n->in[2], wide));
+  n->out[0] =
+      tensor_map(x->type, x->shape, attr_choice(n, "activation", "none silu swish") ? ex_mul(y, ex_sigmoid(y)) : y);
+  n->out[1] = sliced(joined, 2, length, state.dim[2]);
+}
+
+/* Each pixel sums the taps of the blocks that cover it. */
+void lower_col2im(Node *n) {
+  Tensor *x = n->in[0];
+  expect_rank(n, x, "the input", 3, 3);
+  Shape image = checked_shape(n->ctx, constant_shape(n, n->in[1], "image_shape"));
+  expect_shape(n, n->in[2], "block_shape", n->in[1]->shape);
+  Window w = window_over(n, checked_shape(n->ctx, constant_shape(n, n->in[2], "block_shape")), image);
+  int64_t taps = shape_elements(&w.kernel), channels = dim_of(x, 1) / taps;
+  expect_shape(n, x, "the input", SHAPE(dim_of(x, 0), channels * taps, shape_elements(&w.out)));
+  Shape shape = checked_shape(n->ctx, shape_join(n->ctx, SHAPE(dim_of(x, 0), channels), image));
+  Coords at = coords_over(n->graph, shape), k = coords_inner(n->graph, shape, w.kernel), block = k;
+  Expr covers = ex_bool(n->graph, true);
+  for (int i = 0; i < w.rank; i++) {
+    Expr start = ex_sub(ix_add(at.at[2 + i], w.before[i]), ix_mul(k.at[i], w.dilation[i]));
+    block.at[i] = ix_div(start, w.stride[i]);
+    covers = ex_and(covers, ex_and(ix_within(block.at[i], 0, w.out.dim[i]), ix_below(ix_mod(start, w.stride[i]), 1)));
+  }
+  Expr row = ex_add(ix_mul(at.at[1], taps), coords_flatten(n->graph, k, &w.kernel));
+  Expr body = ex_load_if(covers, x, COORDS(at.at[0], row, coords_flatten(n->graph, block, &w.out)));
+  n->out[0] = tensor_reduce(x->type, shape, w.kernel, OP_ADD, body);
+}

@@ -1,0 +1,147 @@
+/* Operators that put all of a tensor's elements in another arrangement. */
+#include "ops/node.h"
+
+void lower_reshape(Node *n) {
+  Tensor *x = n->in[0];
+  Shape asked = constant_shape(n, n->in[1], "the shape"), shape = asked;
+  bool zero_copies = !attr_flag(n, "allowzero", false);
+  int open = -1;
+  for (int i = 0; i < shape.rank; i++) {
+    if (shape.dim[i] == 0 && zero_copies) {
+      REQUIRE(n, i < rank_of(x), "the 0 in shape %s has no axis to copy", shape_string(n->ctx, &asked));
+      shape.dim[i] = dim_of(x, i);
+    } else if (shape.dim[i] == -1) {
+      REQUIRE(n, open < 0, "shape %s has more than one -1", shape_string(n->ctx, &asked));
+      shape.dim[open = i] = 1;
+    }
+  }
+  checked_shape(n->ctx, shape);
+  int64_t others = shape_elements(&shape);
+  if (open >= 0 && others) shape.dim[open] = tensor_elements(x) / others;
+  REQUIRE(n, shape_elements(&shape) == tensor_elements(x) && (open < 0 || others), "shape %s cannot be reshaped to %s",
+          shape_string(n->ctx, &x->shape), shape_string(n->ctx, &asked));
+  n->out[0] = reshaped(x, shape);
+}
+
+void lower_flatten(Node *n) {
+  Tensor *x = n->in[0];
+  int rank = rank_of(x), axis = (int)attr_int(n, "axis", 1, -rank, rank);
+  if (axis != rank) axis = checked_axis(n, axis, rank);
+  n->out[0] = reshaped(x, SHAPE(shape_span(x->shape, 0, axis), shape_span(x->shape, axis, rank)));
+}
+
+void lower_squeeze(Node *n) {
+  Tensor *x = n->in[0];
+  Ints list = input_or_attr(n, 1, "axes");
+  Axes axes = checked_axes(n, list, rank_of(x));
+  Shape shape = {0};
+  for (int i = 0; i < rank_of(x); i++) {
+    REQUIRE(n, !has_axis(axes, i) || dim_of(x, i) == 1, "axis %d of shape %s cannot be squeezed, as its size is not 1",
+            i, shape_string(n->ctx, &x->shape));
+    if (list.count ? !has_axis(axes, i) : dim_of(x, i) != 1) shape.dim[shape.rank++] = dim_of(x, i);
+  }
+  n->out[0] = reshaped(x, shape);
+}
+
+void lower_unsqueeze(Node *n) {
+  Tensor *x = n->in[0];
+  Ints list = input_or_attr(n, 1, "axes");
+  REQUIRE(n, list.at, "axes is missing");
+  Shape shape = {.rank = rank_of(x) + list.count};
+  REQUIRE(n, shape.rank <= MAX_MODEL_RANK, "the result has %d axes, over the limit of %d", shape.rank, MAX_MODEL_RANK);
+  Axes axes = checked_axes(n, list, shape.rank);
+  for (int i = 0, next = 0; i < shape.rank; i++) shape.dim[i] = has_axis(axes, i) ? 1 : dim_of(x, next++);
+  n->out[0] = reshaped(x, shape);
+}
+
+void lower_transpose(Node *n) {
+  int rank = rank_of(n->in[0]), from[MAX_RANK];
+  Ints perm = attr_ints(n, "perm");
+  if (perm.at) expect_ints(n, perm, "perm", rank, 0, rank - 1);
+  checked_axes(n, perm, rank);
+  for (int i = 0; i < rank; i++) from[i] = perm.at ? (int)perm.at[i] : rank - 1 - i;
+  n->out[0] = transposed(n->in[0], from);
+}
+
+void lower_expand(Node *n) {
+  Tensor *x = n->in[0];
+  Shape asked = checked_shape(n->ctx, constant_shape(n, n->in[1], "the shape"));
+  Shape shape = shape_broadcast(n->ctx, x->shape, asked);
+  n->out[0] = tensor_map(x->type, shape, load_broadcast(x, coords_over(n->graph, shape)));
+}
+
+void lower_tile(Node *n) {
+  Tensor *x = n->in[0];
+  Ints repeats = constant_ints(n, n->in[1], "repeats");
+  expect_ints(n, repeats, "repeats", rank_of(x), 0, MAX_EXTENT);
+  Shape shape = x->shape;
+  for (int i = 0; i < shape.rank; i++) shape.dim[i] = shape_elements(&SHAPE(shape.dim[i], repeats.at[i]));
+  Coords at = coords_over(n->graph, checked_shape(n->ctx, shape));
+  for (int i = 0; i < shape.rank; i++) at.at[i] = ix_mod(at.at[i], max_i64(dim_of(x, i), 1));
+  n->out[0] = tensor_map(x->type, shape, ex_load(x, at));
+}
+
+void lower_concat(Node *n) {
+  Shape first = n->in[0]->shape;
+  int axis = attr_axis(n, "axis", REQUIRED, first.rank);
+  for (int i = 1; i < n->inputs; i++) {
+    expect_rank(n, n->in[i], "an operand", first.rank, first.rank);
+    expect_shape(n, n->in[i], "an operand", shape_with(first, axis, dim_of(n->in[i], axis)));
+  }
+  n->out[0] = concatenated(n->in, n->inputs, axis);
+}
+
+/* DepthToSpace and SpaceToDepth: a block's cells are the outer part of the channel (DCR) or the inner part (CRD). */
+typedef struct {
+  int64_t size, cells;
+  bool cell_first;
+} Blocks;
+
+static Blocks read_blocks(const Node *n) {
+  expect_rank(n, n->in[0], "the input", 4, 4);
+  int64_t size = attr_int(n, "blocksize", REQUIRED, 1, 1 << 20);
+  return (Blocks){size, size * size, attr_choice(n, "mode", "DCR CRD") == 0};
+}
+
+void lower_depth_to_space(Node *n) {
+  Tensor *x = n->in[0];
+  Blocks b = read_blocks(n);
+  REQUIRE(n, dim_of(x, 1) % b.cells == 0, "%" PRId64 " channels do not fill blocks of %" PRId64, dim_of(x, 1), b.cells);
+  Shape shape = SHAPE(dim_of(x, 0), dim_of(x, 1) / b.cells, dim_of(x, 2) * b.size, dim_of(x, 3) * b.size);
+  Coords o = coords_over(n->graph, checked_shape(n->ctx, shape));
+  Expr cell = ex_add(ix_mul(ix_mod(o.at[2], b.size), b.size), ix_mod(o.at[3], b.size));
+  Expr channel = b.cell_first ? ex_add(ix_mul(cell, shape.dim[1]), o.at[1]) : ex_add(ix_mul(o.at[1], b.cells), cell);
+  Coords source = COORDS(o.at[0], channel, ix_div(o.at[2], b.size), ix_div(o.at[3], b.size));
+  n->out[0] = tensor_map(x->type, shape, ex_load(x, source));
+}
+
+void lower_space_to_depth(Node *n) {
+  Tensor *x = n->in[0];
+  Blocks b = read_blocks(n);
+  REQUIRE(n, dim_of(x, 2) % b.size == 0 && dim_of(x, 3) % b.size == 0,
+          "blocksize %" PRId64 " does not divide the height and width of shape %s", b.size,
+          shape_string(n->ctx, &x->shape));
+  int64_t channels = max_i64(dim_of(x, 1), 1);
+  Shape shape =
+      SHAPE(dim_of(x, 0), shape_elements(&SHAPE(dim_of(x, 1), b.cells)), dim_of(x, 2) / b.size, dim_of(x, 3) / b.size);
+  Coords o = coords_over(n->graph, checked_shape(n->ctx, shape));
+  Expr cell = b.cell_first ? ix_div(o.at[1], channels) : ix_mod(o.at[1], b.cells);
+  Expr channel = b.cell_first ? ix_mod(o.at[1], channels) : ix_div(o.at[1], b.cells);
+  Expr row = ex_add(ix_mul(o.at[2], b.size), ix_div(cell, b.size));
+  Expr column = ex_add(ix_mul(o.at[3], b.size), ix_mod(cell, b.size));
+  n->out[0] = tensor_map(x->type, shape, ex_load(x, COORDS(o.at[0], channel, row, column)));
+}
+
+void lower_reverse_sequence(Node *n) {
+  Tensor *x = n->in[0], *lengths = n->in[1];
+  expect_rank(n, x, "the input", 2, MAX_MODEL_RANK);
+  int batch = (int)attr_int(n, "batch_axis", 1, 0, 1), time = (int)attr_int(n, "time_axis", 0, 0, 1);
+  REQUIRE(n, batch != time, "batch_axis and time_axis are the same");
+  expect_shape(n, lengths, "sequence_lens", SHAPE(dim_of(x, batch)));
+  expect_indices(n, lengths, "sequence_lens", 0, dim_of(x, time) + 1);
+  Coords at = tensor_coords(x);
+  Expr length = ex_cast(ex_load(lengths, COORDS(at.at[batch])), TYPE_INDEX), t = at.at[time];
+  Expr source = ex_select(ex_lt(t, length), ix_add(ex_sub(length, t), -1), t);
+  n->out[0] = tensor_map(x->type, x->shape,
+                         ex_load_if(ix_within(source, 0, dim_of(x, time)), x, coords_with(at, time, source)));
+}

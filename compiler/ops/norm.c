@@ -1,0 +1,156 @@
+/* Normalizations. Statistics are never rounded to float16, and a variance is the mean of squared differences. */
+#include <math.h>
+
+#include "ops/node.h"
+
+static double read_epsilon(const Node *n, double fallback) {
+  double epsilon = attr_float(n, "epsilon", fallback);
+  REQUIRE(n, epsilon >= 0 && isfinite(epsilon), "attribute 'epsilon' is %g, but must be finite and not negative",
+          epsilon);
+  return epsilon;
+}
+
+static Type read_stash_type(const Node *n) {
+  Type type = attr_type(n, "stash_type", 1);
+  REQUIRE(n, type_is_float(type), "attribute 'stash_type' must name a float type");
+  return type;
+}
+
+typedef struct {
+  Tensor *mean, *variance;
+} Moments;
+
+static Moments moments(Tensor *x, Axes axes) {
+  Reduction r = reduction_over(x->graph, x->shape, axes, true);
+  Expr value = ex_load(x, r.at);
+  Tensor *mean = reduce_mean(&r, value->type, value);
+  return (Moments){mean, reduce_mean(&r, value->type, ex_square(ex_sub(value, load_each(mean))))};
+}
+
+static Tensor *inverse_root(const Node *n, Tensor *variance) {
+  return tensor_map(variance->type, variance->shape,
+                    ex_inverse(ex_sqrt(ex_plus(load_each(variance), read_epsilon(n, 1e-5F)))));
+}
+
+static Expr centred(Tensor *x, Tensor *mean) { return ex_sub(load_each(x), load_broadcast(mean, tensor_coords(x))); }
+
+static Expr standardized(const Node *n, Tensor *x, Axes axes) {
+  Moments m = moments(x, axes);
+  return ex_mul(centred(x, m.mean), load_broadcast(inverse_root(n, m.variance), tensor_coords(x)));
+}
+
+/* With the node's scale and bias, its second and third operands. */
+static Expr affine(const Node *n, Expr x, Coords at) {
+  x = ex_mul(x, ex_cast(load_broadcast(n->in[1], at), x->type));
+  return n->in[2] ? ex_add(x, load_broadcast(n->in[2], at)) : x;
+}
+
+static Axes trailing_axes(const Node *n) {
+  Tensor *x = n->in[0];
+  expect_broadcast(n, n->in[1], "the scale", x->shape);
+  expect_broadcast(n, n->in[2], "the bias", x->shape);
+  return axes_between(attr_axis(n, "axis", -1, rank_of(x)), rank_of(x));
+}
+
+void lower_layer_norm(Node *n) {
+  Tensor *x = n->in[0];
+  Moments m = moments(x, trailing_axes(n));
+  Tensor *factor = inverse_root(n, m.variance);
+  Coords at = tensor_coords(x);
+  n->out[0] = tensor_map(x->type, x->shape, affine(n, ex_mul(centred(x, m.mean), load_broadcast(factor, at)), at));
+  n->out[1] = converted(m.mean, read_stash_type(n));
+  n->out[2] = converted(factor, read_stash_type(n));
+}
+
+void lower_rms_norm(Node *n) {
+  Tensor *x = n->in[0];
+  read_stash_type(n);
+  Reduction r = reduction_over(n->graph, x->shape, trailing_axes(n), true);
+  Tensor *factor = inverse_root(n, reduce_mean(&r, value_type(x->type), ex_square(ex_load(x, r.at))));
+  Coords at = tensor_coords(x);
+  Expr y = affine(n, ex_mul(load_each(x), load_broadcast(factor, at)), at);
+  n->out[0] = tensor_map(n->in[1]->type, x->shape, ex_cast(y, value_type(n->in[1]->type)));
+}
+
+static void expect_scale_and_bias(const Node *n, Shape shape) {
+  expect_shape(n, n->in[1], "the scale", shape);
+  expect_shape(n, n->in[2], "the bias", shape);
+}
+
+void lower_instance_norm(Node *n) {
+  Tensor *x = n->in[0];
+  expect_rank(n, x, "the input", 3, MAX_MODEL_RANK);
+  expect_scale_and_bias(n, SHAPE(dim_of(x, 1)));
+  Expr y = standardized(n, x, axes_between(2, rank_of(x)));
+  n->out[0] = tensor_map(x->type, x->shape, affine(n, y, coords_part(tensor_coords(x), 1, 2)));
+}
+
+/* Before opset 21 the scale and the bias are per group. */
+void lower_group_norm(Node *n) {
+  Tensor *x = n->in[0];
+  expect_rank(n, x, "the input", 2, MAX_MODEL_RANK);
+  read_stash_type(n);
+  int64_t groups = attr_int(n, "num_groups", REQUIRED, 1, MAX_EXTENT), channels = dim_of(x, 1);
+  REQUIRE(n, channels % groups == 0, "%" PRId64 " channels do not divide into %" PRId64 " groups", channels, groups);
+  expect_scale_and_bias(n, SHAPE(n->opset < 21 ? groups : channels));
+  Shape shape = shape_join(n->ctx, SHAPE(dim_of(x, 0), groups, channels / groups), shape_part(x->shape, 2, rank_of(x)));
+  Coords at = coords_over(n->graph, shape);
+  Expr channel = n->opset < 21 ? at.at[1] : ex_add(ix_mul(at.at[1], channels / groups), at.at[2]);
+  Expr y = standardized(n, reshaped(x, shape), axes_between(2, shape.rank));
+  n->out[0] = reshaped(tensor_map(x->type, shape, affine(n, y, COORDS(channel))), x->shape);
+}
+
+void lower_batch_norm(Node *n) {
+  Tensor *x = n->in[0];
+  REQUIRE(n, !attr_flag(n, "training_mode", false) && n->outputs == 1, "training mode is not supported");
+  expect_rank(n, x, "the input", 1, MAX_MODEL_RANK);
+  int end = attr_flag(n, "spatial", true) ? 2 : rank_of(x);
+  Shape per = rank_of(x) == 1 ? SHAPE(1) : shape_part(x->shape, 1, end);
+  expect_scale_and_bias(n, per);
+  expect_shape(n, n->in[3], "the mean", per);
+  expect_shape(n, n->in[4], "the variance", per);
+  Type type = value_type(x->type);
+  Expr p[5];
+  for (int i = 1; i < 5; i++) p[i] = ex_cast(load_each(n->in[i]), type);
+  Tensor *scale = tensor_map(type, per, ex_div(p[1], ex_sqrt(ex_plus(p[4], read_epsilon(n, 1e-5F)))));
+  Tensor *shift = tensor_map(type, per, ex_sub(p[2], ex_mul(p[3], load_each(scale))));
+  Coords at = coords_part(tensor_coords(x), 0, (int)min_i64(end, rank_of(x)));
+  n->out[0] =
+      tensor_map(x->type, x->shape, ex_add(ex_mul(load_each(x), load_broadcast(scale, at)), load_broadcast(shift, at)));
+}
+
+void lower_mean_variance_norm(Node *n) {
+  Tensor *x = n->in[0];
+  Ints list = attr_ints(n, "axes");
+  Axes axes = checked_axes(n, list.at ? list : (Ints){(const int64_t[]){0, 2, 3}, 3}, rank_of(x));
+  Moments m = moments(x, axes ? axes : axes_between(0, rank_of(x)));
+  Expr deviation = ex_plus(ex_sqrt(load_broadcast(m.variance, tensor_coords(x))), read_epsilon(n, 1e-9F));
+  set_elements(n, ex_div(centred(x, m.mean), deviation));
+}
+
+/* Elements are divided by the largest first, so that their squares neither overflow nor vanish. */
+void lower_lp_norm(Node *n) {
+  Tensor *x = n->in[0];
+  int64_t p = attr_int(n, "p", 2, 1, 2);
+  Reduction r = reduction_over(n->graph, x->shape, one_axis(attr_axis(n, "axis", -1, rank_of(x))), true);
+  Expr size = ex_abs(ex_load(x, r.at)), largest = load_each(reduce(&r, OP_MAX, size));
+  Expr usable = ex_and(ex_lt(ex_like(size, 0), largest), ex_lt(largest, ex_like(size, INFINITY)));
+  Tensor *unit = tensor_map(size->type, r.shape, ex_select(usable, largest, ex_like(size, 1)));
+  Tensor *sum = reduce(&r, OP_ADD, ex_power(ex_div(size, load_each(unit)), (double)p));
+  Coords at = tensor_coords(x);
+  Expr norm = p == 2 ? ex_sqrt(load_broadcast(sum, at)) : load_broadcast(sum, at);
+  Expr y = ex_div(ex_div(load_each(x), load_broadcast(unit, at)), norm);
+  set_elements(n, ex_select(ex_equals(norm, 0), norm, y));
+}
+
+void lower_lrn(Node *n) {
+  Tensor *x = n->in[0];
+  expect_rank(n, x, "the input", 3, MAX_MODEL_RANK);
+  int64_t size = attr_int(n, "size", REQUIRED, 1, MAX_EXTENT);
+  Coords at = tensor_coords(x);
+  Expr channel = ix_add(ex_add(at.at[1], ex_var(n->graph, at.rank, size)), -((size - 1) / 2));
+  Expr neighbour = ex_load_if(ix_within(channel, 0, dim_of(x, 1)), x, coords_with(at, 1, channel));
+  Tensor *sum = tensor_reduce(neighbour->type, x->shape, SHAPE(size), OP_ADD, ex_square(neighbour));
+  Expr base = ex_plus(ex_times(load_each(sum), attr_float(n, "alpha", 1e-4F) / (double)size), attr_float(n, "bias", 1));
+  set_elements(n, ex_div(load_each(x), ex_power(base, attr_float(n, "beta", 0.75))));
+}

@@ -1,0 +1,65 @@
+/* The state that lower.c, survey.c and walk.c share while one model is lowered. */
+#ifndef OPS_WALK_H
+#define OPS_WALK_H
+
+#include "ops/lower.h"
+#include "ops/table.h"
+
+/* Bounds what unrolling and inlining may create. */
+enum { MAX_TENSORS = 8000000 };
+
+typedef struct {
+  Context *ctx;
+  Graph *graph;
+  const OnnxModel *model;
+  Map operators; /* by name */
+  Map functions; /* by function_key() */
+  Map narrow;
+  Map keep_fp32; /* the option's names, each to a bool that says whether a node had it */
+  Map cuts;      /* the names of the main graph's tensors that become inputs */
+  Map surveyed;  /* from a function to the nodes that it expands to */
+  int64_t nodes; /* counted so far, with functions inlined */
+} Lowering;
+
+/* A name's value. An initializer becomes a tensor when it is first used. Both are NULL for an omitted argument. */
+typedef struct {
+  Tensor *tensor;
+  const OnnxTensor *stored;
+} Value;
+
+/* The main graph, a function's body, or a branch, which sees the names of the scope around it. */
+typedef struct Scope {
+  Lowering *lowering;
+  struct Scope *outer;
+  Map values;
+  const OnnxOpsets *opsets;
+  const OnnxFunction *function; /* with `arguments`, what attribute references mean */
+  OnnxAttrs arguments;
+  const char *path; /* of the calls that led here, for messages */
+  bool keep_fp32;
+  int depth;
+} Scope;
+
+typedef Vec(const OnnxNode *) NodeList;
+
+const char *function_key(Context *ctx, const char *domain, const char *name, const char *overload);
+const char *node_name(const OnnxNode *node);
+const OnnxFunction *find_function(const Lowering *l, const OnnxNode *node);
+const Operator *find_operator(const Lowering *l, const OnnxNode *node);
+
+/* The nodes that the names in `wanted` depend on, in order, not looking behind those in `given`. Every name that they
+ * read joins `wanted`. */
+NodeList needed_nodes(Context *ctx, const OnnxGraph *graph, Map *wanted, const Map *given);
+NodeList output_nodes(Context *ctx, const OnnxGraph *graph);
+
+/* Fails with all the operators that cannot be lowered, or when functions expand too far. Branches are left until they
+ * are taken. */
+void survey_nodes(Lowering *l, NodeList nodes);
+
+void scope_define(Scope *scope, const char *name, Tensor *tensor);
+void scope_define_initializers(Scope *scope, const OnnxGraph *graph);
+Tensor *scope_tensor(Scope *scope, const char *name);
+Tensor *define_input(Scope *scope, const char *name, Type type, Shape shape);
+void lower_nodes(Scope *scope, NodeList nodes);
+
+#endif

@@ -1,0 +1,48 @@
+/* The geometry of a window that slides over the spatial axes of [N, C, spatial...]. */
+#ifndef OPS_WINDOW_H
+#define OPS_WINDOW_H
+
+#include "ops/node.h"
+
+typedef enum { PAD_EXPLICIT, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
+
+typedef struct {
+  int rank;
+  AutoPad auto_pad;
+  Shape kernel, out;
+  int64_t stride[MAX_RANK], dilation[MAX_RANK], before[MAX_RANK], after[MAX_RANK];
+} Window;
+
+static inline Shape spatial_shape(const Tensor *t) { return shape_part(t->shape, 2, rank_of(t)); }
+static inline int64_t window_span(const Window *w, int axis) {
+  return (w->kernel.dim[axis] - 1) * w->dilation[axis] + 1;
+}
+
+/* The node's strides, dilations and pads. `out` is left for the caller. */
+Window read_window(const Node *n, Shape kernel);
+
+/* The same with automatic pads settled, and `out` for an input of that spatial shape. */
+Window window_over(const Node *n, Shape kernel, Shape input);
+
+/* kernel_shape, for the node's first operand. With weights it may be left out, and must be theirs. */
+Shape read_kernel(const Node *n, const Tensor *weights);
+
+/* Divides an axis's padding. The odd element goes after for SAME_UPPER, and otherwise before. */
+void share_padding(Window *w, int axis, int64_t total);
+
+/* Where a tap of the window at `position` falls in the unpadded input. */
+Expr window_tap(const Window *w, int axis, Expr position, Expr tap);
+
+/* A convolution of x by weights [M, C / groups, kernel...], whose shapes have been checked. */
+Tensor *convolve(Type type, Tensor *x, Tensor *weights, int64_t groups, const Window *w);
+
+/* The node's Conv without its bias, summed in that type. */
+Tensor *checked_convolution(const Node *n, Type type);
+
+/* Checks weights against the node's input and `group`, and returns the latter. */
+int64_t convolution_groups(const Node *n, const Tensor *weights);
+
+/* y [N, M, ...] plus an optional bias [M]. */
+Tensor *with_bias(const Node *n, Tensor *y, Tensor *bias, Type type);
+
+#endif

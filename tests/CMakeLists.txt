@@ -46,3 +46,5 @@ if(GPUFUSE_FUZZ)
   add_custom_target(fuzzers)
 endif()
 
+add_subdirectory(onnx)
+add_subdirectory(loader)

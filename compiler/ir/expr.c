@@ -109,6 +109,13 @@ Expr ex_cast(Expr x, Type type) {
   return intern_op(OP_CAST, type, 1, &x);
 }
 
+Expr ex_bitcast(Expr x, Type type) {
+  if (x->type == type) return x;
+  CHECK(x->graph->ctx, type_size(type) == type_size(x->type) && type_is_float(type) != type_is_float(x->type));
+  if (ex_is_const(x)) return ex_scalar(x->graph, type, scalar_bitcast(type, x->type, x->value));
+  return intern_op(OP_BITCAST, type, 1, &x);
+}
+
 Expr ex_unary(Op op, Expr x) {
   bool real = type_is_float(x->type), rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
   CHECK(x->graph->ctx, real ? op != OP_NOT : rounds || op == OP_NOT || op == OP_NEG || op == OP_ABS);
@@ -191,6 +198,7 @@ Expr ex_rebuild(Expr e, const Expr *args) {
     return ex_load_if(args[at.rank], e->tensor, at);
   }
   if (e->op == OP_CAST) return ex_cast(args[0], e->type);
+  if (e->op == OP_BITCAST) return ex_bitcast(args[0], e->type);
   if (e->count == 1) return ex_unary(e->op, args[0]);
   if (e->count == 2) return ex_binary(e->op, args[0], args[1]);
   return e->count == 3 ? ex_select(args[0], args[1], args[2]) : e;

@@ -21,6 +21,7 @@
   X(VAR, "var", 0, 0)                                                                                                  \
   X(LOAD, "load", 0, 1)                                                                                                \
   X(CAST, "cast", 1, 1)                                                                                                \
+  X(BITCAST, "bitcast", 1, 0)                                                                                          \
   X(ROUND_HALF, "round_half", 1, 2)                                                                                    \
   X(NEG, "neg", 1, 1)                                                                                                  \
   X(NOT, "not", 1, 1)                                                                                                  \
@@ -132,6 +133,7 @@ Expr ex_load_if(Expr guard, Tensor *tensor, Coords at);
 
 /* To TYPE_F16 it rounds and gives a float32. To TYPE_INDEX it saturates at ±2^40, so data cannot overflow an index. */
 Expr ex_cast(Expr x, Type type);
+Expr ex_bitcast(Expr x, Type type); /* between a float32 or float64 and an integer of its size */
 Expr ex_unary(Op op, Expr x);
 Expr ex_binary(Op op, Expr a, Expr b);
 Expr ex_select(Expr condition, Expr then, Expr otherwise);

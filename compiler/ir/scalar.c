@@ -36,6 +36,17 @@ Scalar scalar_cast(Type to, Type from, Scalar x) {
   return integer(max_i64(-INDEX_SATURATION, min_i64(x.i, INDEX_SATURATION)));
 }
 
+Scalar scalar_bitcast(Type to, Type from, Scalar x) {
+  union {
+    float f;
+    uint32_t bits;
+  } word = {.bits = (uint32_t)x.i};
+  if (to == TYPE_F32) return (Scalar){.f = word.f};
+  if (from != TYPE_F32) return x;
+  word.f = (float)x.f;
+  return scalar_fit(to, integer(word.bits));
+}
+
 static double float_apply(Op op, double a, double b) {
   static double (*const library[])(double) = {
       [OP_ABS] = fabs,    [OP_FLOOR] = floor, [OP_CEIL] = ceil,   [OP_ROUND] = rint, [OP_SQRT] = sqrt, [OP_EXP] = exp,

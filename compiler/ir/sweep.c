@@ -84,6 +84,7 @@ static void run(const Register *r, const int64_t *point, int count) {
   case OP_VAR: EACH(r->at[i].i = point[e->slot] + i); break;
   case OP_LOAD: run_load(r, count); break;
   case OP_CAST: EACH(r->at[i] = scalar_cast(e->type, e->arg[0]->type, ARG(0))); break;
+  case OP_BITCAST: EACH(r->at[i] = scalar_bitcast(e->type, e->arg[0]->type, ARG(0))); break;
   case OP_SELECT: EACH(r->at[i] = ARG(0).i ? ARG(1) : ARG(2)); break;
   default: EACH(r->at[i] = scalar_apply(e->op, e->arg[0]->type, ARG(0), ARG(e->count - 1)));
   }

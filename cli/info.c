@@ -197,6 +197,7 @@ static void write_units(Json *json, const gfb_workload *workload) {
     for (uint32_t i = 0; (argument = gfb_unit_argument(unit, i)); i++) {
       const gfb_tensor *tensor = gfb_workload_tensor(workload, argument->tensor);
       json_open(json, NULL, '{');
+      json_count(json, "id", argument->tensor);
       write_tensor(json, tensor);
       json_string(json, "place", place_name(tensor));
       json_bool(json, "written", argument->access & GFB_WRITE);

@@ -1,6 +1,6 @@
 #include "json.h"
 
-#include <math.h>
+#include <float.h>
 
 static void print_string(FILE *file, const char *text) {
   fputc('"', file);
@@ -59,7 +59,7 @@ void json_count(Json *json, const char *key, uint64_t count) {
 
 void json_number(Json *json, const char *key, double number) {
   start_value(json, key);
-  if (isfinite(number))
+  if (number >= -DBL_MAX && number <= DBL_MAX)
     fprintf(json->file, "%.9g", number);
   else
     fputs("null", json->file);

@@ -23,9 +23,10 @@ endfunction()
 gpufuse_add_loader(gpufuse_loader SHARED Deps::zstd Deps::xxhash)
 target_compile_definitions(gpufuse_loader PRIVATE GFB_BUILDING_SHARED)
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
-  # Saves the tables for calling its own functions indirectly, and hides whatever an archive brings in.
+  # Saves two pages of padding and the stubs for indirect calls, and hides whatever an archive brings in.
   target_compile_options(gpufuse_loader PRIVATE -fno-plt)
-  target_link_options(gpufuse_loader PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL)
+  target_link_options(gpufuse_loader PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
+    LINKER:-z,noseparate-code)
 endif()
 gpufuse_add_loader(gpufuse_loader_static STATIC Deps::zstd_static Deps::xxhash_static)
 

@@ -59,7 +59,7 @@ static bool read_shape(Cursor *c, Header *header, TensorFile *tensor, char *mess
   tensor->rank = 0;
   while (peek(c) >= '0' && peek(c) <= '9') {
     uint64_t dim = 0;
-    for (; c->at < c->end && isdigit(*c->at) && dim < INT64_MAX / 16; c->at++)
+    for (; c->at < c->end && isdigit(*c->at) && dim <= INT64_MAX / 10; c->at++)
       dim = dim * 10 + (uint64_t)(*c->at - '0');
     if (!tensor_add_dim(tensor, dim, message)) return false;
     accept(c, "L"); /* Python 2 */

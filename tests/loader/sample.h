@@ -1,0 +1,36 @@
+/* A small bundle with hand-written kernels that uses all of the format, for tests to alter and write.
+ *
+ *     y[i] = x[i] * (2 * gain[i]) + bias[i] + table[i]      for the shape sets n=8 and n=64
+ *     ticket = the first word of a zeroed arena
+ *
+ * The doubling is in the Prepare stage, both additions use one kernel, and each shape set has its own program. The
+ * model also has an input that it never reads, "spare", and an empty output, "none". */
+#ifndef TESTS_LOADER_SAMPLE_H
+#define TESTS_LOADER_SAMPLE_H
+
+#include "bundle/bundle.h"
+
+enum { SMALL = 8, LARGE = 64, SAMPLE_GROUP = 8, SAMPLE_DISPATCHES = 4 };
+enum { UNIT_DOUBLE, UNIT_SCALE, UNIT_BIAS, UNIT_TABLE, UNIT_TICKET, UNIT_COUNT };
+enum { T_X, T_Y, T_TICKET, T_GAIN, T_BIAS, T_TABLE, T_DOUBLED, T_SCALED, T_BIASED, T_COUNTER, T_EMPTY, TENSOR_COUNT };
+
+extern const char sample_source[];
+
+/* With one target, "portable". A `raw` one has a table that is too large and too random to compress. */
+Bundle *sample_bundle(Context *ctx, bool raw);
+
+/* Adds a target like the first, whose programs have no forms yet. Returns it, valid until the next one is added. */
+BundleTarget *sample_add_target(Context *ctx, Bundle *bundle, const char *name);
+void sample_add_code(Context *ctx, BundleTarget *target, gfb_code_kind kind, int capability, const char *text);
+
+/* Makes each run add one to the ticket. */
+void sample_count_runs(Bundle *bundle);
+
+void sample_input(float *x, int n, int seed);
+void sample_output(float *y, int n, int seed);
+bool sample_is_right(const float *y, int n, int seed);
+
+/* Sets the input, runs, and compares the outputs; *right is untouched unless the status is GFB_OK. */
+gfb_status sample_run(gfb_runtime *runtime, int seed, bool *right, gfb_error *error);
+
+#endif

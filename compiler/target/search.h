@@ -47,8 +47,6 @@ typedef struct {
   int number;
 } Round;
 
-typedef Vec(Argument) Arguments;
-
 Plan *search_plan(Context *ctx, const Search *search, const Map *settings, Weights *weights);
 Unit *run_unit(const Plan *plan, int position);   /* NULL past the end */
 int *count_users(Context *ctx, const Plan *plan); /* by buffer */

@@ -11,7 +11,7 @@
 #include "target/search.h"
 #include "target/session.h"
 
-enum { BUILD_SECONDS = 900, FIRST_LAUNCH_SECONDS = 60, LAUNCH_SECONDS = 10, MIN_PASSES = 4, MAX_PASSES = 200 };
+enum { BUILD_SECONDS = 900, COMPILING_LAUNCH_SECONDS = 60, LAUNCH_SECONDS = 10, MIN_PASSES = 4, MAX_PASSES = 200 };
 enum { BATCH_MODIFIER_REACH = 2 };
 
 typedef struct {
@@ -99,7 +99,7 @@ static bool replays(Context *ctx, const Heat *heat, Session *session, const Entr
 static void replay(Context *ctx, const Heat *heat, Session *session) {
   for (Entrant *e = heat->entrants; e < heat->entrants + heat->count; e++) {
     if (e->trial->state == TRIAL_REJECTED) continue;
-    limit_time(e, FIRST_LAUNCH_SECONDS); /* a driver may compile now */
+    limit_time(e, heat->codes->kind == GFB_CODE_SOURCE ? COMPILING_LAUNCH_SECONDS : LAUNCH_SECONDS);
     e->trial->state = TRIAL_RUNNING;
     if (replays(ctx, heat, session, e))
       e->trial->state = TRIAL_RIGHT;

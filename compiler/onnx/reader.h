@@ -34,7 +34,7 @@ typedef Vec(OnnxProperty) Properties;
 
 /* reader.c. `at` points into the text, which gives a line, a column and a caret, or is NULL. */
 Reader reader_start(Context *ctx, const char *path, const void *bytes, size_t size);
-_Noreturn void reader_fail(const Reader *r, const char *at, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void reader_fail(const Reader *r, const char *at, const char *pattern, ...) PRINTF_LIKE(3);
 void reader_enter_graph(Reader *r, const char *at);
 void reader_count_node(Reader *r, const char *at);
 const char *plain_domain(const char *domain);

@@ -123,8 +123,8 @@ void lower_cast_like(Node *n) { cast_to(n, n->in[1]->type); }
 void lower_dropout(Node *n) {
   expect_scalar(n, n->in[1], "the ratio");
   double ratio = attr_float(n, "ratio", 0.5);
-  if (n->in[1] && n->in[1]->constant) ratio = constant_number(n, n->in[1], "the ratio", 0);
   bool training = n->in[2] && constant_int(n, n->in[2], "training_mode");
+  if (n->in[1] && (training || n->in[1]->constant)) ratio = constant_number(n, n->in[1], "the ratio", 0);
   REQUIRE(n, !training || ratio == 0, "training mode, which draws random numbers, is not supported");
   REQUIRE(n, ratio >= 0 && ratio <= 1, "the ratio is %g, but must be from 0 to 1", ratio);
   n->out[0] = n->in[0];

@@ -241,10 +241,8 @@ static void define_cuts(Edges *e, const Map *declared) {
 
 static OnnxNames output_names(const Edges *e) {
   OnnxNames names = e->options->cut_to;
-  for (int i = 0; !e->options->cut_to.count && i < e->source->outputs.count; i++) {
-    expect_tensor(e, &e->source->outputs.at[i], "output");
+  for (int i = 0; !e->options->cut_to.count && i < e->source->outputs.count; i++)
     PUSH(e->ctx, names, e->source->outputs.at[i].name);
-  }
   if (!names.count) fail(e->ctx, "the model has no outputs");
   return names;
 }
@@ -254,6 +252,7 @@ static void define_output(Edges *e, const char *name) {
   Tensor *t = scope_tensor(&e->scope, name);
   if (!t) fail(e->ctx, "an output of the model has no name");
   const OnnxValue *declared = map_get_string(&e->declared, name);
+  if (declared) expect_tensor(e, declared, "output");
   int type = onnx_type_of(&e->lowering.narrow, t);
   if (narrow_type(&e->lowering.narrow, t))
     fail(e->ctx, "output '%s' has type %s, which is not supported", name, onnx_type_name(type));

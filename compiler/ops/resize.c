@@ -28,18 +28,24 @@ typedef struct {
   ResizedAxis axis[MAX_RANK];
 } Resize;
 
+/* A scale such as 0.6 is not exact as a float; rounding the quotient to one too puts ties where they were meant. */
+static double unscaled(const Resize *r, const ResizedAxis *a, double y) {
+  double x = y * a->from / a->to;
+  return r->mode == NEAREST && x < 0x1p16 ? (float)x : x;
+}
+
 static double source_position(const Resize *r, const ResizedAxis *a, int64_t output) {
   double y = (double)output, last = (double)(a->in - 1), steps = (double)(a->out - 1);
-  double centred = (y + 0.5) * a->from / a->to - 0.5;
+  double centred = unscaled(r, a, y + 0.5) - 0.5;
   switch (r->transform) {
   case HALF_PIXEL: return centred;
   case PYTORCH_HALF_PIXEL: return a->out > 1 ? centred : 0;
   case ALIGN_CORNERS: return a->out > 1 ? y * last / steps : 0;
-  case ASYMMETRIC: return y * a->from / a->to;
+  case ASYMMETRIC: return unscaled(r, a, y);
   case CROP:
     return a->out > 1 ? a->start * last + y * (a->end - a->start) * last / steps : (a->start + a->end) * last / 2;
   case TF_HALF_PIXEL: return centred + 0.5;
-  default: return centred + ((double)a->in - (double)a->out * a->from / a->to) / 2;
+  default: return centred + ((double)a->in - unscaled(r, a, (double)a->out)) / 2;
   }
 }
 
@@ -47,10 +53,8 @@ static int64_t within_axis(const ResizedAxis *a, double position, int64_t margin
   return (int64_t)fmin(fmax(position, (double)-margin), (double)(a->in - 1));
 }
 
-/* A scale such as 0.6 is not exact as a float; rounding the position to one too puts ties where they were meant. */
 static int64_t nearest_source(const Resize *r, const ResizedAxis *a, int64_t output) {
   double x = source_position(r, a, output);
-  if (fabs(x) < 0x1p16) x = (float)x;
   Rounding rounding = r->node->opset >= 11 ? r->rounding : a->to < a->from ? CEIL : FLOOR;
   if (rounding == ROUND_PREFER_FLOOR) x -= 0.5;
   if (rounding == ROUND_PREFER_CEIL) x += 0.5;

@@ -38,8 +38,8 @@ Machine machine_cpu(int lanes, int registers, int cores) {
 
 Machine machine_nvidia(Context *ctx, int capability, bool cubin) {
   static const struct {
-    int capability, cores, local_kb;
-  } parts[] = {{80, 108, 163}, {86, 82, 99}, {89, 128, 99}, {90, 132, 227}};
+    int capability, cores, local_kb; /* ptxas allows over 48 KB in a static array only for sm_90a */
+  } parts[] = {{80, 108, 48}, {86, 82, 48}, {89, 128, 48}, {90, 132, 227}};
   Machine machine = machine_gpu(80, 256, 48 << 10);
   for (int i = 0; i < COUNT_OF(parts); i++) {
     if (parts[i].capability != capability) continue;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "ir/graph.h"
+#include "plan/layout.h"
 #include "plan/machine.h"
 
 typedef enum {
@@ -22,10 +23,12 @@ typedef struct Buffer {
   Type type;
   Shape shape; /* as it lies in memory */
   int64_t bytes;
-  int index;       /* into the graph's inputs or outputs, Weights.stored, or Plan.arenas */
-  int64_t offset;  /* in its arena */
-  Tensor *memory;  /* one axis over its elements, for the steps' loads */
-  int first, last; /* the units between which it is live */
+  int index;      /* into the graph's inputs or outputs, Weights.stored, or Plan.arenas */
+  int64_t offset; /* in its arena */
+  Tensor *memory; /* one axis over its elements, for the steps' loads */
+  Tensor *holds;  /* the graph's tensor, or NULL */
+  Layout layout;
+  int first, last; /* the phases between which it is live */
 } Buffer;
 
 typedef struct {
@@ -38,6 +41,7 @@ typedef struct {
   bool read, written;
 } Argument;
 
+typedef Vec(Argument) Arguments;
 typedef Vec(const char *) Strings;
 typedef struct Step Step;
 
@@ -46,7 +50,8 @@ typedef struct {
   const char *name; /* an identifier, after what was fused into it */
   bool prepare;
   Vec(Step *) steps;
-  Vec(Argument) arguments;
+  Buffer *queue; /* with several steps, the counters that order their tiles */
+  Arguments arguments;
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;
   Vec(const Origin *) nodes; /* each once, in order */
@@ -88,6 +93,7 @@ typedef struct {
 typedef struct {
   Graph *graph;
   Machine machine;
+  bool half;
   Vec(Buffer *) buffers;
   Vec(Arena) arenas;
   Vec(Unit *) units; /* the Prepare stage, then the Run stage, each in order */

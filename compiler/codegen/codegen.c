@@ -1,0 +1,185 @@
+/* Assembles programs. A step is its parameters as macros, its hooks and its templates' text, with each function's name
+ * prefixed by a macro too; a kernel calls its steps' tile(). Equal steps and equal kernels are printed once. */
+#include "codegen/codegen.h"
+
+#include "codegen/hook.h"
+#include "codegen/spelling.h"
+#include "codegen/templates.h"
+#include <string.h>
+
+typedef struct {
+  Text text;
+  Map steps;     /* from a step's text to its prefix */
+  Map explained; /* the templates whose head comment has been printed */
+} Program;
+
+typedef struct {
+  Context *ctx;
+  Plan *plan;
+  Map printed; /* from a step's text to the one copy of it */
+  Map kernels; /* from the key of a kernel's code to the first unit with it */
+  Program *programs;
+  int parts;
+} Generator;
+
+static const char *template_text(Context *ctx, const char *name) {
+  for (const Template *t = templates; t->name; t++)
+    if (!strcmp(t->name, name)) return t->text;
+  fail(ctx, "internal error: no template '%s'", name);
+}
+
+static const char *after_head(const char *text) { return strstr(text, "*/\n") + 3; }
+
+static const char *next_line(const char *line) { return line + strcspn(line, "\n") + (strchr(line, '\n') != NULL); }
+
+/* The functions and the macros that a template defines. */
+static void scan_template(Context *ctx, const char *text, Strings *functions, Strings *macros) {
+  for (const char *line = text; *line; line = next_line(line)) {
+    if (!strncmp(line, "#define ", 8)) PUSH(ctx, *macros, copy_string(ctx, line + 8, strcspn(line + 8, " (\n")));
+    if (strncmp(line, "INLINE ", 7) != 0) continue;
+    const char *end = strchr(line, '('), *start = end;
+    while (start[-1] != ' ' && start[-1] != '*') start--;
+    PUSH(ctx, *functions, copy_string(ctx, start, (size_t)(end - start)));
+  }
+}
+
+static void emit_pointer(Text *out, Argument argument, bool exclusive, int index) {
+  text_printf(out, "%sglobal %s *%sb%d", argument.written ? "" : "const ", spell_memory_type(argument.buffer->type),
+              exclusive ? "restrict " : "", index);
+}
+
+static void emit_parameters(Text *out, const Step *step) {
+  text_printf(out, "#define PARAMETERS ");
+  for (int i = 0; i < step->arguments.count; i++) {
+    text_printf(out, "%s", i ? ", " : "");
+    emit_pointer(out, step->arguments.at[i], true, i);
+  }
+  text_printf(out, "\n#define ARGUMENTS b0");
+  for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
+  for (int i = 0; i < step->parameters.count; i++)
+    text_printf(out, "\n#define %s %s", step->parameters.at[i].name, step->parameters.at[i].value);
+  text_printf(out, "\n\n");
+}
+
+/* All that tells one step from another; equal steps give one pointer. */
+static const char *step_text(Generator *g, const Step *step) {
+  Text text = {.ctx = g->ctx};
+  text_printf(&text, "/* %s */\n", step->settings);
+  emit_parameters(&text, step);
+  for (int i = 0; i < step->hooks.count; i++) emit_hook(&text, g->plan, step, step->hooks.at[i]);
+  for (int i = 0; i < step->arguments.count; i++) g->plan->fp64 |= step->arguments.at[i].buffer->type == TYPE_F64;
+  const char *copy = map_get_string(&g->printed, text_string(&text));
+  if (!copy) {
+    copy = copy_string(g->ctx, text.chars, text.length);
+    map_put_string(g->ctx, &g->printed, copy, copy);
+  }
+  text_release(&text);
+  return copy;
+}
+
+static const char *emit_step(Generator *g, Program *program, const Step *step, const char *text) {
+  const char *prefix = map_get(&program->steps, text);
+  if (prefix) return prefix;
+  map_put(g->ctx, &program->steps, text, prefix = format(g->ctx, "step%d", program->steps.count));
+  Text *out = &program->text;
+  Strings functions = {0}, macros = {0};
+  for (int i = 0; i < step->hooks.count; i++) PUSH(g->ctx, functions, step->hooks.at[i]->name);
+  for (int i = 0; i < step->templates.count; i++)
+    scan_template(g->ctx, template_text(g->ctx, step->templates.at[i]), &functions, &macros);
+  text_printf(out, "\n");
+  for (int i = 0; i < functions.count; i++)
+    text_printf(out, "#define %s %s_%s\n", functions.at[i], prefix, functions.at[i]);
+  text_printf(out, "%s", text);
+  for (int i = 0; i < step->templates.count; i++) {
+    const char *template = template_text(g->ctx, step->templates.at[i]);
+    text_printf(out, "%s\n", map_get(&program->explained, template) ? after_head(template) : template);
+    map_put(g->ctx, &program->explained, template, template);
+  }
+  text_printf(out, "#undef PARAMETERS\n#undef ARGUMENTS\n");
+  for (int i = 0; i < step->parameters.count; i++) {
+    const char *name = step->parameters.at[i].name;
+    text_printf(out, "#undef %.*s\n", (int)strcspn(name, "("), name);
+  }
+  for (int i = 0; i < functions.count; i++) text_printf(out, "#undef %s\n", functions.at[i]);
+  for (int i = 0; i < macros.count; i++) text_printf(out, "#undef %s\n", macros.at[i]);
+  return prefix;
+}
+
+static int place_in_unit(const Unit *unit, const Buffer *buffer) {
+  int i = 0;
+  while (unit->arguments.at[i].buffer != buffer) i++;
+  return i;
+}
+
+static void emit_call(Text *out, const Unit *unit, const Step *step, const char *prefix, const char *tile) {
+  text_printf(out, "%s_tile(", prefix);
+  for (int i = 0; i < step->arguments.count; i++)
+    text_printf(out, "b%d, ", place_in_unit(unit, step->arguments.at[i].buffer));
+  text_printf(out, "%s, %s);\n", tile, unit->local_memory ? "(local uchar *)shared" : "0");
+}
+
+static void emit_kernel(Generator *g, Program *program, const Unit *unit, const char *const *texts) {
+  const char **prefixes = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
+  for (int i = 0; i < unit->steps.count; i++) prefixes[i] = emit_step(g, program, unit->steps.at[i], texts[i]);
+  Text *out = &program->text;
+  text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)unit->group_size,
+              unit->kernel);
+  for (int i = 0; i < unit->arguments.count; i++) {
+    text_printf(out, "%s\n    ", i ? "," : "");
+    emit_pointer(out, unit->arguments.at[i], true, i);
+  }
+  text_printf(out, ") {\n");
+  if (unit->local_memory)
+    text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
+                (long long)ceil_div(unit->local_memory, 16));
+  text_printf(out, "  ");
+  emit_call(out, unit, unit->steps.at[0], prefixes[0], "(int)get_group_id(0)");
+  text_printf(out, "}\n");
+}
+
+static void generate_unit(Generator *g, Unit *unit) {
+  const char **texts = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
+  Text key = {.ctx = g->ctx};
+  for (int i = 0; i < unit->steps.count; i++) {
+    const Step *step = unit->steps.at[i];
+    texts[i] = step_text(g, step);
+    text_printf(&key, "%p %lld %d ", (const void *)texts[i], (long long)step->tiles,
+                step->phase - unit->steps.at[0]->phase);
+    emit_call(&key, unit, step, "", "");
+  }
+  const Unit *twin = map_get_string(&g->kernels, text_string(&key));
+  if (twin) {
+    unit->kernel = twin->kernel;
+    unit->program = twin->program;
+    text_release(&key);
+    return;
+  }
+  unit->kernel = format(g->ctx, "%s_k%d", unit->name, g->kernels.count);
+  unit->program = 0;
+  for (int i = 1; i < g->parts; i++)
+    if (g->programs[i].text.length < g->programs[unit->program].text.length) unit->program = i;
+  map_put_string(g->ctx, &g->kernels, text_string(&key), unit);
+  emit_kernel(g, &g->programs[unit->program], unit, texts);
+}
+
+static const char *with_prelude(const Generator *g, Program *program) {
+  const Machine *machine = &g->plan->machine;
+  Text text = {.ctx = g->ctx};
+  if (g->plan->fp64) text_printf(&text, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+  text_printf(&text, "#define CPU %d\n#define CAPABILITY %d\n\n", machine->cpu, machine->capability);
+  const char *prelude[] = {"prelude", machine->capability ? "nvidia" : "standard", "math"};
+  for (int i = 0; i < COUNT_OF(prelude); i++) text_printf(&text, "%s\n", template_text(g->ctx, prelude[i]));
+  text_append(&text, text_string(&program->text), program->text.length);
+  text_release(&program->text);
+  return text_string(&text);
+}
+
+Strings generate_programs(Plan *plan, int parts) {
+  Context *ctx = plan->graph->ctx;
+  Generator g = {ctx, plan, .programs = NEW_ARRAY(ctx, Program, parts), .parts = parts};
+  for (int i = 0; i < parts; i++) g.programs[i].text.ctx = ctx;
+  for (int i = 0; i < plan->units.count; i++) generate_unit(&g, plan->units.at[i]);
+  Strings sources = {0};
+  for (int i = 0; i < parts && g.programs[i].text.length; i++) PUSH(ctx, sources, with_prelude(&g, &g.programs[i]));
+  return sources;
+}

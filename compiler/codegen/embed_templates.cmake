@@ -1,0 +1,10 @@
+# Writes OUTPUT, the table of codegen/templates.h, from FOLDER/*.cl.
+file(GLOB templates "${FOLDER}/*.cl")
+set(table "")
+foreach(path IN LISTS templates)
+  get_filename_component(name "${path}" NAME_WE)
+  file(READ "${path}" bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  string(APPEND table "  {\"${name}\", (const char[]){${bytes}0}},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"codegen/templates.h\"\n\nconst Template templates[] = {\n${table}  {0, 0},\n};\n")

@@ -1,0 +1,1 @@
+gpufuse_stage(plan gpufusec_ir)

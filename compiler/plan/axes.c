@@ -1,0 +1,51 @@
+#include "plan/axes.h"
+
+Axes axes_of(const Shape *shape, int first_slot) {
+  Axes axes = {0};
+  for (int i = 0; i < shape->rank; i++)
+    if (shape->dim[i] != 1) axes.at[axes.count++] = (Axis){first_slot + i, shape->dim[i]};
+  return axes;
+}
+
+Axes axes_among(const Axes *axes, uint32_t slots) {
+  Axes some = {0};
+  for (int i = 0; i < axes->count; i++)
+    if (slots >> axes->at[i].slot & 1) some.at[some.count++] = axes->at[i];
+  return some;
+}
+
+Axes axes_join(const Axes *first, const Axes *second) {
+  Axes both = *first;
+  for (int i = 0; i < second->count; i++) both.at[both.count++] = second->at[i];
+  return both;
+}
+
+uint32_t axes_slots(const Axes *axes) {
+  uint32_t slots = 0;
+  for (int i = 0; i < axes->count; i++) slots |= 1U << axes->at[i].slot;
+  return slots;
+}
+
+int64_t axes_size(const Axes *axes) {
+  int64_t size = 1;
+  for (int i = 0; i < axes->count; i++)
+    if (__builtin_mul_overflow(size, axes->at[i].extent, &size)) return INT64_MAX;
+  return size;
+}
+
+Expr axes_position(Graph *graph, const Axes *axes) {
+  Expr position = ex_index(graph, 0);
+  for (int i = 0; i < axes->count; i++) {
+    position = ix_mul(position, axes->at[i].extent);
+    position = ex_add(position, ex_var(graph, axes->at[i].slot, axes->at[i].extent));
+  }
+  return position;
+}
+
+void bind_axes(Bindings *bindings, const Axes *axes, Expr position) {
+  for (int i = axes->count - 1; i >= 0; i--) {
+    Axis axis = axes->at[i];
+    bindings->of[axis.slot] = i ? ix_mod(position, axis.extent) : position;
+    position = ix_div(position, axis.extent);
+  }
+}

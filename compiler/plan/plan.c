@@ -1,0 +1,55 @@
+#include "plan/plan.h"
+
+#include "ir/verify.h"
+#include "plan/passes.h"
+#include "plan/planner.h"
+#include "plan/verify.h"
+
+static void rewrite_graph(Graph *graph) {
+  separate_outputs(graph);
+  inline_scalars(graph);
+  fold_scales(graph);
+  recognise_attention(graph);
+  merge_siblings(graph);
+  split_long_reductions(graph);
+  verify_graph(graph);
+}
+
+static void require_double(Planner *p, const Group *group) {
+  for (int i = 0; i < group->members.count && !p->machine->fp64; i++) {
+    const Tensor *t = group->members.at[i];
+    if (t->type == TYPE_F64)
+      fail(p->ctx, "node '%s' (%s) computes in float64, which the device lacks", t->origin->node, t->origin->op);
+  }
+}
+
+static void plan_group(Planner *p, const Group *group) {
+  p->graph->origin = group->members.at[0]->origin;
+  require_double(p, group);
+  switch (group->root ? group->root->kind : group->passes.count ? TENSOR_REDUCE : TENSOR_MAP) {
+  case TENSOR_CONTRACT: plan_product(p, group); break;
+  case TENSOR_ATTENTION: plan_attention(p, group); break;
+  case TENSOR_SCAN: plan_scan(p, group); break;
+  case TENSOR_SORT: plan_sort(p, group); break;
+  case TENSOR_SCATTER: plan_scatter(p, group); break;
+  case TENSOR_REDUCE:
+    plan_reduction(p, (Reduction){group, axes_among(&group->domain, ~group->columns),
+                                  axes_among(&group->domain, group->columns), group->passes.at, group->passes.count});
+    break;
+  default: plan_map(p, group);
+  }
+}
+
+Plan *plan_graph(Graph *graph, const PlanOptions *options) {
+  rewrite_graph(graph);
+  Plan *plan = NEW(graph->ctx, Plan);
+  *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half};
+  Planner p = {graph->ctx, graph, options, &plan->machine, fuse(graph, options), .plan = plan};
+  add_port_buffers(&p);
+  for (int i = 0; i < p.fusion.groups.count; i++)
+    if (p.fusion.groups.at[i]->live) plan_group(&p, p.fusion.groups.at[i]);
+  form_units(&p);
+  plan_memory(plan, options->keep_buffers);
+  verify_plan(plan);
+  return plan;
+}

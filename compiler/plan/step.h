@@ -1,0 +1,48 @@
+/* A step: templates from kernels/, their parameters, and the hooks through which they reach memory. */
+#ifndef PLAN_STEP_H
+#define PLAN_STEP_H
+
+#include "plan/fusion.h"
+
+typedef struct {
+  const char *name;
+  int slot;
+  Type type;
+  bool vector;
+} HookInput;
+
+typedef struct {
+  Buffer *buffer;
+  Expr position, guard, value;
+} Store;
+
+/* A function of its inputs that works on `lanes` elements at once, numbered by the variable in SLOT_LANE. Its loads are
+ * of buffers' memory. It makes its stores, or else gives its result. */
+typedef struct {
+  const char *name;
+  int lanes;
+  Vec(HookInput) inputs;
+  Vec(Store) stores;
+  Expr result;
+  bool staged; /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
+} Hook;
+
+typedef struct {
+  const char *name, *value;
+} Parameter;
+
+struct Step {
+  Strings templates; /* the last has the function tile() */
+  Vec(Parameter) parameters;
+  Vec(Hook *) hooks;
+  Arguments arguments;
+  int64_t tiles, threads, local_memory, flops;
+  double cycles; /* an estimate, on a GPU */
+  int phase;     /* it may start once every earlier phase is over */
+  bool prepare;
+  const Group *group; /* NULL in the Prepare stage */
+  const char *config_id, *settings;
+  Strings candidates;
+};
+
+#endif

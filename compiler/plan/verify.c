@@ -1,0 +1,35 @@
+#include "plan/verify.h"
+
+#include "plan/step.h"
+
+static bool in_arena(const Buffer *buffer) { return buffer->kind >= BUFFER_SCRATCH; }
+
+static bool overlap(const Buffer *a, const Buffer *b) {
+  return in_arena(a) && in_arena(b) && a->index == b->index && a->offset < b->offset + b->bytes &&
+         b->offset < a->offset + a->bytes;
+}
+
+static void verify_step(const Plan *plan, const Step *step, int *written_in) {
+  Context *ctx = plan->graph->ctx;
+  CHECK(ctx, step->tiles > 0 && step->threads <= plan->machine.group_size &&
+                 step->local_memory <= plan->machine.local_memory);
+  for (int i = 0; i < step->arguments.count; i++) {
+    Argument argument = step->arguments.at[i];
+    const Buffer *buffer = argument.buffer;
+    bool given = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_WEIGHT;
+    CHECK(ctx, argument.written ? !given : given || (written_in[buffer->id] && written_in[buffer->id] <= step->phase));
+    CHECK(ctx, !in_arena(buffer) || buffer->offset + buffer->bytes <= plan->arenas.at[buffer->index].bytes);
+    for (int j = 0; j < i; j++) CHECK(ctx, !overlap(buffer, step->arguments.at[j].buffer));
+    if (argument.written) written_in[buffer->id] = step->phase + 1;
+  }
+}
+
+void verify_plan(const Plan *plan) {
+  Context *ctx = plan->graph->ctx;
+  int *written_in = NEW_ARRAY(ctx, int, plan->buffers.count); /* the phase, plus 1 */
+  for (int u = 0; u < plan->units.count; u++)
+    for (int s = 0; s < plan->units.at[u]->steps.count; s++)
+      verify_step(plan, plan->units.at[u]->steps.at[s], written_in);
+  for (int i = 0; i < plan->buffers.count; i++)
+    CHECK(ctx, plan->buffers.at[i]->kind != BUFFER_OUTPUT || !plan->buffers.at[i]->bytes || written_in[i]);
+}

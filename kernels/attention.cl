@@ -1,0 +1,85 @@
+/* softmax(score(Q * K')) * V, with the softmax kept up to date as each BLOCK of the KEYS passes, so that no score
+ * reaches memory. A work-item owns QV vectors of QUERIES, so no lane needs another's; K0 keys, or K0 columns of V, are
+ * in registers at once. With NAN_IS_0, a row whose softmax is NaN gives zeros.
+ *
+ * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With one lane:
+ * load_key(batch, key, column), load_value(batch, key, column). With STORE_LANES along the WIDTH of V:
+ * store(batch, query, column, sum). */
+
+#define VECTORS CEIL_DIV(QUERIES, LANES)
+#define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
+#define EACH(i, count)                                                                                                 \
+  UNROLL                                                                                                               \
+  for (int i = 0; i < (count); i++)
+
+/* The scores of K0 keys, which raise `most`. */
+INLINE void score_keys(PARAMETERS, Vector *scores, Vector *most, const Vector *q, int batch, int first, int key) {
+  Vector dot[K0][QV];
+  EACH(y, K0) EACH(x, QV) dot[y][x] = 0;
+  GPU_UNROLL for (int d = 0; d < DEPTH; d++) EACH(y, K0) {
+    const Vector factor = load_key(ARGUMENTS, batch, WITHIN(key + y, KEYS, K0), d);
+    EACH(x, QV) dot[y][x] = factor * q[d * QV + x] + dot[y][x];
+  }
+  EACH(y, K0) EACH(x, QV) scores[y * QV + x] = dot[y][x];
+  GPU_UNROLL for (int y = 0; y < K0; y++) EACH(x, QV) {
+    const Vector s =
+        score(ARGUMENTS, batch, WITHIN(first + x, VECTORS, QV), WITHIN(key + y, KEYS, K0), scores[y * QV + x]);
+    scores[y * QV + x] = s;
+    most[x] = s > most[x] ? s : most[x];
+  }
+}
+
+/* Scales K0 columns of the result and adds `count` weighted values to them. */
+INLINE void add_values(PARAMETERS, Vector *out, const Vector *scale, const Vector *weights, int batch, int key,
+                       int count, int column) {
+  Vector sum[K0][QV];
+  EACH(y, K0) EACH(x, QV) sum[y][x] = out[y * QV + x] * scale[x];
+  GPU_UNROLL for (int k = 0; k < BLOCK; k++) {
+    if (k >= count) break;
+    EACH(y, K0) {
+      const Vector factor = load_value(ARGUMENTS, batch, key + k, WITHIN(column + y, WIDTH, K0));
+      EACH(x, QV) sum[y][x] = factor * weights[k * QV + x] + sum[y][x];
+    }
+  }
+  EACH(y, K0) EACH(x, QV) out[y * QV + x] = sum[y][x];
+}
+
+INLINE void store_rows(PARAMETERS, const float *out, const float *totals, int batch, int first) {
+  for (int i = 0; i < QV * LANES && first + i < QUERIES; i++) {
+    GPU_UNROLL for (int column = 0; column < CEIL_DIV(WIDTH, STORE_LANES); column++) {
+      Stored sum;
+      EACH(lane, STORE_LANES) LANE(float, sum) = out[(column * STORE_LANES + lane) * QV * LANES + i];
+      store(ARGUMENTS, batch, first + i, column, NAN_IS_0 && !(totals[i] > 0) ? (Stored)0 : sum / totals[i]);
+    }
+  }
+}
+
+INLINE void tile(PARAMETERS, int index, local uchar *shared) {
+  const int tiles = CEIL_DIV(VECTORS, THREADS * QV), batch = index / tiles,
+            first = (index % tiles * THREADS + THREAD) * QV;
+  if (first >= VECTORS) return;
+  Vector q[DEPTH * QV], out[PADDED_WIDTH * QV], weights[BLOCK * QV], most[QV], totals[QV];
+  GPU_UNROLL for (int i = 0; i < DEPTH * QV; i++) q[i] =
+      load_query(ARGUMENTS, batch, WITHIN(first + i % QV, VECTORS, QV), i / QV);
+  GPU_UNROLL for (int i = 0; i < PADDED_WIDTH * QV; i++) out[i] = 0;
+  EACH(x, QV) most[x] = -FLT_MAX, totals[x] = 0; /* not -infinity, which a masked score cannot be measured from */
+
+  NO_UNROLL
+  for (int key = 0; key < KEYS; key += BLOCK) {
+    const int count = KEYS % BLOCK ? LESSER(BLOCK, KEYS - key) : BLOCK;
+    Vector scale[QV];
+    EACH(x, QV) scale[x] = most[x];
+    GPU_UNROLL for (int k = 0; k < BLOCK; k += K0) {
+      if (k < count) score_keys(ARGUMENTS, weights + k * QV, most, q, batch, first, key + k);
+    }
+    EACH(x, QV) totals[x] *= scale[x] = EXP(scale[x] - most[x]);
+    GPU_UNROLL for (int k = 0; k < BLOCK; k++) {
+      if (k >= count) break;
+      EACH(x, QV) totals[x] += weights[k * QV + x] = EXP(weights[k * QV + x] - most[x]);
+    }
+    GPU_UNROLL for (int column = 0; column < WIDTH; column += K0) {
+      add_values(ARGUMENTS, out + column * QV, scale, weights, batch, key, count, column);
+    }
+  }
+  store_rows(ARGUMENTS, (const float *)out, (const float *)totals, batch, first * LANES);
+}

@@ -1,0 +1,102 @@
+/* C[M x N] = A[M x K] * B[K x N] on a processor: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
+ * vectors that stay in registers while BK of K pass. No local memory, no barriers.
+ *
+ * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
+ * A_ALONG_K along M; otherwise it is read in place, and the last tile overlaps the one before it. PACK_B copies each
+ * panel of B likewise; a weight is stored in panels already.
+ * Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N. */
+
+#define N_VECTORS CEIL_DIV(N, LANES)
+#define PACKED_A(i, k) (A_ALONG_K ? (i)*BK + (k) : (k)*BM + (i))
+
+INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0, int depth) {
+  if (A_ALONG_K) {
+    NO_UNROLL
+    for (int i = 0; i < rows; i++) {
+      const int m = WITHIN(top + i, M, M0);
+      for (int k = 0; k < CEIL_DIV(depth, A_LANES); k++)
+        a[i * (BK / A_LANES) + k] = load_a(ARGUMENTS, batch, m, k0 / A_LANES + k);
+    }
+  } else {
+    NO_UNROLL
+    for (int i = 0; i < CEIL_DIV(rows, A_LANES); i++) {
+      const int m = LESSER(top / A_LANES + i, CEIL_DIV(M, A_LANES) - 1);
+      NO_UNROLL
+      for (int k = 0; k < depth; k++) a[k * (BM / A_LANES) + i] = load_a(ARGUMENTS, batch, m, k0 + k);
+    }
+  }
+}
+
+/* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. */
+INLINE void multiply(PARAMETERS, Vector *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
+                     int depth) {
+  Vector c[M0][NV];
+  UNROLL
+  for (int y = 0; y < M0; y++) UNROLL
+  for (int x = 0; x < NV; x++) c[y][x] = 0;
+  _Pragma("unroll 2") for (int k = 0; k < depth; k++) {
+    Vector row[NV];
+    UNROLL
+    for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : load_b(ARGUMENTS, batch, n + x, k0 + k);
+    UNROLL
+    for (int y = 0; y < M0; y++) {
+#if PACK
+      const Vector factor = a[PACKED_A(i + y, k)];
+#else
+      const Vector factor = load_a(ARGUMENTS, batch, m + y, k0 + k);
+#endif
+      UNROLL
+      for (int x = 0; x < NV; x++) c[y][x] = factor * row[x] + c[y][x];
+    }
+  }
+  if (k0) {
+    UNROLL
+    for (int y = 0; y < M0; y++) UNROLL
+    for (int x = 0; x < NV; x++) c[y][x] += sums[y * NV + x];
+  }
+  UNROLL
+  for (int y = 0; y < M0; y++) UNROLL
+  for (int x = 0; x < NV; x++) sums[y * NV + x] = c[y][x];
+}
+
+INLINE void store_tile(PARAMETERS, const Vector *sums, int batch, int m, int first, int n) {
+  NO_UNROLL
+  for (int y = first; y < M0 && m + y < M; y++) {
+    UNROLL
+    for (int x = 0; x < NV; x++) {
+      if (N_VECTORS % NV == 0 || n + x < N_VECTORS) store(ARGUMENTS, batch, m + y, n + x, sums[y * NV + x]);
+    }
+  }
+}
+
+INLINE void tile(PARAMETERS, int index, local uchar *shared) {
+  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), batch = index / (down * across);
+  /* Blocks that follow one another share the larger factor. */
+  const int top = (M > N ? index / across % down : index % down) * BM;
+  const int left = (M > N ? index % across : index / down % across) * (BN / LANES);
+  const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BN / LANES, N_VECTORS - left);
+  VectorA a[PACK ? BM * BK / A_LANES : 1];
+  Vector b[PACK_B ? BK * NV : 1], sums[BK < K ? BM * BN / LANES : M0 * NV];
+
+  NO_UNROLL
+  for (int k0 = 0; k0 < K; k0 += BK) {
+    const int depth = K % BK ? LESSER(BK, K - k0) : BK;
+    if (PACK) pack_a(ARGUMENTS, a, batch, top, rows, k0, depth);
+    NO_UNROLL
+    for (int j = 0; j < vectors; j += NV) {
+      NO_UNROLL
+      for (int k = 0; PACK_B && k < depth; k++) {
+        UNROLL
+        for (int x = 0; x < NV; x++)
+          b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(left + j + x, N_VECTORS, NV), k0 + k);
+      }
+      NO_UNROLL
+      for (int i = 0; i < rows; i += M0) {
+        Vector *own = sums + (BK < K ? j * BM + i * NV : 0);
+        const int m = PACK ? top + i : LESSER(top + i, M - M0);
+        multiply(ARGUMENTS, own, (const Number *)a, b, batch, i, m, left + j, k0, depth);
+        if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
+      }
+    }
+  }
+}

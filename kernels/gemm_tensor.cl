@@ -1,0 +1,74 @@
+/* C[M x N] = A[M x K] * B[K x N] on tensor cores, in halves or in bytes. A group computes a block of BM x BN, and each
+ * four warps BANDS bands of 64 rows. A turn takes 128 bytes of K, of which SLICES quarters hold data; STAGES turns fit
+ * in local memory, and SPLIT groups share K. multiply_mma.cl or multiply_wgmma.cl does the arithmetic.
+ *
+ * In local memory both factors have K fastest, and the 16-byte pieces of row r are permuted by r % 8 to spare the
+ * banks. The columns of B are permuted within each 32, so that a work-item ends with 8 neighbours and stores them at
+ * once. Hooks: load_a(batch, m, k, to) and load_b(batch, n, k, to) stage one piece, zero past K; store(batch, m, n,
+ * sum) has 8 lanes along N. */
+
+#define STAGE_BYTES ((BM + BN) * 128)
+#define AHEAD (STAGES >= TURNS ? TURNS : STAGES - 1 - LAG)
+
+INLINE void fetch(PARAMETERS, local uchar *stage, int batch, int top, int left, int turn) {
+  const int row = THREAD / 8, piece = THREAD % 8, k = turn * 8 + piece;
+  local uchar *to = stage + row * 128 + (piece ^ row % 8) * 16;
+  if (SLICES < 4 && piece >= 2 * SLICES) return;
+  UNROLL
+  for (int i = 0; i < BN; i += THREADS / 8) {
+    const int r = i + row, n = r / 32 * 32 + r / 2 % 4 * 8 + r / 8 % 4 * 2 + r % 2;
+    load_b(ARGUMENTS, batch, WITHIN(left + n, N, BN), k, to + (BM + i) * 128);
+  }
+  UNROLL
+  for (int i = 0; i < BM; i += THREADS / 8) load_a(ARGUMENTS, batch, WITHIN(top + i + row, M, BM), k, to + i * 128);
+}
+
+/* Rows past M are copies of the last and are stored as it is, since a branch would keep the hook's loads apart. */
+INLINE void store_block(PARAMETERS, const Number *sums, int batch, int top, int left) {
+  const int lane = THREAD % 32, first = top + THREAD / 128 * BANDS * 64 + THREAD / 32 % 4 * 16;
+  if (M % BM && first >= M) return;
+  UNROLL
+  for (int j = 0; j < BN / 32; j++) {
+    const int n = left / 8 + j * 4 + lane % 4;
+    if (N % BN && n >= CEIL_DIV(N, 8)) return;
+    UNROLL
+    for (int i = 0; i < BANDS; i++) UNROLL
+    for (int h = 0; h < 2; h++) {
+      const Number *c = sums + i * BN / 2 + j * 16 + h * 2;
+      const int m = WITHIN(first + i * 64 + h * 8 + lane / 4, M, BM);
+      store(ARGUMENTS, batch, m, n, (Vector8)(c[0], c[1], c[4], c[5], c[8], c[9], c[12], c[13]));
+    }
+  }
+}
+
+INLINE void tile(PARAMETERS, int index, local uchar *shared) {
+  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), block = index / SPLIT, part = index % SPLIT;
+  const int batch = block / (down * across), top = block / across % down * BM, left = block % across * BN;
+  local uchar *stages = ALIGNED(shared);
+  Vector vectors[COUNT];
+  Number *sums = (Number *)vectors;
+  UNROLL
+  for (int i = 0; i < 4 * COUNT; i++) sums[i] = 0;
+
+  UNROLL
+  for (int turn = 0; turn < AHEAD; turn++) {
+    fetch(ARGUMENTS, stages + turn * STAGE_BYTES, batch, top, left, part * TURNS + turn);
+    END_COPIES();
+  }
+  settle(sums);
+  NO_UNROLL
+  for (uint turn = 0; turn < TURNS; turn++) {
+    const local uchar *stage = stages + turn % STAGES * STAGE_BYTES;
+    AWAIT_COPIES(AHEAD - 1);
+    PUBLISH();
+    barrier(CLK_LOCAL_MEM_FENCE);
+    multiply(sums, stage + THREAD / 128 * BANDS * 64 * 128, stage + BM * 128);
+    if (turn + AHEAD < TURNS)
+      fetch(ARGUMENTS, stages + (turn + AHEAD) % STAGES * STAGE_BYTES, batch, top, left, part * TURNS + turn + AHEAD);
+    END_COPIES();
+    AWAIT_PRODUCTS(LAG);
+  }
+  AWAIT_PRODUCTS(0);
+  settle(sums);
+  if (gather_parts(ARGUMENTS, vectors, block, part)) store_block(ARGUMENTS, sums, batch, top, left);
+}

@@ -1,0 +1,34 @@
+/* The arithmetic of gemm_tensor.cl with wgmma, for sm_90a. It reads local memory itself and runs behind the work-items;
+ * in a large block they let one turn's products LAG, so that the tensor cores never wait for a barrier. */
+
+#define BANDS (2 * BM / THREADS)
+#define LAG (STAGES >= 4 && STAGES < TURNS && BM * BN >= 128 * 128)
+#define ALIGNED(shared) ((shared) + (-local_address(shared) & 1023))
+#define PUBLISH() WGMMA_PUBLISH()
+#define AWAIT_PRODUCTS(pending) WGMMA_AWAIT(pending)
+
+INLINE void settle(Number *sums) {
+  UNROLL
+  for (int i = 0; i < 4 * COUNT; i++) {
+#if INTEGER
+    KEEP("+r", sums[i]);
+#else
+    KEEP("+f", sums[i]);
+#endif
+  }
+}
+
+INLINE void multiply(Number *sums, const local uchar *a, const local uchar *b) {
+  WGMMA_BEGIN();
+  UNROLL
+  for (int slice = 0; slice < SLICES; slice++) UNROLL
+  for (int i = 0; i < BANDS; i++) {
+    ulong rows = wgmma_descriptor(a) + i * 64 * 8 + slice * 2, columns = wgmma_descriptor(b) + slice * 2;
+#if INTEGER
+    WGMMA_BYTES(BN, FACTORS, sums + i * BN / 2, rows, columns);
+#else
+    WGMMA_HALVES(BN, sums + i * BN / 2, rows, columns);
+#endif
+  }
+  WGMMA_END();
+}

@@ -1,0 +1,162 @@
+/* NVIDIA's instructions, all as inline PTX: the names of standard.cl, and from sm_80 the tensor cores and what feeds
+ * them. */
+
+#define ASM __asm__ volatile
+
+INLINE uint pack_halves(float low, float high) {
+  uint bits;
+#if CAPABILITY >= 80
+  __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
+#else
+  __asm__("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+          : "=r"(bits)
+          : "f"(low), "f"(high));
+#endif
+  return bits;
+}
+
+INLINE float2 unpack_halves(uint bits) {
+  float low, high;
+  __asm__("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+          : "=f"(low), "=f"(high)
+          : "r"(bits));
+  return (float2)(low, high);
+}
+
+INLINE uint2 pack_4(float4 x) { return (uint2)(pack_halves(x.s0, x.s1), pack_halves(x.s2, x.s3)); }
+INLINE uint4 pack_8(float8 x) { return (uint4)(pack_4(x.lo), pack_4(x.hi)); }
+INLINE float4 unpack_4(uint2 bits) { return (float4)(unpack_halves(bits.x), unpack_halves(bits.y)); }
+INLINE float8 unpack_8(uint4 bits) { return (float8)(unpack_4(bits.lo), unpack_4(bits.hi)); }
+
+INLINE float load_half_1(const global ushort *from) { return unpack_halves(*from).x; }
+INLINE float2 load_half_2(const global ushort *from) { return unpack_halves(*(const global uint *)from); }
+INLINE float4 load_half_4(const global ushort *from) { return unpack_4(*(const global uint2 *)from); }
+INLINE float8 load_half_8(const global ushort *from) { return unpack_8(*(const global uint4 *)from); }
+INLINE float16 load_half_16(const global ushort *from) { return (float16)(load_half_8(from), load_half_8(from + 8)); }
+INLINE void store_half_1(global ushort *to, float x) { *to = (ushort)pack_halves(x, x); }
+INLINE void store_half_2(global ushort *to, float2 x) { *(global uint *)to = pack_halves(x.x, x.y); }
+INLINE void store_half_4(global ushort *to, float4 x) { *(global uint2 *)to = pack_4(x); }
+INLINE void store_half_8(global ushort *to, float8 x) { *(global uint4 *)to = pack_8(x); }
+
+INLINE float round_half_1(float x) { return unpack_halves(pack_halves(x, x)).x; }
+
+/* Within (2 + 1.2 |x|) ulp; results below 2^-126 are 0. */
+INLINE float exp_1(float x) {
+  float y;
+  __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+  return y;
+}
+
+/* Within 2 ulp. */
+INLINE float divide_1(float a, float b) {
+  float y;
+  __asm__("div.full.ftz.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
+  return y;
+}
+
+#define BY_HALVES(n, h)                                                                                                \
+  INLINE float##n round_half_##n(float##n x) { return (float##n)(round_half_##h(x.lo), round_half_##h(x.hi)); }        \
+  INLINE float##n exp_##n(float##n x) { return (float##n)(exp_##h(x.lo), exp_##h(x.hi)); }                             \
+  INLINE float##n divide_##n(float##n a, float##n b) {                                                                 \
+    return (float##n)(divide_##h(a.lo, b.lo), divide_##h(a.hi, b.hi));                                                 \
+  }
+BY_HALVES(2, 1)
+BY_HALVES(4, 2)
+BY_HALVES(8, 4)
+BY_HALVES(16, 8)
+
+/* The word of the work-item whose place in the warp differs by `mask`. */
+INLINE uint exchange(uint word, int mask) {
+  ASM("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(mask));
+  return word;
+}
+
+/* Whether this group is the last of `parts` to arrive; if so it sees what the others wrote, and the count is 0 again.
+ */
+INLINE bool arrives_last(global uint *count, uint parts) {
+  uint before = 0, last;
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  if (get_local_id(0) == 0)
+    ASM("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(count), "r"(parts - 1) : "memory");
+  ASM("{.reg .pred p; setp.eq.u32 p, %1, %2; bar.red.popc.u32 %0, 0, p;}"
+      : "=r"(last)
+      : "r"(before), "r"(parts - 1)
+      : "memory");
+  return last;
+}
+
+/* Past this multiprocessor's own cache. */
+INLINE uint4 load_fresh(const global void *from) {
+  uint x, y, z, w;
+  ASM("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
+  return (uint4)(x, y, z, w);
+}
+
+#if CAPABILITY >= 80
+
+INLINE uint local_address(const local void *pointer) { return (uint)(size_t)pointer; }
+
+/* Staging puts 16 bytes in local memory. A copy is asynchronous, and gives zeros where it is not `inside`. */
+INLINE void stage_copy(local uchar *to, const global void *from, bool inside) {
+  ASM("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(inside ? 16 : 0));
+}
+
+INLINE void stage_halves(local uchar *to, float8 x) { *(local uint4 *)to = pack_8(x); }
+
+INLINE uint pack_bytes(int4 x) { return (x.s0 & 255) | (x.s1 & 255) << 8 | (x.s2 & 255) << 16 | x.s3 << 24; }
+
+INLINE void stage_bytes(local uchar *to, int16 x) {
+  *(local uint4 *)to = (uint4)(pack_bytes(x.s0123), pack_bytes(x.s4567), pack_bytes(x.s89ab), pack_bytes(x.scdef));
+}
+
+#define END_COPIES() ASM("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPIES(pending) ASM("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+
+/* Four 8 x 8 matrices of halves; each work-item names one row. `how` is "" or ".trans". */
+#define LOAD_MATRICES(how, r, from)                                                                                    \
+  ASM("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"                                        \
+      : "=r"((r)[0]), "=r"((r)[1]), "=r"((r)[2]), "=r"((r)[3])                                                         \
+      : "r"(local_address(from))                                                                                       \
+      : "memory")
+
+/* A warp's c[16 x 8] += a[16 x 32 bytes] * b[32 bytes x 8]. */
+#define MMA(form, R, c, a, b)                                                                                          \
+  __asm__("mma.sync.aligned.m16n8" form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"             \
+          : R((c)[0]), R((c)[1]), R((c)[2]), R((c)[3])                                                                 \
+          : "r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]), "r"((b)[0]), "r"((b)[1]))
+#define MMA_HALVES(c, a, b) MMA("k16.row.col.f32.f16.f16.f32", "+f", c, a, b)
+#define MMA_BYTES(types, c, a, b) MMA("k32.row.col.s32." types ".s32", "+r", c, a, b)
+
+/* Four warps' c[64 x n] += a[64 x 32 bytes] * b[32 bytes x n], from rows of 128 swizzled bytes in local memory. */
+#define WGMMA_N(n, form, rest, R, c, a, b)                                                                             \
+  ASM("wgmma.mma_async.sync.aligned.m64n" #n form " {" SUMS_##n "}, %0, %1, " rest ";"                                 \
+      : "+l"(a), "+l"(b), OPERANDS_##n(R, c))
+#define WGMMA_HALVES(n, c, a, b) WGMMA_N(n, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f", c, a, b)
+#define WGMMA_BYTES(n, types, c, a, b) WGMMA_N(n, "k32.s32." types, "1", "+r", c, a, b)
+#define WGMMA_PUBLISH() ASM("fence.proxy.async.shared::cta;" ::: "memory")
+#define WGMMA_BEGIN() ASM("wgmma.fence.sync.aligned;" ::: "memory")
+#define WGMMA_END() ASM("wgmma.commit_group.sync.aligned;" ::: "memory")
+#define WGMMA_AWAIT(pending) ASM("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
+#define KEEP(R, x) ASM("" : R(x)) /* no use of x may move above this */
+
+INLINE ulong wgmma_descriptor(const local uchar *rows) {
+  return (local_address(rows) & 0x3ffff) >> 4 | 1UL << 16 | 64UL << 32 | 1UL << 62;
+}
+
+#define SUMS_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define SUMS_64 SUMS_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
+#define SUMS_96 SUMS_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define SUMS_128 SUMS_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define SUMS_160 SUMS_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"
+#define SUMS_192 SUMS_160 ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define SUMS_224 SUMS_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113"
+#define SUMS_256 SUMS_224 ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
+#define OPERANDS_8(R, c) R((c)[0]), R((c)[1]), R((c)[2]), R((c)[3])
+#define OPERANDS_32(R, c) OPERANDS_8(R, c), OPERANDS_8(R, c + 4), OPERANDS_8(R, c + 8), OPERANDS_8(R, c + 12)
+#define OPERANDS_64(R, c) OPERANDS_32(R, c), OPERANDS_32(R, c + 16)
+#define OPERANDS_96(R, c) OPERANDS_64(R, c), OPERANDS_32(R, c + 32)
+#define OPERANDS_128(R, c) OPERANDS_64(R, c), OPERANDS_64(R, c + 32)
+#define OPERANDS_192(R, c) OPERANDS_128(R, c), OPERANDS_64(R, c + 64)
+#define OPERANDS_256(R, c) OPERANDS_128(R, c), OPERANDS_128(R, c + 64)
+
+#endif

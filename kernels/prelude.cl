@@ -1,0 +1,53 @@
+/* Starts every program. CPU and CAPABILITY describe the target.
+ *
+ * A template's tile(PARAMETERS, index, shared) computes one tile with all THREADS work-items of its group. PARAMETERS
+ * declares the step's buffers and ARGUMENTS passes them on. A hook's index counts vectors along the axis of its lanes
+ * and elements along the others; hooks guard a partial last vector, and templates call them within range. */
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define THREAD (THREADS > 1 ? (int)get_local_id(0) : 0)
+
+/* `value`, or the last below `count`; free when blocks of `block` divide the count. */
+#define WITHIN(value, count, block) ((count) % (block) ? LESSER(value, (count)-1) : (value))
+
+#if CPU
+/* A processor indexes private arrays at no cost, and an app's buffer need not be aligned for its widest vector. */
+#define GPU_UNROLL
+#define UNALIGNED(type, lanes) unaligned_##type##lanes
+#define DECLARE_UNALIGNED(type)                                                                                        \
+  typedef type##2 __attribute__((aligned(1))) UNALIGNED(type, 2);                                                      \
+  typedef type##4 __attribute__((aligned(1))) UNALIGNED(type, 4);                                                      \
+  typedef type##8 __attribute__((aligned(1))) UNALIGNED(type, 8);                                                      \
+  typedef type##16 __attribute__((aligned(1))) UNALIGNED(type, 16)
+DECLARE_UNALIGNED(float);
+DECLARE_UNALIGNED(int);
+DECLARE_UNALIGNED(short);
+DECLARE_UNALIGNED(ushort);
+DECLARE_UNALIGNED(char);
+DECLARE_UNALIGNED(uchar);
+#define LOAD(type, lanes, from) (*(const global UNALIGNED(type, lanes) *)(from))
+#define STORE(type, lanes, to, value) (*(global UNALIGNED(type, lanes) *)(to) = (value))
+#define LOAD_ALIGNED LOAD
+#define STORE_ALIGNED STORE
+#else
+#define GPU_UNROLL UNROLL
+#define LOAD(type, lanes, from) vload##lanes(0, from)
+#define STORE(type, lanes, to, value) vstore##lanes(value, 0, to)
+#define LOAD_ALIGNED(type, lanes, from) (*(const global type##lanes *)(from))
+#define STORE_ALIGNED(type, lanes, to, value) (*(global type##lanes *)(to) = (value))
+#endif
+
+#define NARROW(type, lanes, value) convert_##type##lanes(value)
+#define EACH_LANE(lanes) GPU_UNROLL for (int lane = 0; lane < (lanes); lane++)
+#define LANE(type, vector) ((type *)&(vector))[lane]
+#define LANES_2 (int2)(0, 1)
+#define LANES_4 (int4)(0, 1, 2, 3)
+#define LANES_8 (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+#define LANES_16 (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+
+/* X(lanes, the suffix of OpenCL's names) */
+#define EACH_WIDTH(X) X(1, ) X(2, 2) X(4, 4) X(8, 8) X(16, 16)

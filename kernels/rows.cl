@@ -1,0 +1,85 @@
+/* Passes over the COLUMNS of each of ROWS rows, each seeing the results of those before it: reductions, softmax, norms
+ * and matrix-vector products.
+ *
+ * SPLIT work-items share a row, and each does REPEAT rows. The lanes run along the columns, or with ALONG_ROWS along
+ * the rows; neighbouring work-items do likewise. SHUFFLE: they combine within a warp, without local memory.
+ * Hooks of pass n, which keeps a Sum##n and ends with a Result##n:
+ *   start##n(), add##n(row, column, RESULTS, sum), join##n(left, right)
+ * and after the last pass: store_row(row, RESULTS), store_element(row, column, RESULTS). */
+
+#define TOGETHER (THREADS / SPLIT)
+#define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
+
+#if CPU || COLUMNS > 16 * SPLIT
+#define SOME_UNROLL _Pragma("unroll 4")
+#else
+#define SOME_UNROLL UNROLL
+#endif
+
+#define EACH_COLUMN(statement)                                                                                         \
+  SOME_UNROLL for (int i = 0; i < COLUMNS / SPLIT; i++) {                                                              \
+    const int column = i * SPLIT + part;                                                                               \
+    statement;                                                                                                         \
+  }                                                                                                                    \
+  if (part < COLUMNS % SPLIT) {                                                                                        \
+    const int column = COLUMNS / SPLIT * SPLIT + part;                                                                 \
+    statement;                                                                                                         \
+  }
+
+#if SPLIT == 1
+#define COMBINE(n)
+#elif SHUFFLE
+#define COMBINE(n)                                                                                                     \
+  UNROLL                                                                                                               \
+  for (int mask = SPLIT / 2; mask; mask /= 2) {                                                                        \
+    union {                                                                                                            \
+      Result##n value;                                                                                                 \
+      uint words[sizeof(Result##n) / 4];                                                                               \
+    } other = {total};                                                                                                 \
+    UNROLL                                                                                                             \
+    for (int i = 0; i < sizeof total / 4; i++) other.words[i] = exchange(other.words[i], mask);                        \
+    total = join##n(ARGUMENTS, total, other.value);                                                                    \
+  }
+#else
+#define COMBINE(n)                                                                                                     \
+  local Result##n *mine = (local Result##n *)shared + THREAD;                                                          \
+  *mine = total;                                                                                                       \
+  UNROLL                                                                                                               \
+  for (int distance = SPLIT / 2; distance; distance /= 2) {                                                            \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                                                      \
+    if (part < distance) *mine = join##n(ARGUMENTS, *mine, mine[distance * PITCH]);                                    \
+  }                                                                                                                    \
+  barrier(CLK_LOCAL_MEM_FENCE);                                                                                        \
+  total = mine[-part * PITCH];                                                                                         \
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+
+#define DECLARE(n) Result##n result##n = 0;
+
+#define PASS(n)                                                                                                        \
+  {                                                                                                                    \
+    Sum##n sum = start##n(ARGUMENTS);                                                                                  \
+    EACH_COLUMN(sum = add##n(ARGUMENTS, row, column, RESULTS, sum))                                                    \
+    Result##n total = *(Result##n *)&sum;                                                                              \
+    UNROLL                                                                                                             \
+    for (int lane = 1; lane < sizeof sum / sizeof total; lane++)                                                       \
+      total = join##n(ARGUMENTS, total, LANE(Result##n, sum));                                                         \
+    COMBINE(n)                                                                                                         \
+    result##n = total;                                                                                                 \
+  }
+
+INLINE void tile(PARAMETERS, int index, local uchar *shared) {
+  const int part = ALONG_ROWS ? THREAD / TOGETHER : THREAD % SPLIT;
+  NO_UNROLL
+  for (int turn = 0; turn < REPEAT; turn++) {
+    const int wanted = (index * REPEAT + turn) * TOGETHER + (ALONG_ROWS ? THREAD % TOGETHER : THREAD / SPLIT);
+    if (THREADS == 1 && wanted >= ROWS) break;
+    const int row = LESSER(wanted, ROWS - 1);
+    PASSES(DECLARE)
+    PASSES(PASS)
+    if (wanted < ROWS) {
+      if (part == 0) store_row(ARGUMENTS, row, RESULTS);
+      EACH_COLUMN(store_element(ARGUMENTS, row, column, RESULTS))
+    }
+  }
+}

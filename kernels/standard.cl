@@ -1,0 +1,29 @@
+/* Halves and the exponential in standard OpenCL; nvidia.cl has the same names. */
+
+#define HALVES(lanes, n)                                                                                               \
+  INLINE float##n load_half_##lanes(const global ushort *from) { return vload_half##n(0, (const global half *)from); } \
+  INLINE void store_half_##lanes(global ushort *to, float##n x) { vstore_half##n##_rte(x, 0, (global half *)to); }     \
+  INLINE float##n round_half_##lanes(float##n x) {                                                                     \
+    ushort##n bits;                                                                                                    \
+    vstore_half##n##_rte(x, 0, (half *)&bits);                                                                         \
+    return vload_half##n(0, (const half *)&bits);                                                                      \
+  }
+EACH_WIDTH(HALVES)
+
+/* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a processor. Adding 1.5 * 2^23 rounds to an
+ * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */
+#define EXPONENTIAL(lanes, n)                                                                                          \
+  INLINE float##n exp_##lanes(float##n x) {                                                                            \
+    const float##n low = x < -86.5f ? (float##n)(-86.5f) : x, bounded = low > 89.0f ? (float##n)89.0f : low;           \
+    const float##n shifted = bounded * 1.44269504f + 12582912.0f, power = shifted - 12582912.0f;                       \
+    const float##n r = (bounded - power * 0.693359375f) + power * 2.12194440e-4f;                                      \
+    const float##n series =                                                                                            \
+        (((0.00278929252f * r + 0.0167383252f) * r + 0.0833325258f) * r + 0.333330318f) * r + 1.00000002f;             \
+    const float##n scale = as_float##n((as_int##n(shifted) + 126) << 23);                                              \
+    return x < -86.5f ? (float##n)0 : ((series * r + 2.0f) * r + 2.0f) * scale;                                        \
+  }
+EACH_WIDTH(EXPONENTIAL)
+
+#define QUOTIENT(lanes, n)                                                                                             \
+  INLINE float##n divide_##lanes(float##n a, float##n b) { return a / b; }
+EACH_WIDTH(QUOTIENT)

@@ -5,13 +5,14 @@
 #include <gpufuse/gpufuse.h>
 
 int main() {
-  float x[] = {3, 5}, y[2];
+  float x[] = {3, 5}, y[NET_OUTPUT_Y_ELEMENTS];
   gfb_error error;
   gfb_bundle *bundle = nullptr;
   gfb_runtime *runtime = nullptr;
   if (gfb_bundle_open_memory(net_gfb, net_gfb_size, nullptr, &bundle, &error) ||
-      gfb_runtime_create(bundle, nullptr, &runtime, &error) || gfb_set_input(runtime, "x", x, sizeof x, &error) ||
-      gfb_run(runtime, &error) || gfb_get_output(runtime, "y", y, sizeof y, &error)) {
+      gfb_runtime_create(bundle, nullptr, &runtime, &error) ||
+      gfb_set_input(runtime, NET_INPUT_X_NAME, x, sizeof x, &error) || gfb_run(runtime, &error) ||
+      gfb_get_output(runtime, "y", y, sizeof y, &error)) {
     std::puts(error.message);
     return 1;
   }

@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#ifndef _WIN32
-#include <sys/resource.h>
-#endif
 
 enum { MIN_RUNS = 5, MAX_TIMED_RUNS = 1 << 20, WARM_UP_MS = 100, PROGRESS_MS = 500 };
 
@@ -63,13 +60,15 @@ static void check_repeats(const Session *session, const TensorFile *first, uint3
   }
 }
 
-/* Of the whole process, the driver included; 0 where it is not known. */
+/* Of the whole process, the driver included; 0 where it is not known. getrusage() would count the parent's as well. */
 static uint64_t peak_memory(void) {
-#ifdef __linux__
-  struct rusage usage;
-  if (!getrusage(RUSAGE_SELF, &usage)) return (uint64_t)usage.ru_maxrss * 1024;
-#endif
-  return 0;
+  FILE *status = fopen("/proc/self/status", "r");
+  if (!status) return 0;
+  uint64_t kilobytes = 0;
+  for (char line[256]; fgets(line, sizeof line, status);)
+    if (!strncmp(line, "VmHWM:", 6)) kilobytes = strtoull(line + 6, NULL, 10);
+  fclose(status);
+  return kilobytes * 1024;
 }
 
 static Timings measure(const Session *session, const Options *options) {

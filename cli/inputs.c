@@ -124,10 +124,11 @@ void invent_inputs(const gfb_bundle *bundle, uint32_t shape, TensorFile *inputs)
   uint32_t random = 1;
   for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++) {
     if (inputs[i].data) continue;
-    inputs[i] = tensor_like(port);
-    for (size_t at = 0, count = inputs[i].size / gfb_type_size(port->type); at < count; at++) {
+    TensorFile made = tensor_like(port);
+    for (size_t at = 0, count = made.size / gfb_type_size(port->type); at < count; at++) {
       random = random * 1664525U + 1013904223U;
-      invent_element(&inputs[i], at, random);
+      invent_element(&made, at, random);
     }
+    inputs[i] = made;
   }
 }

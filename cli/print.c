@@ -78,15 +78,17 @@ void extend(Phrase *phrase, const char *format, ...) {
   va_end(args);
 }
 
-Phrase bytes_phrase(uint64_t bytes) {
-  static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
-  double value = (double)bytes;
-  int unit = 0;
-  for (; value >= 999.95 && unit < 4; unit++) value /= 1000;
+Phrase amount_phrase(uint64_t amount, const char *unit) {
+  static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+  double value = (double)amount;
+  int prefix = 0;
+  for (; value >= 999.95 && prefix < 4; prefix++) value /= 1000;
   Phrase phrase = {""};
-  extend(&phrase, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+  extend(&phrase, "%.*f %s%s", prefix ? 1 : 0, value, prefixes[prefix], unit);
   return phrase;
 }
+
+Phrase bytes_phrase(uint64_t bytes) { return amount_phrase(bytes, "B"); }
 
 Phrase type_phrase(uint32_t type, uint32_t rank, const int64_t *dims) {
   Phrase phrase = {""};

@@ -40,6 +40,7 @@ typedef struct {
 } Phrase;
 
 void extend(Phrase *phrase, const char *format, ...) PRINTF_LIKE(2);
+Phrase amount_phrase(uint64_t amount, const char *unit);               /* "8.2 GFLOP" */
 Phrase bytes_phrase(uint64_t bytes);                                   /* "13.9 MB" */
 Phrase type_phrase(uint32_t type, uint32_t rank, const int64_t *dims); /* "float32[1,3]" */
 

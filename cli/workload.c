@@ -28,8 +28,8 @@ void write_workload_totals(Json *json, const gfb_workload *workload) {
 Phrase work_phrase(const gfb_workload *workload) {
   Work work = work_of_a_run(workload);
   Phrase phrase = {""};
-  extend(&phrase, "%" PRIu32 " launch%s, %.3g GFLOP and %s moved a run", workload->dispatches,
-         workload->dispatches == 1 ? "" : "es", (double)work.flops / 1e9, bytes_phrase(work.bytes).text);
+  extend(&phrase, "%" PRIu32 " launch%s, %s and %s moved a run", workload->dispatches,
+         workload->dispatches == 1 ? "" : "es", amount_phrase(work.flops, "FLOP").text, bytes_phrase(work.bytes).text);
   if (workload->unit_count > workload->dispatches)
     extend(&phrase, "; %" PRIu32 " to prepare", workload->unit_count - workload->dispatches);
   return phrase;

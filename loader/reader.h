@@ -11,11 +11,11 @@ typedef struct {
   uint32_t count, next;
 } Table;
 
-/* A buffer that workloads may share: an arena's slot or a section of weights. */
+/* Bytes that many records may point to, and that a total counts once: an arena's slot, or a section. */
 typedef struct {
   uint64_t size;
   uint32_t flags;
-  const Workload *counted_by;
+  const uint64_t *counted_in;
 } SharedSize;
 
 typedef struct {
@@ -50,5 +50,10 @@ gfb_status gfbi_read_workload(Reader *reader, const Target *target, uint32_t sha
 
 /* Sizes are at most 2^44 but may be many, so their sum stops short of wrapping. */
 static inline uint64_t add_bytes(uint64_t total, uint64_t size) { return total >> 60 ? total : total + size; }
+
+static inline void count_once(SharedSize *shared, uint64_t *total) {
+  if (shared->counted_in != total) *total = add_bytes(*total, shared->size);
+  shared->counted_in = total;
+}
 
 #endif

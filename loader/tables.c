@@ -215,7 +215,8 @@ static gfb_status read_program(Reader *reader, const gfb_file_program *record, P
     const gfb_file_code *code = &program->codes[i];
     const gfb_file_section *section = section_of_kind(reader->bundle, code->section, GFB_SECTION_CODE_DATA);
     REQUIRE(reader, section && section->size, "a program's code is missing");
-    target->stored_bytes = add_bytes(target->stored_bytes, section->stored_size);
+    reader->sections[code->section].size = section->stored_size;
+    count_once(&reader->sections[code->section], &target->stored_bytes);
     if (code->kind < 32) target->code_kinds |= 1U << code->kind;
   }
   return GFB_OK;

@@ -25,11 +25,6 @@ gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_t
   return plain ? GFB_OK : FAIL_TOO_NEW(reader->error, "'%s' is not a dense tensor in a buffer", tensor->name);
 }
 
-static void count_once(SharedSize *buffer, const Workload *workload, uint64_t *total) {
-  if (buffer->counted_by != workload) *total = add_bytes(*total, buffer->size);
-  buffer->counted_by = workload;
-}
-
 static gfb_status place_tensor(Reader *reader, Workload *workload, uint32_t shape, const gfb_tensor *tensor) {
   const gfb_bundle *bundle = reader->bundle;
   if (is_port(tensor)) {
@@ -39,7 +34,7 @@ static gfb_status place_tensor(Reader *reader, Workload *workload, uint32_t shap
   } else if (tensor->place == GFB_PLACE_WEIGHT) {
     REQUIRE(reader, tensor->index < bundle->weight_count && bundle->weights[tensor->index].size == tensor->size,
             "a tensor does not match its weight");
-    count_once(&reader->sections[bundle->weights[tensor->index].section], workload, &workload->info.weight_bytes);
+    count_once(&reader->sections[bundle->weights[tensor->index].section], &workload->info.weight_bytes);
   } else if (tensor->size) {
     REQUIRE(reader,
             tensor->index < workload->info.arena_count &&
@@ -105,7 +100,7 @@ static gfb_status read_arenas(Reader *reader, Workload *workload) {
   if (!gfbi_take_records(reader, GFB_SECTION_ARENAS, info->arena_count)) return GFB_ERROR_DAMAGED;
   for (uint32_t i = 0; i < info->arena_count; i++) {
     const gfb_file_arena *arena = &workload->arenas[i];
-    count_once(&reader->slots[arena->slot], workload, arena->flags ? &info->persistent_bytes : &info->scratch_bytes);
+    count_once(&reader->slots[arena->slot], arena->flags ? &info->persistent_bytes : &info->scratch_bytes);
   }
   return GFB_OK;
 }

@@ -20,6 +20,11 @@ set_tests_properties(loader_threads PROPERTIES LABELS threads)
 
 gpufuse_add_cmocka_test(loader_toolkit SOURCES test_toolkit.c LIBRARIES loader_fixture gpufuse_toolkit)
 
+if(NOT GPUFUSE_SANITIZE AND NOT GPUFUSE_FUZZ)
+  gpufuse_add_test(loader_library "${CMAKE_CURRENT_SOURCE_DIR}/library.sh" $<TARGET_FILE:gpufuse_loader>
+    "${PROJECT_SOURCE_DIR}/include" $<$<NOT:$<CONFIG:Debug>>:64000>)
+endif()
+
 set(samples "${CMAKE_CURRENT_BINARY_DIR}/samples")
 add_executable(write_samples write_samples.c)
 target_link_libraries(write_samples PRIVATE loader_sample gpufuse_toolkit)

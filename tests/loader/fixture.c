@@ -87,7 +87,7 @@ BundleTarget *fixture_add_native(Fixture *f) {
   return target;
 }
 
-static int is_file(const struct dirent *entry) { return strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."); }
+static int is_file(const struct dirent *entry) { return strspn(entry->d_name, ".") != strlen(entry->d_name); }
 
 const char *fixture_file(Fixture *f, const char *folder, int index) {
   struct dirent **entries = NULL;

@@ -95,7 +95,7 @@ static void fail_each_in_turn(App app, long *counter, cl_int failure) {
 static App make_app(Fixture *f, bool cached) {
   f->sample = sample_bundle(f->ctx, true);
   if (!cached) fixture_add_native(f);
-  bundle_write(f->ctx, f->sample, f->path);
+  fixture_start(f, (gfb_runtime_options){0}); /* while one context lives, PoCL need not start its compiler anew */
   gfb_runtime_options options = {.size = sizeof options, .lookup = spy_lookup, .flush_every = 3};
   if (cached) options.cache_dir = format(f->ctx, "%s/cache", f->folder);
   return (App){.f = f, .options = options};

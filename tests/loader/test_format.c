@@ -53,6 +53,8 @@ static void queries_give_what_was_written(void **state) {
   assert_int_equal(workload->persistent_bytes, 4 * LARGE + 4);
   assert_int_equal(workload->scratch_bytes, BUNDLE_ALIGNMENT + 4 * LARGE); /* shared with the larger shape set */
   assert_int_equal(workload->io_bytes, 8 * LARGE + 24 + 4);
+  uint64_t one_source = gfb_bundle_section(f->bundle, GFB_FILE_TABLE_COUNT)->stored_size; /* for both programs */
+  assert_int_equal(gfb_bundle_target(f->bundle, 0)->stored_bytes, one_source);
   uint32_t ids[2] = {99, 99};
   assert_int_equal(gfb_workload_tensor_units(workload, T_SCALED, ids, 1), 2);
   assert_true(ids[0] == UNIT_SCALE && ids[1] == 99);

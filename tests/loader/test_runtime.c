@@ -72,7 +72,7 @@ static void a_zeroed_arena_keeps_its_contents(void **state) {
   sample_count_runs(f->sample);
   start(state);
   fixture_check_run(f, 0);
-  for (uint32_t run = 1, ticket; run < 4; run++) {
+  for (uint32_t run = 1, ticket = 0; run < 4; run++) {
     assert_ok(f, gfb_run(f->runtime, &f->error) || gfb_get_output(f->runtime, "ticket", &ticket, 4, &f->error));
     assert_int_equal(ticket, run);
   }

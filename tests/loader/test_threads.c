@@ -5,6 +5,9 @@
 
 enum { THREADS = 8, RUNS = 50 };
 
+/* The driver's LLVM replaces a thread's signal stack, which ASan would try to unmap as its own when the thread ends. */
+const char *__asan_default_options(void) { return "use_sigaltstack=0"; }
+
 typedef struct {
   pthread_t thread;
   gfb_bundle *bundle;

@@ -48,3 +48,4 @@ endif()
 
 add_subdirectory(onnx)
 add_subdirectory(loader)
+add_subdirectory(golden)

@@ -1,0 +1,7 @@
+# Files from earlier releases, which every later one must take. Never change or remake them: add a folder instead.
+
+# The app sees only its own copy of the header, and runs on today's shared library.
+add_executable(golden_app_v1 v1/app.c)
+target_include_directories(golden_app_v1 BEFORE PRIVATE v1)
+target_link_libraries(golden_app_v1 PRIVATE gpufuse_loader)
+gpufuse_add_test(golden_app_v1 golden_app_v1 "${CMAKE_CURRENT_SOURCE_DIR}/v1/sample.gfb")

@@ -30,7 +30,7 @@ include(cmake/Package.cmake)
 include(cmake/AddBundle.cmake)
 
 if(PROJECT_IS_TOP_LEVEL AND TARGET gpufusec AND NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(bundles EXCLUDE_FROM_ALL) # the target `demo`, which needs a device to build
+  add_subdirectory(bundles EXCLUDE_FROM_ALL) # the target `demo`
 endif()
 
 if(BUILD_TESTING AND NOT GPUFUSE_LOADER_ONLY)

@@ -6,7 +6,8 @@ if(NOT TARGET gpufuse::loader)
   find_package(gpufuse REQUIRED)
 endif()
 
-gpufuse_add_bundle(outline MODEL outline.onnxtxt TARGETS native portable)
+# Without TARGETS, the bundle would hold binaries for the build machine's device, and portable source.
+gpufuse_add_bundle(outline MODEL outline.onnxtxt TARGETS cpu portable)
 
 add_executable(demo outline.c)
 target_link_libraries(demo PRIVATE gpufuse::loader outline)

@@ -99,7 +99,7 @@ int narrow_type(const Map *narrow, const Tensor *t); /* 0 for an ordinary tensor
 int onnx_type_of(const Map *narrow, const Tensor *t);
 Tensor *mark_narrow(Map *narrow, Tensor *t, int code);
 Expr unpack_field(Expr byte, Expr position, int bits); /* field `position` of a uint8, the lowest first */
-Expr float_from_bits(Expr bits, Type type);            /* from an unsigned integer of its width */
+Expr float_from_bits(Expr bits, Type type);            /* from an integer of its width */
 Tensor *import_tensor(Graph *graph, Map *narrow, const OnnxTensor *stored);
 
 #define OPERATOR(name, since, lowering, variant, types, inputs, attributes) void lowering(Node *n);

@@ -1,0 +1,145 @@
+/* Runs cases on a device. A driver takes far longer over a program than over a kernel, so many cases become one model,
+ * each a function that the main graph calls. */
+#include <gpufuse/gpufuse.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "case.h"
+#include "driver/compilation.h"
+
+typedef struct {
+  Case *const *cases;
+  int count, wrong;
+  const char *target, *path;
+  OnnxModel model;
+  gfb_bundle *bundle;
+  gfb_runtime *runtime;
+  gfb_error error;
+} Batch;
+
+static const char *port_name(const Case *c, const char *side, int index) {
+  return format(c->ctx, "%s %s %d", c->name, side, index);
+}
+
+static bool is_run_time_input(const Case *c, const char *name) {
+  for (int i = 0; i < c->graph->inputs.count; i++)
+    if (!strcmp(c->graph->inputs.at[i].name, name)) return true;
+  return false;
+}
+
+/* Returns the argument's name in the main graph, or "" for an input that the case's own weights define. */
+static const char *add_argument(OnnxGraph *main, const Case *c, int index) {
+  const char *own = c->model->graph.inputs.at[index].name, *name = port_name(c, "input", index);
+  const OnnxTensor *value = case_input(c, own);
+  if (!value) return "";
+  OnnxValue input = {.name = name, .kind = ONNX_VALUE_TENSOR, .type = value->type, .has_shape = true};
+  for (int i = 0; i < value->shape.rank; i++) PUSH(c->ctx, input.dims, (OnnxDim){value->shape.dim[i], ""});
+  if (is_run_time_input(c, own))
+    PUSH(c->ctx, main->inputs, input);
+  else
+    PUSH(c->ctx, main->initializers, (OnnxTensor){name, value->type, value->shape, value->data, value->bytes});
+  return name;
+}
+
+static void add_case(OnnxModel *model, const Case *c) {
+  OnnxNode call = {.name = c->name, .op = c->name, .domain = "case", .overload = ""};
+  const OnnxGraph *body = &c->model->graph;
+  for (int i = 0; i < body->inputs.count; i++) PUSH(c->ctx, call.inputs, add_argument(&model->graph, c, i));
+  for (int i = 0; i < body->outputs.count; i++) {
+    PUSH(c->ctx, call.outputs, port_name(c, "output", i));
+    PUSH(c->ctx, model->graph.outputs, (OnnxValue){.name = call.outputs.at[i]});
+  }
+  PUSH(c->ctx, model->graph.nodes, call);
+  PUSH(c->ctx, model->functions,
+       (OnnxFunction){.name = c->name, .domain = "case", .overload = "", .opsets = c->model->opsets, .body = *body});
+  for (int i = 0; i < c->model->functions.count; i++) PUSH(c->ctx, model->functions, c->model->functions.at[i]);
+}
+
+static void compile(Context *ctx, Batch *b) {
+  Options options = {.model = "cases", .output = b->path, .device = "0"};
+  PUSH(ctx, options.targets, b->target);
+  Compilation c = {.ctx = ctx, .options = &options, .model = &b->model};
+  bind_options(&c);
+  ShapeSet *set = c.sets.at;
+  set->unplanned = lower_model(ctx, c.model, &set->options);
+  describe_model(&c);
+  choose_targets(&c);
+  const Target *target = c.targets.at;
+  PlanOptions planning = plan_options(&c, target, &c.weights);
+  Plan *plan = plan_graph(set->unplanned, &planning);
+  Sources sources = plan_sources(ctx, plan, count_parts(target, plan), source_stem(&c, target, set));
+  BundleTarget described = target_describe(target);
+  describe_workload(&c, &described, plan, build_programs(ctx, target, plan, &c.weights, sources), sources.count);
+  PUSH(ctx, c.bundle.targets, described);
+  bundle_write(ctx, &c.bundle, b->path);
+}
+
+static void succeed(Context *ctx, Batch *b, gfb_status status) {
+  if (status != GFB_OK) fail(ctx, "%s", b->error.message);
+}
+
+static void compile_and_run(Context *ctx, void *user) {
+  Batch *b = user;
+  for (int i = 0; i < b->count; i++) add_case(&b->model, b->cases[i]);
+  compile(ctx, b);
+  succeed(ctx, b, gfb_bundle_open(b->path, NULL, &b->bundle, &b->error));
+  succeed(ctx, b, gfb_runtime_create(b->bundle, NULL, &b->runtime, &b->error));
+  for (Case *const *c = b->cases; c < b->cases + b->count; c++)
+    for (int i = 0; i < (*c)->model->graph.inputs.count; i++) {
+      const char *own = (*c)->model->graph.inputs.at[i].name;
+      if (!is_run_time_input(*c, own)) continue;
+      const OnnxTensor *value = case_input(*c, own);
+      succeed(ctx, b,
+              gfb_set_input(b->runtime, port_name(*c, "input", i), value->data, (size_t)value->bytes, &b->error));
+    }
+  succeed(ctx, b, gfb_run(b->runtime, &b->error));
+}
+
+typedef struct {
+  Batch *batch;
+  const Case *c;
+} Check;
+
+static void check_case(Context *ctx, void *user) {
+  Batch *b = ((Check *)user)->batch;
+  const Case *c = ((Check *)user)->c;
+  for (int i = 0; i < c->graph->outputs.count; i++) {
+    int64_t bytes = tensor_bytes(c->graph->outputs.at[i].tensor);
+    void *got = allocate(ctx, bytes, 1);
+    succeed(ctx, b, gfb_get_output(b->runtime, port_name(c, "output", i), got, (size_t)bytes, &b->error));
+    expect_output(c, i, got);
+  }
+  int launches = (int)gfb_bundle_workload(b->bundle, 0, 0)->dispatches;
+  if (c->launches && launches > c->launches) fail(ctx, "%d launches, where %d are enough", launches, c->launches);
+}
+
+static int count_wrong(const Case *c, const char *failure) {
+  if (failure) printf("FAIL %s: %s\n", c->name, failure);
+  return failure != NULL;
+}
+
+static bool counts_launches(Case *const *cases, int count) {
+  for (int i = 0; i < count; i++)
+    if (cases[i]->launches) return true;
+  return false;
+}
+
+/* A batch that does not compile is halved until the case at fault stands alone. So is one whose launches count. */
+int run_on_device(Context *ctx, Case *const *cases, int count, const char *target) {
+  Batch b = {.cases = cases, .count = count, .target = target, .path = format(ctx, "cases-%d.gfb", (int)getpid())};
+  bool together = count == 1 || !counts_launches(cases, count);
+  const char *failure = together ? context_try(ctx, compile_and_run, &b) : NULL;
+  context_locate(ctx, NULL);
+  for (int i = 0; i < count && together && !failure; i++)
+    b.wrong += count_wrong(cases[i], context_try(ctx, check_case, &(Check){&b, cases[i]}));
+  gfb_runtime_release(b.runtime);
+  gfb_bundle_close(b.bundle);
+  unlink(b.path);
+  if (together && !failure) return b.wrong;
+  if (count == 1) return count_wrong(cases[0], failure);
+  b.wrong = run_on_device(ctx, cases, count / 2, target);
+  b.wrong += run_on_device(ctx, cases + count / 2, count - count / 2, target);
+  return b.wrong || !failure ? b.wrong
+                             : count_wrong(cases[0], format(ctx, "only together with later cases: %s", failure));
+}

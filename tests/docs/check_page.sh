@@ -18,7 +18,7 @@ set -euo pipefail
 source_dir=$1 build_dir=$2 page=$3
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-line_number=0
+line_number=0 dead_links=()
 declare -A replacements
 
 fail() {
@@ -91,7 +91,7 @@ try_block() {
 check_links() {
   local rest=$1 link='\]\(([^):#]+)[)#](.*)'
   while [[ $rest =~ $link ]]; do
-    [[ -e $(dirname "$page")/${BASH_REMATCH[1]} ]] || fail "the link to ${BASH_REMATCH[1]} leads nowhere"
+    [[ -e $(dirname "$page")/${BASH_REMATCH[1]} ]] || dead_links+=("${BASH_REMATCH[1]}")
     rest=${BASH_REMATCH[2]}
   done
 }
@@ -121,6 +121,7 @@ read_page() {
     fi
   done 3<"$page"
   ((!in_block)) || fail "a block is not closed"
+  ((!${#dead_links[@]})) || fail "these links lead nowhere: ${dead_links[*]}"
 }
 
 set_up

@@ -1,4 +1,4 @@
-#define _XOPEN_SOURCE 700 /* realpath */
+#define _GNU_SOURCE /* O_TMPFILE and realpath */
 #include "bundle/output.h"
 
 #include "base/text.h"
@@ -36,18 +36,40 @@ static const char *resolve(Context *ctx, const char *path) {
   return realpath(path, resolved) ? format(ctx, "%s", resolved) : path;
 }
 
+/* With its final slash. */
+static const char *folder_of(const Output *output) {
+  const char *slash = strrchr(output->resolved, '/');
+  return slash ? copy_string(output->ctx, output->resolved, (size_t)(slash + 1 - output->resolved)) : "./";
+}
+
+/* A file without a name, where the system has those, so that even a killed process leaves nothing behind. */
+static int open_nameless(const char *folder) {
+#ifdef O_TMPFILE
+  if (!access("/proc/self/fd", X_OK)) return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+#endif
+  (void)folder;
+  return -1;
+}
+
+/* Gives the nameless file a temporary name, or makes a file with one if there is none yet. */
+static void take_temporary_name(Output *output) {
+  const char *nameless = output->fd >= 0 ? format(output->ctx, "/proc/self/fd/%d", output->fd) : NULL;
+  for (int attempt = 0; !output->temporary; attempt++) {
+    const char *name = format(output->ctx, "%s.gpufusec-%ld-%d.tmp", folder_of(output), (long)getpid(), attempt);
+    if (!nameless) output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (nameless ? !linkat(AT_FDCWD, nameless, AT_FDCWD, name, AT_SYMLINK_FOLLOW) : output->fd >= 0)
+      output->temporary = name;
+    else if (errno != EEXIST)
+      fail_output(output);
+  }
+}
+
 Output *output_open(Context *ctx, const char *path) {
   Output *output = NEW(ctx, Output);
   *output = (Output){ctx, path, resolve(ctx, path), NULL, -1};
   context_defer(ctx, discard, output);
-  const char *slash = strrchr(output->resolved, '/');
-  int folder = slash ? (int)(slash + 1 - output->resolved) : 0;
-  for (int attempt = 0; !output->temporary; attempt++) {
-    const char *name = format(ctx, "%.*s.gpufusec-%ld-%d.tmp", folder, output->resolved, (long)getpid(), attempt);
-    output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (output->fd < 0 && errno != EEXIST) fail_output(output);
-    if (output->fd >= 0) output->temporary = name;
-  }
+  output->fd = open_nameless(folder_of(output));
+  if (output->fd < 0) take_temporary_name(output);
   return output;
 }
 
@@ -61,6 +83,7 @@ void output_write(Output *output, int64_t offset, const void *data, int64_t size
 
 void output_commit(Output *output) {
   if (fsync(output->fd) && errno != EINVAL) fail_output(output);
+  take_temporary_name(output);
   int closed = close(output->fd);
   output->fd = -1;
   if (closed || rename(output->temporary, output->resolved)) fail_output(output);

@@ -8,7 +8,7 @@ typedef struct {
   Context *ctx;
   const char *path;      /* as given */
   const char *resolved;  /* past any symbolic link */
-  const char *temporary; /* NULL once committed */
+  const char *temporary; /* NULL while the file has no name, and once it has its own */
   int fd;
 } Output;
 

@@ -42,7 +42,6 @@ static const char *folder_of(const Output *output) {
   return slash ? copy_string(output->ctx, output->resolved, (size_t)(slash + 1 - output->resolved)) : "./";
 }
 
-/* A file without a name, where the system has those, so that even a killed process leaves nothing behind. */
 static int open_nameless(const char *folder) {
 #ifdef O_TMPFILE
   if (!access("/proc/self/fd", X_OK)) return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
@@ -64,14 +63,17 @@ static void take_temporary_name(Output *output) {
   }
 }
 
-Output *output_open(Context *ctx, const char *path) {
+static Output *start(Context *ctx, const char *path, bool nameless) {
   Output *output = NEW(ctx, Output);
   *output = (Output){ctx, path, resolve(ctx, path), NULL, -1};
   context_defer(ctx, discard, output);
-  output->fd = open_nameless(folder_of(output));
+  if (nameless) output->fd = open_nameless(folder_of(output));
   if (output->fd < 0) take_temporary_name(output);
   return output;
 }
+
+Output *output_open(Context *ctx, const char *path) { return start(ctx, path, false); }
+Output *output_open_nameless(Context *ctx, const char *path) { return start(ctx, path, true); }
 
 void output_write(Output *output, int64_t offset, const void *data, int64_t size) {
   for (int64_t done = 0; done < size;) {
@@ -91,7 +93,7 @@ void output_commit(Output *output) {
 }
 
 void output_file(Context *ctx, const char *path, const void *data, int64_t size) {
-  Output *output = output_open(ctx, path);
+  Output *output = output_open_nameless(ctx, path);
   output_write(output, 0, data, size);
   output_commit(output);
 }

@@ -14,10 +14,14 @@ typedef struct {
 
 /* Without a commit, the temporary file is removed with the context. */
 Output *output_open(Context *ctx, const char *path);
+
+/* Where the system allows, this one has no name before the commit, so even a killed process leaves nothing behind. */
+Output *output_open_nameless(Context *ctx, const char *path);
+
 void output_write(Output *output, int64_t offset, const void *data, int64_t size); /* a gap reads as zeros */
 void output_commit(Output *output);
 
-/* All three at once. */
+/* Opens, writes and commits. */
 void output_file(Context *ctx, const char *path, const void *data, int64_t size);
 
 #endif

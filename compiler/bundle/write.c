@@ -114,7 +114,7 @@ int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path) {
   Writer writer = {.ctx = ctx, .bundle = bundle};
   build_tables(&writer);
   list_sections(&writer);
-  Output *out = output_open(ctx, path);
+  Output *out = output_open_nameless(ctx, path);
   int64_t size = write_file(&writer, out);
   check_file(out, size);
   output_commit(out);

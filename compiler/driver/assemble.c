@@ -1,5 +1,6 @@
 /* Plans, in the bundle writer's terms. A buffer's id is its tensor's. */
 #include "driver/compilation.h"
+#include "plan/step.h"
 
 static BundlePort describe_port(Port port) { return (BundlePort){port.name, port.tensor->type, port.tensor->shape}; }
 
@@ -38,7 +39,7 @@ static BundleArena describe_arena(Arena arena) {
 }
 
 static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_program) {
-  TuningEntry *tuned = tuning_find(&c->tuning, unit->config_id);
+  const TuningEntry *tuned = tuning_find(&c->tuning, unit->config_id);
   BundleUnit out = {.name = unit->name,
                     .kernel = unit->kernel,
                     .config_id = unit->config_id,
@@ -55,7 +56,10 @@ static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_prog
     unsigned access = (argument.read ? GFB_READ : 0U) | (argument.written ? GFB_WRITE : 0U);
     PUSH(c->ctx, out.arguments, (BundleArgument){argument.buffer->id, access});
   }
-  if (tuned) tuned->used = true;
+  for (int i = 0; i < unit->steps.count; i++) {
+    TuningEntry *entry = tuning_find(&c->tuning, unit->steps.at[i]->config_id);
+    if (entry) entry->used = true;
+  }
   return out;
 }
 

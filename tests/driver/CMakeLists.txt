@@ -1,0 +1,11 @@
+foreach(name process reports tuning_file tuner)
+  gpufuse_add_cmocka_test(driver_${name} SOURCES test_${name}.c LIBRARIES gpufusec_driver)
+  target_include_directories(test_driver_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+endforeach()
+
+foreach(name usage bad_input flags native cross_ptx cross_cubin tuning)
+  gpufuse_add_test(driver_${name} bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh $<TARGET_FILE_DIR:gpufusec>)
+endforeach()
+
+gpufuse_add_fuzzer(tuning_file SOURCES fuzz_tuning_file.c LIBRARIES gpufusec_driver
+  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/golden OPTIONS -max_len=2048 -close_fd_mask=2)

@@ -1,0 +1,19 @@
+#!/bin/bash
+# A cubin for each architecture, with no device.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+
+compile() { env "${no_driver[@]}" gpufusec layers.onnxtxt "$@"; }
+compile --target nvidia:sm_90 --explain >out 2>err || { grep -q "was not found" err && skip "$(cat err)"; }
+
+for architecture in sm_75 sm_80 sm_86 sm_89 sm_90; do
+  exits 0 compile --target nvidia:$architecture --precision fp16 -o $architecture.gfb
+  exits 0 gpufuse info $architecture.gfb --json
+  holds out '"cubin"' "nvidia:$architecture"
+done
+exits 0 compile --target nvidia:sm_90 -o fp32.gfb
+
+# The bytes depend neither on the run nor on the number of cores.
+core=$(taskset -cp $$ | grep -oE '[0-9]+$')
+exits 0 taskset -c "$core" gpufusec layers.onnxtxt --target nvidia:sm_90 --precision fp16 -o again.gfb
+cmp sm_90.gfb again.gfb

@@ -1,0 +1,92 @@
+/* The tuner on the default device, through planners that spoil their candidates. A spoiled one does less work, so it
+ * would win if it were let through. */
+#include <math.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "onnx/expect.h"
+#include "target/device.h"
+#include "target/samples.h"
+#include "target/tuner.h"
+
+typedef enum { WRONG_ANSWER, CRASH, INTERRUPT } Fault;
+
+typedef struct {
+  Fault fault;
+  pid_t tuner;
+} Saboteur;
+
+static Graph *product(Context *ctx) {
+  enum { SIZE = 192 };
+  Graph *graph = graph_create(ctx);
+  Shape square = SHAPE(SIZE, SIZE);
+  Tensor *a = tensor_input(graph, "a", TYPE_F32, square);
+  Tensor *b = tensor_data(graph, TYPE_F32, square, random_elements(ctx, TYPE_F32, SIZE * SIZE, 7));
+  Expr m = ex_var(graph, 0, SIZE), n = ex_var(graph, 1, SIZE), k = ex_var(graph, 2, SIZE);
+  graph_output(
+      graph, "c",
+      tensor_contract(TYPE_F32, square, SHAPE(SIZE), ex_load(a, (Coords){2, {m, k}}), ex_load(b, (Coords){2, {k, n}})));
+  return graph;
+}
+
+static Plan *plan_and_spoil(Context *ctx, const void *user, const PlanOptions *options) {
+  const Saboteur *saboteur = user;
+  Plan *plan = plan_graph(product(ctx), options);
+  Unit *unit = plan->units.at[plan->units.count - 1];
+  unit->candidates.count = (int)min_i64(unit->candidates.count, 2); /* each takes seconds to build */
+  if (!options->settings) return plan;
+  StoredWeight *weight = options->weights->stored.at;
+  switch (saboteur->fault) {
+  case WRONG_ANSWER:
+    unit->groups = ceil_div(unit->groups, 8);
+    weight->data = allocate_block(ctx, weight->bytes);
+    break;
+  case CRASH: weight->data = (const void *)8; break; // NOLINT(performance-no-int-to-ptr)
+  case INTERRUPT: kill(saboteur->tuner, SIGINT); pause();
+  }
+  return plan;
+}
+
+static void keeps_the_default(Context *ctx, Fault fault, Effort recorded) {
+  (void)signal(SIGINT, SIG_DFL);
+  (void)signal(SIGSEGV, SIG_DFL); /* cmocka would catch it, in the child too */
+  Host host = {.tools = toolchain_find(ctx), .device = device_describe(ctx, NULL)};
+  Target target = target_named(ctx, &host, "native");
+  const Plan *plain =
+      plan_graph(product(ctx), &(PlanOptions){.machine = target.machine, .weights = NEW(ctx, Weights), .tuning = true});
+  const Unit *unit = plain->units.at[plain->units.count - 1];
+  assert_true(unit->candidates.count > 0);
+
+  Tuning tuning = {0};
+  bool whole = tune(ctx, &target, (Planner){plan_and_spoil, &(Saboteur){fault, getpid()}, false}, TUNE_RAPID, &tuning);
+  assert_int_equal(whole, fault != INTERRUPT);
+  const TuningEntry *entry = tuning_find(&tuning, unit->config_id);
+  assert_non_null(entry);
+  assert_string_equal(entry->settings, unit->settings);
+  assert_int_equal(entry->effort, recorded);
+}
+
+static void passes_over_wrong_answers(void **state) { keeps_the_default(*state, WRONG_ANSWER, TUNE_RAPID); }
+static void outlives_crashes(void **state) { keeps_the_default(*state, CRASH, TUNE_RAPID); }
+static void keeps_what_it_found_at_ctrl_c(void **state) { keeps_the_default(*state, INTERRUPT, TUNE_NONE); }
+
+static void measures_drift(void **state) {
+  (void)state;
+  const float expected[] = {4, 1, NAN, INFINITY};
+  assert_true(drift(TYPE_F32, (float[]){4, 2, -NAN, INFINITY}, expected, 4) == 0.25);
+  assert_true(isinf(drift(TYPE_F32, (float[]){NAN, 1, NAN, INFINITY}, expected, 4)));
+  assert_true(isinf(drift(TYPE_F32, (float[]){4, 1, NAN, -INFINITY}, expected, 4)));
+  assert_true(isinf(drift(TYPE_I32, (int32_t[]){1}, (int32_t[]){2}, 1)));
+  assert_true(drift(TYPE_U8, "abd", "abc", 3) == 0);
+  assert_true(isinf(drift(TYPE_U8, "abe", "abc", 3)) && isinf(drift(TYPE_U8, "bcd", "abc", 3)));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TEST(passes_over_wrong_answers),
+      TEST(outlives_crashes),
+      TEST(keeps_what_it_found_at_ctrl_c),
+      TEST(measures_drift),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

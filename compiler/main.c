@@ -38,10 +38,19 @@ static void compile_target(Compilation *c, const Target *target) {
   PUSH(c->ctx, c->bundle.targets, described);
 }
 
+/* The writer's check maps the file, which would be a third copy of the weights beside the model's and the packed ones.
+ */
+static void release_model(const Compilation *c) {
+  const void **kept = NEW_ARRAY(c->ctx, const void *, c->weights.stored.count);
+  for (int i = 0; i < c->weights.stored.count; i++) kept[i] = c->weights.stored.at[i].data;
+  onnx_release_tensors(c->ctx, c->model, kept, c->weights.stored.count);
+}
+
 /* A bundle that fails --verify does not replace the previous one. */
 static void write_bundle(const Compilation *c) {
   report_unused_tuning(c);
   Output *trial = c->options->verify ? output_open(c->ctx, c->options->output) : NULL;
+  if (!trial) release_model(c);
   (void)bundle_write(c->ctx, &c->bundle, trial ? trial->temporary : c->options->output);
   if (!trial) return;
   verify_bundle(c, trial->temporary);

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
   Context *ctx;
   const Options *options;
-  const OnnxModel *model;
+  OnnxModel *model;
   OnnxNames files_read;
   Vec(ConstBinding) samples; /* --input */
   Vec(ShapeSet) sets;

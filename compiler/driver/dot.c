@@ -38,8 +38,8 @@ static void print_arrows(Text *out, const Unit *unit, int id, int *writers) {
     const Buffer *buffer = argument.buffer;
     if (buffer->kind == BUFFER_INPUT) text_printf(out, "  buffer%d -> unit%d;\n", buffer->id, id);
     if (argument.read && writers[buffer->id])
-      text_printf(out, "  unit%d -> unit%d [label=\" %s\\l %s\\l\"];\n", writers[buffer->id] - 1, id,
-                  typed(out->ctx, buffer), escaped(out->ctx, buffer->reason));
+      text_printf(out, "  unit%d -> unit%d [label=\" %s\", tooltip=\"%s\"];\n", writers[buffer->id] - 1, id,
+                  typed(out->ctx, buffer), escaped(out->ctx, buffer->name));
     if (argument.written && buffer->kind == BUFFER_OUTPUT) text_printf(out, "  unit%d -> buffer%d;\n", id, buffer->id);
     if (argument.written && buffer->kind != BUFFER_COUNTERS) writers[buffer->id] = id + 1;
   }

@@ -73,7 +73,7 @@ static void check_entries(const Reader *r, const OnnxTensor *t, size_t count) {
 static void *narrow_entries(const Reader *r, const OnnxTensor *t, const Pb__Tensor *in) {
   size_t count = t->type == CODE_UINT32 ? in->n_uint64s : in->n_int32s;
   check_entries(r, t, count);
-  void *data = allocate(r->ctx, t->bytes, 1);
+  void *data = allocate_block(r->ctx, t->bytes);
   for (size_t i = 0; i < count; i++) {
     int64_t value = t->type == CODE_UINT32 ? (int64_t)in->uint64s[i] : in->int32s[i];
     if (!tensor_entry_fits(t, value))
@@ -108,9 +108,9 @@ static OnnxTensor tensor(Reader *r, Pb__Tensor *in) {
     FILL(r, entries, in->n_external, property(r, in->external[i]));
     read_external(r, NULL, &t, &entries);
   } else if (!in->raw.len) {
-    tensor_adopt(&t, listed_entries(r, &t, in));
+    tensor_adopt_block(r, &t, listed_entries(r, &t, in));
   } else if ((int64_t)in->raw.len == t.bytes) {
-    tensor_adopt(&t, steal(&in->raw));
+    tensor_adopt_block(r, &t, steal(&in->raw));
   } else {
     reader_fail(r, NULL, "tensor '%s' is %s%s and needs %lld bytes, but has %zu", t.name, onnx_type_name(t.type),
                 shape_string(r->ctx, &t.shape), (long long)t.bytes, in->raw.len);

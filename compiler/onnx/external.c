@@ -101,5 +101,5 @@ void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *e
   char *data = allocate_block(r->ctx, length);
   if (!read_range(path, data, offset, length)) reader_fail(r, at, "cannot read '%s': %s", path, strerror(errno));
   r->model->fingerprint = hash_mix(r->model->fingerprint, hash_bytes(data, (size_t)length));
-  tensor_adopt(t, data);
+  tensor_adopt_block(r, t, data);
 }

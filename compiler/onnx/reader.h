@@ -48,6 +48,7 @@ int64_t tensor_entries(const OnnxTensor *t);
 bool tensor_entry_fits(const OnnxTensor *t, int64_t value);
 void tensor_set_entry(const OnnxTensor *t, void *data, int64_t position, uint64_t bits); /* into zeroed data */
 void tensor_adopt(OnnxTensor *t, void *data);
+void tensor_adopt_block(const Reader *r, OnnxTensor *t, void *block);
 OnnxTensor tensor_densify(const Reader *r, OnnxTensor dense, const OnnxTensor *values, const OnnxTensor *indices);
 
 /* external.c */

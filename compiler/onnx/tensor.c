@@ -82,6 +82,21 @@ void tensor_adopt(OnnxTensor *t, void *data) {
   t->data = data;
 }
 
+void tensor_adopt_block(const Reader *r, OnnxTensor *t, void *block) {
+  enum { WORTH_RELEASING = 1 << 17 };
+  tensor_adopt(t, block);
+  if (t->bytes >= WORTH_RELEASING) PUSH(r->ctx, r->model->blocks, (OnnxBlock){block, t->bytes});
+}
+
+void onnx_release_tensors(Context *ctx, OnnxModel *model, const void *const *kept, int count) {
+  while (model->blocks.count) {
+    OnnxBlock block = model->blocks.at[--model->blocks.count];
+    bool needed = false;
+    for (int i = 0; i < count; i++) needed |= (uintptr_t)kept[i] - (uintptr_t)block.start < (uintptr_t)block.bytes;
+    if (!needed) release_block(ctx, block.start);
+  }
+}
+
 /* An index is one row-major position, or one coordinate for each axis. Returns -1 outside the shape. */
 static int64_t sparse_position(const Shape *shape, const OnnxTensor *indices, int64_t i) {
   const int64_t *index = indices->data;

@@ -109,6 +109,7 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
                               Sources sources) {
   Work work = {.target = target, .plan = plan, .weights = weights};
   BundleProgram *programs = NEW_ARRAY(ctx, BundleProgram, sources.count);
+  for (int i = 0; i < sources.count; i++) programs[i].options = BUILD_OPTIONS;
   if (is_cross_compiled(target)) {
     const Job *jobs = run_on_each(ctx, work, sources, cross_compile, "compiling");
     for (int i = 0; i < sources.count; i++) add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);

@@ -56,7 +56,7 @@ void session_add_program(Session *s, BundleCode code) {
                            ? s->cl.CreateProgramWithSource(s->context, 1, &text, &size, &status)
                            : s->cl.CreateProgramWithBinary(s->context, 1, &s->device, &size, &binary, NULL, &status);
   check(s, status, "take the program");
-  status = s->cl.BuildProgram(program, 1, &s->device, "", NULL, NULL);
+  status = s->cl.BuildProgram(program, 1, &s->device, BUILD_OPTIONS, NULL, NULL);
   if (status)
     fail(s->ctx, "the driver could not build the program (OpenCL error %d):\n%s", status, build_log(s, program));
   PUSH(s->ctx, s->programs, program);

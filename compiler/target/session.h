@@ -6,6 +6,8 @@
 #include "bundle/bundle.h"
 #include "plan/plan.h"
 
+#define BUILD_OPTIONS "-w" /* some drivers print their warnings on the app's standard error */
+
 typedef struct Session Session;
 
 Session *session_open(Context *ctx, const char *selector, const Plan *plan, const Weights *weights);

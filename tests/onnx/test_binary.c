@@ -78,6 +78,16 @@ static void refuses_a_tensor_that_breaks_its_declaration(void **state) {
   refused(holding(bytes(vector(ctx, FLOAT, 0), NAME, "a\0b", 3)), "zero byte");
 }
 
+static void keeps_the_tensors_that_are_still_pointed_to(void **state) {
+  enum { SIZE = 1 << 20 };
+  const char *sevens = memset(allocate_block(*state, SIZE), 7, SIZE);
+  OnnxModel *model = parsed(holding(bytes(vector(*state, UINT8, SIZE), RAW, sevens, SIZE)));
+  const char *data = model->graph.initializers.at->data;
+  assert_int_equal(model->blocks.count, 1);
+  onnx_release_tensors(*state, model, (const void *[]){data + SIZE - 1}, 1);
+  assert_memory_equal(data, sevens, SIZE);
+}
+
 static Text sparse_at(Context *ctx, int64_t position) {
   Text values = bytes(vector(ctx, UINT8, 1), RAW, "\7", 1),
        indices = number(vector(ctx, INT64, 1), INT64_DATA, position);
@@ -128,6 +138,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(reads_each_spelling_of_a_tensor),
       TEST(refuses_a_tensor_that_breaks_its_declaration),
+      TEST(keeps_the_tensors_that_are_still_pointed_to),
       TEST(makes_a_sparse_tensor_dense),
       TEST(infers_the_kind_of_an_early_attribute),
       TEST(limits_nesting),

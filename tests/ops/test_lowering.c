@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -190,6 +191,18 @@ static void qdq_and_qoperator_give_one_graph(void **state) {
   assert_string_equal(run_time_tensors(f), operators);
 }
 
+static void the_manual_ends_with_the_table(void **state) {
+  Text table = {.ctx = ((Fixture *)*state)->ctx};
+  list_operators(&table);
+  char *end = NEW_ARRAY(table.ctx, char, (int64_t)table.length + 1);
+  FILE *manual = fopen(MANUAL, "rb");
+  assert_non_null(manual);
+  assert_int_equal(fseek(manual, -(long)table.length, SEEK_END), 0);
+  assert_int_equal(fread(end, 1, table.length, manual), table.length);
+  fclose(manual);
+  assert_string_equal(end, text_string(&table));
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
   const struct CMUnitTest tests[] = {
@@ -197,6 +210,7 @@ int main(void) {
       TEST(cuts_leave_out_nodes_and_inputs),     TEST(a_declared_cut_needs_nothing_before_it),
       TEST(keep_fp32_reaches_into_a_function),   TEST(functions_may_not_nest_or_expand_without_bound),
       TEST(long_lists_of_operands_become_trees), TEST(qdq_and_qoperator_give_one_graph),
+      TEST(the_manual_ends_with_the_table),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,6 +105,7 @@ static void print_units(const gfb_workload *workload) {
         window_phrase(unit).text, unit->config_id);
     const gfb_argument *argument;
     for (uint32_t i = 0; (argument = gfb_unit_argument(unit, i)); i++) {
+      if (argument->kind == GFB_ARGUMENT_BUFFER) continue;
       const gfb_tensor *tensor = gfb_workload_tensor(workload, argument->tensor);
       Phrase heading = {""};
       extend(&heading, "%15s%-6s %-6s", "", argument->access & GFB_WRITE ? "writes" : "reads", place_name(tensor));
@@ -195,6 +196,7 @@ static void write_units(Json *json, const gfb_workload *workload) {
     json_open(json, "arguments", '[');
     const gfb_argument *argument;
     for (uint32_t i = 0; (argument = gfb_unit_argument(unit, i)); i++) {
+      if (argument->kind == GFB_ARGUMENT_BUFFER) continue;
       const gfb_tensor *tensor = gfb_workload_tensor(workload, argument->tensor);
       json_open(json, NULL, '{');
       json_count(json, "id", argument->tensor);

@@ -10,21 +10,34 @@
 #define STAGE_BYTES ((BM + BN) * 128)
 #define AHEAD (STAGES >= TURNS ? TURNS : STAGES - 1 - LAG)
 
-INLINE void fetch(PARAMETERS, local uchar *stage, int batch, int top, int left, int turn) {
+#define DOWN CEIL_DIV(M, BM)
+#define ACROSS CEIL_DIV(N, BN)
+
+INLINE void fetch(PARAMETERS, local uchar *stage, uint block, int turn, bool a, bool b) {
+  const int batch = block / (DOWN * ACROSS), top = block / ACROSS % DOWN * BM, left = block % ACROSS * BN;
   const int row = THREAD / 8, piece = THREAD % 8, k = turn * 8 + piece;
   local uchar *to = stage + row * 128 + (piece ^ row % 8) * 16;
   if (SLICES < 4 && piece >= 2 * SLICES) return;
   UNROLL
-  for (int i = 0; i < BN; i += THREADS / 8) {
+  for (int i = 0; i < BM * a; i += THREADS / 8) load_a(ARGUMENTS, batch, WITHIN(top + i + row, M, BM), k, to + i * 128);
+  UNROLL
+  for (int i = 0; i < BN * b; i += THREADS / 8) {
     const int r = i + row, n = r / 32 * 32 + r / 2 % 4 * 8 + r / 8 % 4 * 2 + r % 2;
     load_b(ARGUMENTS, batch, WITHIN(left + n, N, BN), k, to + (BM + i) * 128);
   }
+}
+
+/* With EARLY_B, B is a weight, and can be on its way while A is still being computed. */
+INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
   UNROLL
-  for (int i = 0; i < BM; i += THREADS / 8) load_a(ARGUMENTS, batch, WITHIN(top + i + row, M, BM), k, to + i * 128);
+  for (int turn = 0; turn < AHEAD; turn++) {
+    fetch(ARGUMENTS, ALIGNED(shared) + turn * STAGE_BYTES, index / SPLIT, index % SPLIT * TURNS + turn, false, EARLY_B);
+  }
 }
 
 /* Rows past M are copies of the last and are stored as it is, since a branch would keep the hook's loads apart. */
-INLINE void store_block(PARAMETERS, const Number *sums, int batch, int top, int left) {
+INLINE void store_block(PARAMETERS, const Number *sums, uint block) {
+  const int batch = block / (DOWN * ACROSS), top = block / ACROSS % DOWN * BM, left = block % ACROSS * BN;
   const int lane = THREAD % 32, first = top + THREAD / 128 * BANDS * 64 + THREAD / 32 % 4 * 16;
   if (M % BM && first >= M) return;
   UNROLL
@@ -41,9 +54,8 @@ INLINE void store_block(PARAMETERS, const Number *sums, int batch, int top, int 
   }
 }
 
-INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), block = index / SPLIT, part = index % SPLIT;
-  const int batch = block / (down * across), top = block / across % down * BM, left = block % across * BN;
+INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
+  const int block = index / SPLIT, part = index % SPLIT;
   local uchar *stages = ALIGNED(shared);
   Vector vectors[COUNT];
   Number *sums = (Number *)vectors;
@@ -52,7 +64,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
 
   UNROLL
   for (int turn = 0; turn < AHEAD; turn++) {
-    fetch(ARGUMENTS, stages + turn * STAGE_BYTES, batch, top, left, part * TURNS + turn);
+    fetch(ARGUMENTS, stages + turn * STAGE_BYTES, block, part * TURNS + turn, true, !EARLY_B);
     END_COPIES();
   }
   settle(sums);
@@ -64,11 +76,11 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
     multiply(sums, stage + THREAD / 128 * BANDS * 64 * 128, stage + BM * 128);
     if (turn + AHEAD < TURNS)
-      fetch(ARGUMENTS, stages + (turn + AHEAD) % STAGES * STAGE_BYTES, batch, top, left, part * TURNS + turn + AHEAD);
+      fetch(ARGUMENTS, stages + (turn + AHEAD) % STAGES * STAGE_BYTES, block, part * TURNS + turn + AHEAD, true, true);
     END_COPIES();
     AWAIT_PRODUCTS(LAG);
   }
   AWAIT_PRODUCTS(0);
   settle(sums);
-  if (gather_parts(ARGUMENTS, vectors, block, part)) store_block(ARGUMENTS, sums, batch, top, left);
+  if (gather_parts(ARGUMENTS, vectors, block, part)) store_block(ARGUMENTS, sums, block);
 }

@@ -85,6 +85,31 @@ INLINE bool arrives_last(global uint *count, uint parts) {
   return last;
 }
 
+/* A chain's queue counts the tiles that were drawn and, in another cache line, those that are done. A group waits only
+ * for tiles that running groups have drawn, so no order of scheduling can block it. Both counts wrap to 0 at the end.
+ */
+INLINE uint draw_tile(global uint *queue, uint draws, local uint *drawn) {
+  if (get_local_id(0) == 32) {
+    uint tile;
+    ASM("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(tile) : "l"(queue), "r"(draws - 1) : "memory");
+    *drawn = tile;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return *drawn;
+}
+
+INLINE void await_tiles(global uint *queue, uint count) {
+  for (uint done = 0; get_local_id(0) == 0 && done < count;)
+    ASM("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + 128) : "memory");
+  ASM("bar.sync 0;" ::: "memory");
+}
+
+INLINE void finish_tile(global uint *queue, uint tiles) {
+  ASM("bar.sync 0;" ::: "memory");
+  if (get_local_id(0) == 0)
+    ASM("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(queue + 128), "r"(tiles - 1) : "memory");
+}
+
 /* Past this multiprocessor's own cache. */
 INLINE uint4 load_fresh(const global void *from) {
   uint x, y, z, w;

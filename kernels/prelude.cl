@@ -9,7 +9,7 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define THREAD (THREADS > 1 ? (int)get_local_id(0) : 0)
+#define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0) /* which tells the compiler its range */
 
 /* `value`, or the last below `count`; free when blocks of `block` divide the count. */
 #define WITHIN(value, count, block) ((count) % (block) ? LESSER(value, (count)-1) : (value))

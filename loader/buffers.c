@@ -37,33 +37,45 @@ static gfb_status make_slot(gfb_runtime *runtime, const Binding *binding, const 
             NULL, NULL);
 }
 
-static gfb_status make_view(gfb_runtime *runtime, const Binding *binding, const gfb_tensor *tensor, cl_mem *view,
-                            gfb_error *error) {
-  cl_buffer_region region = {(size_t)tensor->offset, (size_t)tensor->size};
-  cl_mem parent;
+gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, const gfb_tensor *tensor, cl_mem *buffer,
+                              size_t *offset, gfb_error *error) {
   if (tensor->place == GFB_PLACE_WEIGHT) {
     const gfb_file_weight *weight = &runtime->bundle->weights[tensor->index];
-    region.origin = (size_t)weight->offset;
-    TRY(gfbi_weights_buffer(runtime, weight->section, &parent, error));
-  } else {
-    const gfb_file_arena *arena = &binding->workload->arenas[tensor->index];
-    if (!runtime->slots[arena->slot].buffer) TRY(make_slot(runtime, binding, arena, error));
-    parent = runtime->slots[arena->slot].buffer;
+    *offset = (size_t)weight->offset;
+    return gfbi_weights_buffer(runtime, weight->section, buffer, error);
   }
-  cl_int code = CL_SUCCESS;
-  *view = runtime->cl.CreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
-  return check_driver(error, code, "CreateSubBuffer");
+  const gfb_file_arena *arena = &binding->workload->arenas[tensor->index];
+  if (!runtime->slots[arena->slot].buffer) TRY(make_slot(runtime, binding, arena, error));
+  *buffer = runtime->slots[arena->slot].buffer;
+  *offset = (size_t)tensor->offset;
+  return GFB_OK;
+}
+
+static gfb_status set_fixed_argument(gfb_runtime *runtime, const Binding *binding, cl_kernel kernel, uint32_t index,
+                                     gfb_argument argument, gfb_error *error) {
+  const gfb_tensor *tensor = &binding->workload->tensors[argument.tensor];
+  cl_buffer_region region = {0, (size_t)tensor->size};
+  cl_mem buffer = NULL, *view = &binding->views[argument.tensor];
+  if (tensor->size) TRY(gfbi_locate_tensor(runtime, binding, tensor, &buffer, &region.origin, error));
+  if (argument.kind == GFB_ARGUMENT_OFFSET) {
+    cl_uint offset = (cl_uint)(region.origin / GFB_FILE_TENSOR_ALIGNMENT);
+    return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof offset, &offset);
+  }
+  if (argument.kind == GFB_ARGUMENT_TENSOR && buffer && !*view) {
+    cl_int code = CL_SUCCESS;
+    *view = runtime->cl.CreateSubBuffer(buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
+    TRY(check_driver(error, code, "CreateSubBuffer"));
+  }
+  return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof(cl_mem),
+            argument.kind == GFB_ARGUMENT_TENSOR ? view : &buffer);
 }
 
 /* Those of inputs and outputs can change, and are set before a run. */
 static gfb_status set_fixed_arguments(gfb_runtime *runtime, const Binding *binding, uint32_t id, gfb_error *error) {
   const Unit *unit = &binding->workload->units[id];
-  for (uint32_t i = 0; i < unit->info.argument_count; i++) {
-    uint32_t tensor = unit->arguments[i].tensor;
-    if (!is_port(&binding->workload->tensors[tensor]))
-      TRY(CL(&runtime->cl, error, SetKernelArg, binding->launches[id].kernel, i, sizeof(cl_mem),
-             &binding->views[tensor]));
-  }
+  for (uint32_t i = 0; i < unit->info.argument_count; i++)
+    if (!is_port(&binding->workload->tensors[unit->arguments[i].tensor]))
+      TRY(set_fixed_argument(runtime, binding, binding->launches[id].kernel, i, unit->arguments[i], error));
   return GFB_OK;
 }
 
@@ -71,10 +83,7 @@ gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t sh
   const Workload *workload = binding->workload;
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++)
     if (!runtime->ports[i].own && shape_ports(runtime->bundle, shape)[i].size) TRY(make_port(runtime, i, error));
-  for (uint32_t i = 0; i < workload->info.tensor_count; i++) {
-    const gfb_tensor *tensor = &workload->tensors[i];
-    if (tensor->size && !is_port(tensor)) TRY(make_view(runtime, binding, tensor, &binding->views[i], error));
-  }
+
   for (uint32_t i = 0; i < workload->info.unit_count; i++) TRY(set_fixed_arguments(runtime, binding, i, error));
   return GFB_OK;
 }

@@ -73,8 +73,10 @@ static gfb_status match_unit(const gfb_unit *unit, const gfb_device *device, gfb
     group *= unit->local_size[i];
   }
   TRY(match_limit(group, device->max_group_size, "work-items a group", error));
-  return match_limit((uint64_t)unit->argument_count * (device->address_bits / 8), device->max_argument_bytes,
-                     "bytes of kernel arguments", error);
+  uint64_t bytes = 0;
+  for (uint32_t i = 0; i < unit->argument_count; i++)
+    bytes += gfb_unit_argument(unit, i)->kind == GFB_ARGUMENT_OFFSET ? sizeof(uint32_t) : device->address_bits / 8;
+  return match_limit(bytes, device->max_argument_bytes, "bytes of kernel arguments", error);
 }
 
 static gfb_status match_buffer(uint64_t size, const char *name, const gfb_device *device, gfb_error *error) {

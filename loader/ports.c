@@ -64,14 +64,14 @@ gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *dat
   return GFB_OK;
 }
 
-static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, void *data, size_t size,
-                              gfb_error *error) {
+static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, size_t offset, void *data,
+                              size_t size, gfb_error *error) {
   TRY(check_host_buffer(tensor, data, size, error));
   if (tensor->place == GFB_PLACE_OUTPUT && port_of(runtime, tensor)->changed_at == runtime->runs)
     return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
   if (!size) return GFB_OK;
   if (is_port(tensor)) TRY(check_host_access(port_of(runtime, tensor), CL_MEM_HOST_WRITE_ONLY, error));
-  TRY(CL_QUEUE(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, 0, size, data, 0, NULL,
+  TRY(CL_QUEUE(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
                NULL));
   gfbi_write_cache(runtime);
   return GFB_OK;
@@ -80,15 +80,18 @@ static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl
 gfb_status gfb_get_output(gfb_runtime *runtime, const char *name, void *data, size_t size, gfb_error *error) {
   const gfb_tensor *tensor;
   TRY(find_port(runtime, GFB_PLACE_OUTPUT, name, &tensor, error));
-  return read_tensor(runtime, tensor, port_buffer(port_of(runtime, tensor)), data, size, error);
+  return read_tensor(runtime, tensor, port_buffer(port_of(runtime, tensor)), 0, data, size, error);
 }
 
 gfb_status gfb_get_tensor(gfb_runtime *runtime, uint32_t id, void *data, size_t size, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   const gfb_tensor *tensor = gfb_workload_tensor(&runtime->selected->workload->info, id);
   if (!tensor) return FAIL(error, GFB_ERROR_ARGUMENT, "there is no tensor %" PRIu32, id);
-  cl_mem buffer = is_port(tensor) ? port_buffer(port_of(runtime, tensor)) : runtime->selected->views[id];
-  return read_tensor(runtime, tensor, buffer, data, size, error);
+  cl_mem buffer = is_port(tensor) ? port_buffer(port_of(runtime, tensor)) : NULL;
+  size_t offset = 0;
+  if (tensor->size && !is_port(tensor))
+    TRY(gfbi_locate_tensor(runtime, runtime->selected, tensor, &buffer, &offset, error));
+  return read_tensor(runtime, tensor, buffer, offset, data, size, error);
 }
 
 #define QUERY(name, place)                                                                                             \

@@ -87,6 +87,8 @@ void gfbi_release_weights(gfb_runtime *runtime);
 /* buffers.c */
 gfb_status gfbi_create_buffer(gfb_runtime *runtime, cl_mem_flags flags, uint64_t size, const void *host, cl_mem *buffer,
                               gfb_error *error);
+gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, const gfb_tensor *tensor, cl_mem *buffer,
+                              size_t *offset, gfb_error *error); /* a weight, or one in an arena */
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
 
 /* ports.c */

@@ -57,11 +57,15 @@ static bool has_valid_window(const gfb_file_unit *record) {
 
 static gfb_status read_argument(Reader *reader, const Workload *workload, const Unit *unit,
                                 const gfb_file_argument *record, gfb_argument *argument) {
-  if (record->kind) return FAIL_TOO_NEW(reader->error, "a kernel has an argument of kind %" PRIu32, record->kind);
+  if (record->kind > GFB_ARGUMENT_OFFSET)
+    return FAIL_TOO_NEW(reader->error, "a kernel has an argument of kind %" PRIu32, record->kind);
   REQUIRE(reader, record->tensor < workload->info.tensor_count && record->access <= (GFB_READ | GFB_WRITE),
           "a kernel's argument is no tensor");
-  *argument = (gfb_argument){record->tensor, record->access};
+  *argument = (gfb_argument){record->tensor, record->access, record->kind};
   const gfb_tensor *tensor = &workload->tensors[record->tensor];
+  REQUIRE(reader, record->kind == GFB_ARGUMENT_TENSOR || (tensor->size && !is_port(tensor)),
+          "an argument has no buffer");
+  REQUIRE(reader, tensor->offset / GFB_FILE_TENSOR_ALIGNMENT <= UINT32_MAX, "an argument's offset is too large");
   REQUIRE(reader, unit->info.stage == GFB_STAGE_RUN || !is_port(tensor), "its Prepare stage uses an input or output");
   if (!(record->access & GFB_WRITE)) return GFB_OK;
   REQUIRE(reader, tensor->place != GFB_PLACE_INPUT && tensor->place != GFB_PLACE_WEIGHT,

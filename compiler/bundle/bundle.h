@@ -47,6 +47,7 @@ typedef struct {
 typedef struct {
   int tensor;      /* into the workload's tensors */
   unsigned access; /* GFB_READ, GFB_WRITE or both */
+  gfb_argument_kind kind;
 } BundleArgument;
 
 /* One launch. */
@@ -101,6 +102,7 @@ typedef struct {
   Vec(gfb_property) properties;
   Vec(BundleShapeSet) shape_sets;
   Vec(BundleBytes) weights; /* for all targets and shapes; equal ones are stored once, unused ones not at all */
+  Vec(int) weight_blocks;   /* if not empty, one for each weight: those with one number share a buffer */
   Vec(BundleTarget) targets;
 } Bundle;
 

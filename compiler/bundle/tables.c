@@ -75,6 +75,11 @@ static void add_shape_set(Writer *w, const BundleShapeSet *set) {
 static void place_weight(Writer *w, int index, gfb_file_tensor *record) {
   CHECK(w->ctx, index >= 0 && index < w->bundle->weights.count);
   BundleBytes bytes = w->bundle->weights.at[index];
+  if (!w->weight_numbers[index] && w->bundle->weight_blocks.count) {
+    PUSH(w->ctx, w->weights.items, bytes);
+    PUSH(w->ctx, w->weight_blocks, w->bundle->weight_blocks.at[index]);
+    w->weight_numbers[index] = w->weights.items.count;
+  }
   if (!w->weight_numbers[index]) w->weight_numbers[index] = 1 + (int)add_bytes(w->ctx, &w->weights, bytes);
   record->index = (uint32_t)w->weight_numbers[index] - 1;
   record->size = (uint64_t)bytes.size;
@@ -134,7 +139,8 @@ static void add_unit(Writer *w, const BundleUnit *unit) {
   }
   ADD_RECORD(w, UNITS, record);
   for (int i = 0; i < unit->arguments.count; i++) {
-    gfb_file_argument argument = {0, (uint32_t)unit->arguments.at[i].tensor, unit->arguments.at[i].access};
+    gfb_file_argument argument = {unit->arguments.at[i].kind, (uint32_t)unit->arguments.at[i].tensor,
+                                  unit->arguments.at[i].access};
     ADD_RECORD(w, ARGUMENTS, argument);
   }
 }

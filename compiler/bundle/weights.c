@@ -27,9 +27,8 @@ static bool should_compress(BundleBytes weight) {
   return weight.size < SMALL_WEIGHT || (weight.size <= GFB_FILE_MAX_UNPACKED && shrinks_by_a_third(weight));
 }
 
-/* Adds the weight to the section *open, or to a new one if that is full or is -1. */
-static void place(Writer *w, BundleBytes weight, bool compress, int *open) {
-  int64_t limit = compress ? PACKED_SECTION_BYTES : RAW_SECTION_BYTES;
+/* Adds the weight to the section *open, or to a new one if that would pass `limit` or is -1. */
+static void place(Writer *w, BundleBytes weight, bool compress, int64_t limit, int *open) {
   int64_t offset = *open < 0 ? 0 : round_up(w->sections.at[*open].size, GFB_FILE_TENSOR_ALIGNMENT);
   if (*open < 0 || offset + weight.size > limit) {
     *open = w->sections.count;
@@ -43,13 +42,38 @@ static void place(Writer *w, BundleBytes weight, bool compress, int *open) {
   ADD_RECORD(w, WEIGHTS, record);
 }
 
-void lay_out_weights(Writer *w) {
-  int first = w->sections.count, raw = -1, packed = -1;
+static void sort_into_sections(Writer *w) {
+  int raw = -1, packed = -1;
   for (int i = 0; i < w->weights.items.count; i++) {
     BundleBytes weight = w->weights.items.at[i];
     bool compress = should_compress(weight);
-    place(w, weight, compress, compress ? &packed : &raw);
+    place(w, weight, compress, compress ? PACKED_SECTION_BYTES : RAW_SECTION_BYTES, compress ? &packed : &raw);
   }
+}
+
+/* A block is one section, compressed if most of its bytes are worth it. */
+static void follow_blocks(Writer *w) {
+  int first = w->sections.count, blocks = 0;
+  for (int i = 0; i < w->weight_blocks.count; i++) blocks = (int)max_i64(blocks, w->weight_blocks.at[i] + 1);
+  int *section_of = NEW_ARRAY(w->ctx, int, blocks);
+  for (int i = 0; i < blocks; i++) section_of[i] = -1;
+  for (int i = 0; i < w->weights.items.count; i++)
+    place(w, w->weights.items.at[i], false, INT64_MAX, &section_of[w->weight_blocks.at[i]]);
+  for (int i = first; i < w->sections.count; i++) {
+    Contents *section = &w->sections.at[i];
+    int64_t stubborn = 0;
+    for (int j = 0; j < section->pieces.count; j++)
+      if (!should_compress(section->pieces.at[j].bytes)) stubborn += section->pieces.at[j].bytes.size;
+    section->compress = 8 * stubborn < section->size && section->size <= GFB_FILE_MAX_UNPACKED;
+  }
+}
+
+void lay_out_weights(Writer *w) {
+  int first = w->sections.count;
+  if (w->weight_blocks.count)
+    follow_blocks(w);
+  else
+    sort_into_sections(w);
   for (int i = first; i < w->sections.count; i++) /* a raw one could cost more in alignment than it holds */
     if (w->sections.at[i].size < GFB_FILE_WEIGHTS_ALIGNMENT) w->sections.at[i].compress = true;
 }

@@ -33,7 +33,8 @@ typedef struct {
   Text tables[GFB_FILE_TABLE_COUNT];
   Map strings;
   ByteSet codes, weights;
-  int *weight_numbers; /* from the description's weights to 1 + their place in the set, or 0 */
+  Vec(int) weight_blocks; /* by place in the set, if the description has blocks */
+  int *weight_numbers;    /* from the description's weights to 1 + their place in the set, or 0 */
   uint32_t slot_count;
   Vec(Contents) sections; /* the tables, the codes, then the weights */
 } Writer;

@@ -2,6 +2,7 @@
  * prefixed by a macro too; a kernel calls its steps' tile(). Equal steps and equal kernels are printed once. */
 #include "codegen/codegen.h"
 
+#include "codegen/entry.h"
 #include "codegen/hook.h"
 #include "codegen/spelling.h"
 #include "codegen/templates.h"
@@ -43,16 +44,12 @@ static void scan_template(Context *ctx, const char *text, Strings *functions, St
   }
 }
 
-static void emit_pointer(Text *out, Argument argument, bool exclusive, int index) {
-  text_printf(out, "%sglobal %s *%sb%d", argument.written ? "" : "const ", spell_memory_type(argument.buffer->type),
-              exclusive ? "restrict " : "", index);
-}
-
 static void emit_parameters(Text *out, const Step *step) {
   text_printf(out, "#define PARAMETERS ");
   for (int i = 0; i < step->arguments.count; i++) {
-    text_printf(out, "%s", i ? ", " : "");
-    emit_pointer(out, step->arguments.at[i], true, i);
+    Argument argument = step->arguments.at[i];
+    text_printf(out, "%s%sglobal %s *restrict b%d", i ? ", " : "", argument.written ? "" : "const ",
+                spell_memory_type(argument.buffer->type), i);
   }
   text_printf(out, "\n#define ARGUMENTS b0");
   for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
@@ -105,48 +102,21 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
   return prefix;
 }
 
-static int place_in_unit(const Unit *unit, const Buffer *buffer) {
-  int i = 0;
-  while (unit->arguments.at[i].buffer != buffer) i++;
-  return i;
-}
-
-static void emit_call(Text *out, const Unit *unit, const Step *step, const char *prefix, const char *tile) {
-  text_printf(out, "%s_tile(", prefix);
-  for (int i = 0; i < step->arguments.count; i++)
-    text_printf(out, "b%d, ", place_in_unit(unit, step->arguments.at[i].buffer));
-  text_printf(out, "%s, %s);\n", tile, unit->local_memory ? "(local uchar *)shared" : "0");
-}
-
 static void emit_kernel(Generator *g, Program *program, const Unit *unit, const char *const *texts) {
   const char **prefixes = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
   for (int i = 0; i < unit->steps.count; i++) prefixes[i] = emit_step(g, program, unit->steps.at[i], texts[i]);
-  Text *out = &program->text;
-  text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)unit->group_size,
-              unit->kernel);
-  for (int i = 0; i < unit->arguments.count; i++) {
-    text_printf(out, "%s\n    ", i ? "," : "");
-    emit_pointer(out, unit->arguments.at[i], true, i);
-  }
-  text_printf(out, ") {\n");
-  if (unit->local_memory)
-    text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
-                (long long)ceil_div(unit->local_memory, 16));
-  text_printf(out, "  ");
-  emit_call(out, unit, unit->steps.at[0], prefixes[0], "(int)get_group_id(0)");
-  text_printf(out, "}\n");
+  emit_entry(&program->text, unit, unit->kernel, prefixes);
 }
 
 static void generate_unit(Generator *g, Unit *unit) {
   const char **texts = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
   Text key = {.ctx = g->ctx};
+  const char **identities = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
   for (int i = 0; i < unit->steps.count; i++) {
-    const Step *step = unit->steps.at[i];
-    texts[i] = step_text(g, step);
-    text_printf(&key, "%p %lld %d ", (const void *)texts[i], (long long)step->tiles,
-                step->phase - unit->steps.at[0]->phase);
-    emit_call(&key, unit, step, "", "");
+    texts[i] = step_text(g, unit->steps.at[i]);
+    identities[i] = format(g->ctx, "%p", (const void *)texts[i]);
   }
+  emit_entry(&key, unit, "", identities);
   const Unit *twin = map_get_string(&g->kernels, text_string(&key));
   if (twin) {
     unit->kernel = twin->kernel;

@@ -51,10 +51,12 @@ static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_prog
                     .batch_modifier = tuned ? tuned->batch_modifier : 0,
                     .flops = unit->flops,
                     .bytes = unit->bytes};
-  for (int i = 0; i < unit->arguments.count; i++) {
-    Argument argument = unit->arguments.at[i];
+  for (int i = 0; i < unit->signature.count; i++) {
+    static const gfb_argument_kind kinds[] = {
+        [PASS_POINTER] = GFB_ARGUMENT_TENSOR, [PASS_POOL] = GFB_ARGUMENT_BUFFER, [PASS_OFFSET] = GFB_ARGUMENT_OFFSET};
+    Argument argument = unit->signature.at[i];
     unsigned access = (argument.read ? GFB_READ : 0U) | (argument.written ? GFB_WRITE : 0U);
-    PUSH(c->ctx, out.arguments, (BundleArgument){argument.buffer->id, access});
+    PUSH(c->ctx, out.arguments, (BundleArgument){argument.buffer->id, access, kinds[argument.passing]});
   }
   for (int i = 0; i < unit->steps.count; i++) {
     TuningEntry *entry = tuning_find(&c->tuning, unit->steps.at[i]->config_id);
@@ -78,6 +80,8 @@ void describe_workload(Compilation *c, BundleTarget *target, const Plan *plan, c
   target->features |= (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
   for (int i = 0; i < count; i++) PUSH(ctx, target->programs, programs[i]);
   PUSH(ctx, target->workloads, workload);
-  for (int i = c->bundle.weights.count; i < c->weights.stored.count; i++)
+  for (int i = c->bundle.weights.count; i < c->weights.stored.count; i++) {
     PUSH(ctx, c->bundle.weights, (BundleBytes){c->weights.stored.at[i].data, c->weights.stored.at[i].bytes});
+    PUSH(ctx, c->bundle.weight_blocks, c->weights.stored.at[i].block);
+  }
 }

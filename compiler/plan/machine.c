@@ -52,5 +52,6 @@ Machine machine_nvidia(Context *ctx, int capability, bool cubin) {
   machine.buffer_bytes = 1 << 30;
   machine.capability = capability;
   machine.cubin = cubin;
+  machine.chains = cubin && capability == 90;
   return machine;
 }

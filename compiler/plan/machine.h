@@ -14,6 +14,7 @@ typedef struct {
   int64_t local_memory, buffer_bytes; /* the most for one group, and for one buffer */
   bool fp64;
   int capability; /* 80 for sm_80: NVIDIA's instructions up to this may be used as inline PTX. 0 elsewhere. */
+  bool chains;    /* steps may share a launch, ordered by counters; on only where that has been tried */
   bool cubin;     /* ptxas makes the code, for exactly that capability, which lifts the driver's limits */
 } Machine;
 

@@ -3,11 +3,9 @@
 #include "plan/planner.h"
 #include <stdlib.h>
 
-enum { ALIGNMENT = 1024 };
-
 typedef Vec(Buffer *) Buffers;
 
-static int64_t footprint(const Buffer *buffer) { return round_up(buffer->bytes, ALIGNMENT); }
+static int64_t footprint(const Buffer *buffer) { return round_up(buffer->bytes, POOL_ALIGNMENT); }
 
 static int larger_first(const void *left, const void *right) {
   const Buffer *a = *(Buffer *const *)left, *b = *(Buffer *const *)right;
@@ -63,7 +61,7 @@ static void place_kind(Plan *plan, BufferKind kind, bool shared, int phases) {
     if (plan->buffers.at[i]->kind == kind) PUSH(ctx, buffers, plan->buffers.at[i]);
   if (!buffers.count) return;
   qsort(buffers.at, (size_t)buffers.count, sizeof *buffers.at, larger_first);
-  int64_t span = max_i64(plan->machine.buffer_bytes / ALIGNMENT * ALIGNMENT, footprint(buffers.at[0]));
+  int64_t span = max_i64(plan->machine.buffer_bytes / POOL_ALIGNMENT * POOL_ALIGNMENT, footprint(buffers.at[0]));
   if (shared) share(plan, &buffers, phases, span);
   for (int64_t i = 0, end = 0; !shared && i < buffers.count; i++) {
     buffers.at[i]->offset = fit(end, buffers.at[i], span);
@@ -71,7 +69,7 @@ static void place_kind(Plan *plan, BufferKind kind, bool shared, int phases) {
   }
   for (int i = 0, first = plan->arenas.count; i < buffers.count; i++) {
     Buffer *buffer = buffers.at[i];
-    buffer->index = first + (int)(buffer->offset / span);
+    buffer->index = buffer->pool = first + (int)(buffer->offset / span);
     buffer->offset %= span;
     while (plan->arenas.count <= buffer->index) PUSH(ctx, plan->arenas, (Arena){kind, 0});
     Arena *arena = &plan->arenas.at[buffer->index];

@@ -43,13 +43,14 @@ static void plan_group(Planner *p, const Group *group) {
 Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   rewrite_graph(graph);
   Plan *plan = NEW(graph->ctx, Plan);
-  *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half};
+  *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half, .pooled = !options->keep_buffers};
   Planner p = {graph->ctx, graph, options, &plan->machine, fuse(graph, options), .plan = plan};
   add_port_buffers(&p);
   for (int i = 0; i < p.fusion.groups.count; i++)
     if (p.fusion.groups.at[i]->live) plan_group(&p, p.fusion.groups.at[i]);
   form_units(&p);
   plan_memory(plan, options->keep_buffers);
+  for (int i = 0; i < plan->units.count; i++) write_signature(&p, plan->units.at[i]);
   verify_plan(plan);
   return plan;
 }

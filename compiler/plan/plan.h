@@ -24,7 +24,8 @@ typedef struct Buffer {
   Shape shape; /* as it lies in memory */
   int64_t bytes;
   int index;      /* into the graph's inputs or outputs, Weights.stored, or Plan.arenas */
-  int64_t offset; /* in its arena */
+  int pool;       /* its arena, or a weight's block */
+  int64_t offset; /* in that */
   Tensor *memory; /* one axis over its elements, for the steps' loads */
   Tensor *holds;  /* the graph's tensor, or NULL */
   Layout layout;
@@ -36,9 +37,14 @@ typedef struct {
   int64_t bytes;
 } Arena;
 
+/* How a kernel gets a buffer: a pointer of its own, or one to its pool, then its offset in units of POOL_ALIGNMENT. */
+typedef enum { PASS_POINTER, PASS_POOL, PASS_OFFSET } Passing;
+enum { POOL_ALIGNMENT = 1024 };
+
 typedef struct {
   Buffer *buffer;
   bool read, written;
+  Passing passing;
 } Argument;
 
 typedef Vec(Argument) Arguments;
@@ -50,8 +56,9 @@ typedef struct {
   const char *name; /* an identifier, after what was fused into it */
   bool prepare;
   Vec(Step *) steps;
-  Buffer *queue; /* with several steps, the counters that order their tiles */
-  Arguments arguments;
+  Buffer *queue;       /* with several steps, the counters that order their tiles */
+  Arguments arguments; /* each buffer that it touches */
+  Arguments signature; /* its kernel's parameters */
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;
   Vec(const Origin *) nodes; /* each once, in order */
@@ -68,12 +75,15 @@ typedef struct {
 typedef struct {
   const void *data;
   int64_t bytes;
+  int block; /* those of one block lie in one buffer */
+  int64_t offset;
 } StoredWeight;
 
 /* One for all the plans of a bundle, zeroed at first. A weight is stored in the layout of the first plan that uses it;
  * a later plan that wants another gets a unit in the Prepare stage. */
 typedef struct {
   Vec(StoredWeight) stored;
+  Vec(int64_t) block_bytes;
   Map by_content;
 } Weights;
 
@@ -87,13 +97,13 @@ typedef struct {
   const Map *settings;
   bool tuning; /* one step a unit, and candidates listed */
 
-  bool keep_buffers; /* no two buffers share memory, so that all can be read after a run */
+  bool keep_buffers; /* each buffer is apart and has its own pointer, so that all can be read after a run */
 } PlanOptions;
 
 typedef struct {
   Graph *graph;
   Machine machine;
-  bool half;
+  bool half, pooled;
   Vec(Buffer *) buffers;
   Vec(Arena) arenas;
   Vec(Unit *) units; /* the Prepare stage, then the Run stage, each in order */

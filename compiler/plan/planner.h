@@ -88,6 +88,7 @@ enum { TILING_VALUES = 8 };
 typedef struct {
   int value[TILING_VALUES];
   double cost;
+  bool chains; /* see can_chain() */
 } Tiling;
 
 typedef Vec(Tiling) Tilings;
@@ -143,7 +144,9 @@ void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, 
 
 /* units.c, memory.c */
 
+bool can_chain(const Planner *p, int64_t threads, int64_t local_memory);
 void form_units(Planner *p);
+void write_signature(Planner *p, Unit *unit);
 void plan_memory(Plan *plan, bool keep_buffers);
 
 #endif

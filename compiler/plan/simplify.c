@@ -52,12 +52,15 @@ Expr tabulate(Expr e, const Axes *axes) {
   return ex_load(table, at);
 }
 
-/* The bytes that a constant is made from, looking through at most *budget maps. */
+/* The bytes that a constant is made from, looking through at most *budget maps, and none that is costly to compute. */
 static int64_t source_bytes(Tensor *t, int *budget) {
   if (t->kind != TENSOR_MAP || --*budget < 0) return tensor_bytes(t);
   int64_t bytes = 0;
-  Exprs loads = tensor_loads(t);
-  for (int i = 0; i < loads.count; i++) bytes += source_bytes(loads.at[i]->tensor, budget);
+  Exprs nodes = ex_nodes(t->body);
+  for (int i = 0; i < nodes.count; i++) {
+    if (nodes.at[i]->op == OP_LOAD) bytes += source_bytes(nodes.at[i]->tensor, budget);
+    if (op_cost(nodes.at[i]->op) >= op_cost(OP_EXP)) return tensor_bytes(t);
+  }
   return min_i64(bytes, tensor_bytes(t));
 }
 

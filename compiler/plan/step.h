@@ -40,9 +40,14 @@ struct Step {
   double cycles; /* an estimate, on a GPU */
   int phase;     /* it may start once every earlier phase is over */
   bool prepare;
+  bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
   const Group *group; /* NULL in the Prepare stage */
   const char *config_id, *settings;
   Strings candidates;
 };
+
+/* Whether a kernel reaches two pooled buffers through one pointer. What it only reads gets a pointer of its own, which
+ * lets a compiler load it early; but in a chain one step's result is the next one's operand. */
+bool same_pool(const Unit *unit, Argument a, Argument b);
 
 #endif

@@ -57,7 +57,7 @@ static void plan_plain_attention(Planner *p, const Attention *a) {
   Tilings valid = {0};
   for (int qv = 1; qv <= (machine->cpu ? min_i64(vectors, 4) : 1); qv++) {
     int k0 = machine->cpu ? (machine->registers >= 32 && qv < 4 ? 8 : qv < 3 || machine->registers >= 32 ? 4 : 2) : 4;
-    PUSH(p->ctx, valid, (Tiling){{qv, k0}, (double)round_up(vectors, qv) * (1 + 0.5 / qv + 0.5 / k0)});
+    PUSH(p->ctx, valid, (Tiling){{qv, k0}, .cost = (double)round_up(vectors, qv) * (1 + 0.5 / qv + 0.5 / k0)});
   }
   Tiling t = choose_tiling(p, step, attention_work(p, a), "qv k0", &valid);
   int store_lanes = vector_lanes(p, &a->width, machine->lanes);
@@ -93,7 +93,7 @@ static bool plan_tensor_attention(Planner *p, const Attention *a) {
     if (query_bytes + stages * block * key_bytes <= min_i64(p->machine->local_memory, 96 << 10) - 64)
       PUSH(p->ctx, valid,
            (Tiling){{block, (int)stages},
-                    2000 + (double)blocks * (block + 24) * (double)(depth + width) / 8 * spill * waves});
+                    .cost = 2000 + (double)blocks * (block + 24) * (double)(depth + width) / 8 * spill * waves});
   }
   Step *step = new_step(p, a->group, "attention_tensor", 128);
   Tiling t = choose_tiling(p, step, attention_work(p, a), "block stages", &valid);

@@ -17,7 +17,8 @@ static double estimate(const Machine *machine, const Product *product, const int
   double each = (double)ceil_div(tiles, machine->cores), waves = ceil(each / resident);
   double busy = each * (turns * instructions + 8 * t[M0] * t[N0]) * fmax(threads / 128, 0.5);
   double waiting = waves * (turns * fmax(1.5 * instructions, 700) + 2000);
-  return fmax(busy, waiting) + 0.2 * fmin(busy, waiting) + (t[SPLIT] > 1 ? 2500 + 12.0 * t[SPLIT] * t[M0] * t[N0] : 0);
+  return fmax(busy, waiting) + 0.2 * fmin(busy, waiting) +
+         (t[SPLIT] > 1 ? (2500 + 12.0 * t[SPLIT] * t[M0] * t[N0]) * waves : 0);
 }
 
 static Tilings local_tilings(Planner *p, const Product *product) {
@@ -30,13 +31,14 @@ static Tilings local_tilings(Planner *p, const Product *product) {
   for (int i = 0; i < COUNT_OF(shapes); i++)
     for (int bk = 8; bk <= 32; bk *= 2)
       for (int j = 0; j < (p->machine->capability ? COUNT_OF(splits) : 1); j++) {
-        Tiling t = {{shapes[i][0], shapes[i][1], bk, shapes[i][2], shapes[i][3], splits[j]}, 0};
+        Tiling t = {{shapes[i][0], shapes[i][1], bk, shapes[i][2], shapes[i][3], splits[j]}, .cost = 0};
         int64_t threads = threads_of(t.value), staged = bk * (t.value[BM] + t.value[BN]) / threads;
         if (threads > p->machine->group_size || local_bytes(t.value) > min_i64(p->machine->local_memory, 48 << 10))
           continue;
         if ((threads < 64 && p->machine->group_size >= 64) || (staged > 32 && (bk > 8 || threads >= 64))) continue;
         if (splits[j] > 1 && axes_size(&product->k) < 2 * bk * splits[j]) continue;
         t.cost = estimate(p->machine, product, t.value);
+        t.chains = can_chain(p, threads, local_bytes(t.value));
         PUSH(p->ctx, valid, t);
       }
   return valid;

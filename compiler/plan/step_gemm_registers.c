@@ -43,7 +43,7 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
       for (int depth = 128, last_bk = 0, bk; (bn = even_block(q->n, columns, n0)) != last_bn && depth <= 512;
            depth *= 2, last_bk = bk)
         for (int pack = !may_skip_pack; (bk = even_block(q->k, depth, unit_k)) != last_bk && pack < 2; pack++) {
-          Tiling t = {{m0, nv, bm, bn, bk, pack}, 0};
+          Tiling t = {{m0, nv, bm, bn, bk, pack}, .cost = 0};
           int64_t floats = (pack ? bm * bk : 0) + (bk < q->k ? bm * bn : 0) + (q->packed_b ? 0 : bk * n0);
           t.cost = estimate(q, t.value);
           if (4 * floats <= MOST_PRIVATE_BYTES) PUSH(p->ctx, *valid, t);

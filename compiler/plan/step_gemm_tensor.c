@@ -39,13 +39,14 @@ static Tilings tensor_tilings(Planner *p, const Problem *q) {
     for (int w = 0; w < COUNT_OF(widths) && (!w || widths[w - 1] < q->n); w++)
       for (int s = 0; s < COUNT_OF(splits) && (!s || q->turns >= 3 * splits[s]); s++)
         for (int d = 0; d < COUNT_OF(depths); d++) {
-          Tiling t = {{heights[h][0], widths[w], heights[h][1], depths[d], splits[s]}, 0};
+          Tiling t = {{heights[h][0], widths[w], heights[h][1], depths[d], splits[s]}, .cost = 0};
           int64_t turns = ceil_div(q->turns, splits[s]);
           if ((d && depths[d - 1] >= turns) || (!d && turns > 1)) continue;
           if (t.value[BM] * t.value[BN] > 128 * t.value[THREADS] ||
               local_bytes(q, t.value) > p->machine->local_memory - 64)
             continue;
           t.cost = estimate(p->machine, q, t.value) + depths[d];
+          t.chains = can_chain(p, t.value[THREADS], local_bytes(q, t.value));
           PUSH(p->ctx, valid, t);
         }
   return valid;
@@ -93,6 +94,7 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
   Step *step = new_step(p, product->group, "gemm_tensor", 0);
   Tiling t = choose_tiling(p, step, product_work(p, product), "bm bn threads stages split", &valid);
   step->threads = t.value[THREADS];
+  step->begins = true;
   step->local_memory = local_bytes(&q, t.value);
   step->templates.at[0] = q.asynchronous ? "multiply_wgmma" : "multiply_mma";
   PUSH(p->ctx, step->templates, "split_k");
@@ -111,6 +113,7 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
   define(p, step, "COUNT", t.value[BM] * t.value[BN] / (4 * step->threads));
   if (bytes) define_text(p, step, "FACTORS", format(p->ctx, "\"%s.%s\"", a, b));
   define(p, step, "INTEGER", bytes);
+  define(p, step, "EARLY_B", product->packed);
   define(p, step, "TURNS", padded_k / turn / t.value[SPLIT]);
   define(p, step, "SLICES", q.turns > 1 ? 4 : ceil_div(k, 2 * lanes));
   define_type(p, step, "Number", product->type, 1);

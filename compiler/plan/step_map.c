@@ -141,7 +141,7 @@ static Tilings window_tilings(Planner *p, const Reduction *r, Expr total, const 
                                       : loads * (w + 6) + (double)(by * bx * w * (terms + 6)) + 40;
         if (p->machine->cpu ? by * bx > p->machine->registers / 4 : by * bx * w > 32) each *= 1.5;
         double cost = p->machine->cpu ? items * each : each * (3 + 5 * items / (p->machine->cores * RESIDENT_THREADS));
-        PUSH(p->ctx, valid, (Tiling){{by, bx, w}, cost});
+        PUSH(p->ctx, valid, (Tiling){{by, bx, w}, .cost = cost});
       }
   return valid;
 }

@@ -26,7 +26,7 @@ static Tilings rows_tilings(Planner *p, const Reduction *r, int64_t threads, int
     int64_t together = min_i64(along_rows ? threads / split : split, 8); /* neighbours in memory */
     double combine = split == 1 ? 0 : p->machine->capability && !along_rows && split <= 32 ? 150 : 500;
     double each = (steps * (60 + 160 / (double)together) + combine) * r->pass_count + 600;
-    PUSH(p->ctx, valid, (Tiling){{split}, each * (1 + groups / (16 * p->machine->cores))});
+    PUSH(p->ctx, valid, (Tiling){{split}, .cost = each * (1 + groups / (16 * p->machine->cores))});
   }
   return valid;
 }

@@ -101,7 +101,7 @@ void plan_scatter(Planner *p, const Group *group) {
   Expr hits = ix_within(root->rhs, 0, tensor_elements(root)), value = root->body;
   if (root->combine != OP_SELECT) value = ex_binary(root->combine, load_buffer(hits, buffer, root->rhs), value);
   hook_store(&b, buffer, root->rhs, hits, value);
-  add_argument(p->ctx, &step->arguments, (Argument){buffer, true, true});
+  add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = true});
   define(p, step, "ROWS", axes_size(&rows));
   define(p, step, "COLUMNS", axes_size(&columns));
   finish_step(p, step, ceil_div(axes_size(&rows), step->threads));

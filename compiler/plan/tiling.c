@@ -2,6 +2,7 @@
  * cheapest is the default, the next ones are the tuner's candidates, and settings are valid if they are on the list. */
 #include "plan/planner.h"
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,11 +61,23 @@ static void list_candidates(Planner *p, Step *step, const char *template, const 
   }
 }
 
+/* For a short step, a launch of its own would cost more than any other tiling saves. */
+static void keep_chainable(Tilings *valid) {
+  enum { SHORT_CYCLES = 20000, LAUNCH_CYCLES = 5000 };
+  int first = 0, kept = 0;
+  while (first < valid->count && !valid->at[first].chains) first++;
+  if (first == valid->count || valid->at[first].cost > fmin(valid->at[0].cost + LAUNCH_CYCLES, SHORT_CYCLES)) return;
+  for (int i = 0; i < valid->count; i++)
+    if (valid->at[i].chains) valid->at[kept++] = valid->at[i];
+  valid->count = kept;
+}
+
 Tiling choose_tiling(Planner *p, Step *step, const char *work, const char *names, Tilings *valid) {
   CHECK(p->ctx, valid->count > 0);
   const char *template = step->settings;
   step->config_id = format(p->ctx, "%s:%s", step->config_id, work);
   qsort(valid->at, (size_t)valid->count, sizeof *valid->at, compare_tilings);
+  keep_chainable(valid);
   const char *wanted = p->options->settings ? map_get_string(p->options->settings, step->config_id) : NULL;
   int chosen = 0;
   while (wanted && chosen < valid->count &&

@@ -1,7 +1,12 @@
-/* Steps become launches. */
+/* Steps become launches. Where the machine allows it, consecutive short steps form a chain that shares one: its groups
+ * draw tiles from a queue, in order, and each waits until the tiles of all earlier phases are done. */
 #include "plan/planner.h"
 #include <ctype.h>
 #include <string.h>
+
+/* Two groups of a chain fit on a multiprocessor. A longer chain would only take longer to compile. */
+enum { CHAIN_THREADS = 128, CHAIN_LOCAL_MEMORY = 110 << 10, CHAIN_STEPS = 14, CHAIN_GROUPS_A_CORE = 3 };
+enum { SHORT_CYCLES = 30000, SHORT_TILES_A_CORE = 4 };
 
 static void add_origin(Planner *p, Unit *unit, Map *seen, const Origin *origin) {
   if (!*origin->op || map_get(seen, origin)) return;
@@ -47,7 +52,7 @@ static void add_step(Planner *p, Unit *unit, Step *step) {
     add_argument(p->ctx, &unit->arguments, argument);
     if (argument.buffer->holds || argument.buffer->kind != BUFFER_SCRATCH) unit->bytes += argument.buffer->bytes;
   }
-  unit->groups = max_i64(unit->groups, step->tiles);
+  unit->groups += step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);
   unit->flops += step->flops;
 }
@@ -68,19 +73,76 @@ static void finish_unit(Planner *p, Unit *unit) {
   for (int i = 0; i < unit->steps.count; i++) add_nodes(p, unit, &seen, unit->steps.at[i]->group);
   map_release(p->ctx, &seen);
   unit->name = unit_name(p, unit);
-  if (unit->arguments.count > p->machine->arguments)
-    fail(p->ctx, "the kernel %s needs %d buffers, and the target allows %d", unit->name, unit->arguments.count,
-         p->machine->arguments);
+  if (unit->steps.count == 1) return;
+  int64_t resident = min_i64(2 * CHAIN_LOCAL_MEMORY / (unit->local_memory + 1), CHAIN_GROUPS_A_CORE);
+  unit->groups = min_i64(unit->groups, p->machine->cores * max_i64(resident, 2));
+  unit->queue = new_buffer(p, BUFFER_COUNTERS, TYPE_U32, SHAPE(2, 128));
+  unit->queue->name = unit->name;
+  unit->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";
+  add_argument(p->ctx, &unit->arguments, (Argument){unit->queue, .read = true, .written = true});
+}
+
+bool can_chain(const Planner *p, int64_t threads, int64_t local_memory) {
+  return p->machine->chains && threads == CHAIN_THREADS && local_memory <= CHAIN_LOCAL_MEMORY;
+}
+
+/* A long step is better off with the registers and the scheduling of a kernel of its own. */
+static bool is_link(const Planner *p, const Step *step) {
+  return !p->options->tuning && !step->prepare && can_chain(p, step->threads, step->local_memory) &&
+         step->cycles < SHORT_CYCLES && step->tiles <= SHORT_TILES_A_CORE * p->machine->cores;
+}
+
+static bool depends_on_last_phase(const Unit *unit, const Step *step) {
+  int phase = unit->steps.at[unit->steps.count - 1]->phase;
+  for (int s = unit->steps.count - 1; s >= 0 && unit->steps.at[s]->phase == phase; s--)
+    for (int i = 0; i < unit->steps.at[s]->arguments.count; i++)
+      for (int j = 0; j < step->arguments.count; j++) {
+        Argument earlier = unit->steps.at[s]->arguments.at[i], later = step->arguments.at[j];
+        if (earlier.buffer == later.buffer && (earlier.written || later.written)) return true;
+      }
+  return false;
 }
 
 void form_units(Planner *p) {
-  int phase = 0;
+  int phase = -1;
+  Unit *open = NULL;
   for (int stage = 0; stage < 2; stage++)
     for (int i = 0; i < p->steps.count; i++) {
       Step *step = p->steps.at[i];
       if (step->prepare != (stage == 0)) continue;
-      step->phase = phase++;
-      add_step(p, start_unit(p, step), step);
+      bool joins = open && is_link(p, step) && open->steps.count < CHAIN_STEPS &&
+                   open->arguments.count + step->arguments.count < p->machine->arguments;
+      step->phase = phase += !joins || depends_on_last_phase(open, step);
+      Unit *unit = joins ? open : start_unit(p, step);
+      add_step(p, unit, step);
+      open = is_link(p, step) ? unit : NULL;
     }
   for (int i = 0; i < p->plan->units.count; i++) finish_unit(p, p->plan->units.at[i]);
+}
+
+bool same_pool(const Unit *unit, Argument a, Argument b) {
+  return a.buffer->kind == b.buffer->kind && a.buffer->pool == b.buffer->pool &&
+         (a.written == b.written || (unit->queue && a.buffer->kind != BUFFER_WEIGHT));
+}
+
+void write_signature(Planner *p, Unit *unit) {
+  Arguments *signature = &unit->signature, offsets = {0};
+  for (int i = 0; i < unit->arguments.count; i++) {
+    Argument argument = unit->arguments.at[i];
+    bool pooled = p->plan->pooled && argument.buffer->kind >= BUFFER_WEIGHT;
+    int j = 0;
+    while (pooled && j < signature->count && !same_pool(unit, signature->at[j], argument)) j++;
+    argument.passing = pooled ? PASS_POOL : PASS_POINTER;
+    if (!pooled || j == signature->count)
+      PUSH(p->ctx, *signature, argument);
+    else if (argument.written)
+      signature->at[j] = argument;
+    argument.passing = PASS_OFFSET;
+    if (pooled) PUSH(p->ctx, offsets, argument);
+  }
+  int words = 2 * signature->count + offsets.count;
+  if (words > 2 * p->machine->arguments)
+    fail(p->ctx, "the kernel %s needs %d bytes of arguments, and the target allows %d", unit->name, 4 * words,
+         8 * p->machine->arguments);
+  for (int i = 0; i < offsets.count; i++) PUSH(p->ctx, *signature, offsets.at[i]);
 }

@@ -37,6 +37,17 @@ static Buffer *add_weight(Planner *p, BufferKind kind, const Tensor *t, Type typ
   return buffer;
 }
 
+static void add_to_block(Context *ctx, Weights *weights, const void *data, int64_t bytes) {
+  enum { BLOCK_BYTES = 1 << 27 }; /* what every device can allocate at once */
+  int last = weights->block_bytes.count - 1;
+  if (last < 0 || weights->block_bytes.at[last] + bytes > BLOCK_BYTES) {
+    PUSH(ctx, weights->block_bytes, 0);
+    last++;
+  }
+  PUSH(ctx, weights->stored, (StoredWeight){data, bytes, last, weights->block_bytes.at[last]});
+  weights->block_bytes.at[last] += round_up(bytes, POOL_ALIGNMENT);
+}
+
 /* Takes over *block where that is the weight as it should lie. */
 static Stored *store(Planner *p, Tensor *t, void **block, Type type, const Layout *layout) {
   const void *data = *block ? *block : t->data;
@@ -51,7 +62,7 @@ static Stored *store(Planner *p, Tensor *t, void **block, Type type, const Layou
   Weights *weights = p->options->weights;
   Stored *stored = NEW(p->ctx, Stored);
   *stored = (Stored){weights->stored.count, type, *layout};
-  PUSH(p->ctx, weights->stored, (StoredWeight){data, shape_elements(&shape) * type_size(type)});
+  add_to_block(p->ctx, weights, data, shape_elements(&shape) * type_size(type));
   return stored;
 }
 
@@ -61,6 +72,8 @@ static Buffer *stored_buffer(Planner *p, const Tensor *t, const char *content, c
   if (buffer) return buffer;
   buffer = add_weight(p, BUFFER_WEIGHT, t, stored->type, &stored->layout);
   buffer->index = stored->index;
+  buffer->pool = p->options->weights->stored.at[stored->index].block;
+  buffer->offset = p->options->weights->stored.at[stored->index].offset;
   map_put_string(p->ctx, &p->weight_of, key, buffer);
   return buffer;
 }

@@ -4,9 +4,11 @@
 #include "target/device.h"
 
 #include <CL/cl_ext.h>
+#include <string.h>
 
 struct Session {
   Context *ctx;
+  const Plan *plan;
   const Weights *weights;
   OpenCL cl;
   cl_device_id device;
@@ -15,6 +17,7 @@ struct Session {
   Vec(cl_program) programs;
   Map kernels;    /* by unit */
   cl_mem *memory; /* by buffer */
+  Map pools;      /* by kind and number */
 };
 
 static void check(const Session *s, cl_int status, const char *doing) {
@@ -25,6 +28,7 @@ Session *session_open(Context *ctx, const char *selector, const Plan *plan, cons
   const gfb_device *device = device_open(ctx, selector);
   Session *s = NEW(ctx, Session);
   *s = (Session){.ctx = ctx,
+                 .plan = plan,
                  .weights = weights,
                  .device = device->cl_device,
                  .memory = NEW_ARRAY(ctx, cl_mem, plan->buffers.count)};
@@ -73,7 +77,35 @@ void session_append_binary(Session *s, int program, Text *out) {
   release_block(s->ctx, binary);
 }
 
+static bool is_pooled(const Session *s, const Buffer *buffer) {
+  return s->plan->pooled && buffer->kind >= BUFFER_WEIGHT;
+}
+
+static size_t offset_of(const Session *s, const Buffer *buffer) {
+  return is_pooled(s, buffer) ? (size_t)buffer->offset : 0;
+}
+
+static cl_mem pool_of(Session *s, const Buffer *buffer) {
+  const char *name = format(s->ctx, "%d %d", buffer->kind, buffer->pool);
+  cl_mem pool = map_get_string(&s->pools, name);
+  if (pool) return pool;
+  bool weights = buffer->kind == BUFFER_WEIGHT;
+  int64_t bytes = weights ? s->weights->block_bytes.at[buffer->pool] : s->plan->arenas.at[buffer->pool].bytes;
+  char *contents = allocate_block(s->ctx, bytes);
+  for (int i = 0; weights && i < s->weights->stored.count; i++) {
+    StoredWeight weight = s->weights->stored.at[i];
+    if (weight.block == buffer->pool) memcpy(contents + weight.offset, weight.data, (size_t)weight.bytes);
+  }
+  cl_int status;
+  pool = s->cl.CreateBuffer(s->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, (size_t)bytes, contents, &status);
+  release_block(s->ctx, contents);
+  check(s, status, format(s->ctx, "allocate the %lld bytes that hold tensor '%s'", (long long)bytes, buffer->name));
+  map_put_string(s->ctx, &s->pools, name, pool);
+  return pool;
+}
+
 static cl_mem memory_of(Session *s, const Buffer *buffer) {
+  if (is_pooled(s, buffer)) return pool_of(s, buffer);
   if (s->memory[buffer->id] || !buffer->bytes) return s->memory[buffer->id];
   bool weight = buffer->kind == BUFFER_WEIGHT;
   void *zeros = weight ? NULL : allocate_block(s->ctx, buffer->bytes);
@@ -90,16 +122,17 @@ static cl_mem memory_of(Session *s, const Buffer *buffer) {
 
 void session_write(Session *s, const Buffer *buffer, const void *data) {
   if (!buffer->bytes) return;
-  check(
-      s,
-      s->cl.EnqueueWriteBuffer(s->queue, memory_of(s, buffer), CL_TRUE, 0, (size_t)buffer->bytes, data, 0, NULL, NULL),
-      "write a buffer");
+  check(s,
+        s->cl.EnqueueWriteBuffer(s->queue, memory_of(s, buffer), CL_TRUE, offset_of(s, buffer), (size_t)buffer->bytes,
+                                 data, 0, NULL, NULL),
+        "write a buffer");
 }
 
 void session_read(Session *s, const Buffer *buffer, void *data) {
   if (!buffer->bytes) return;
   check(s,
-        s->cl.EnqueueReadBuffer(s->queue, memory_of(s, buffer), CL_TRUE, 0, (size_t)buffer->bytes, data, 0, NULL, NULL),
+        s->cl.EnqueueReadBuffer(s->queue, memory_of(s, buffer), CL_TRUE, offset_of(s, buffer), (size_t)buffer->bytes,
+                                data, 0, NULL, NULL),
         "read a buffer");
 }
 
@@ -135,9 +168,15 @@ static double elapsed(const Session *s, cl_event event) {
 
 double session_launch(Session *s, const Unit *unit) {
   cl_kernel kernel = kernel_of(s, unit);
-  for (int i = 0; i < unit->arguments.count; i++) {
-    cl_mem memory = memory_of(s, unit->arguments.at[i].buffer);
-    check(s, s->cl.SetKernelArg(kernel, (cl_uint)i, sizeof(cl_mem), &memory), "set an argument");
+  for (int i = 0; i < unit->signature.count; i++) {
+    Argument argument = unit->signature.at[i];
+    cl_mem memory = memory_of(s, argument.buffer);
+    cl_uint offset = (cl_uint)(argument.buffer->offset / POOL_ALIGNMENT);
+    bool scalar = argument.passing == PASS_OFFSET;
+    check(s,
+          s->cl.SetKernelArg(kernel, (cl_uint)i, scalar ? sizeof offset : sizeof(cl_mem),
+                             scalar ? (void *)&offset : &memory),
+          "set an argument");
   }
   size_t local = (size_t)unit->group_size, global = local * (size_t)unit->groups;
   cl_event event;

@@ -1,4 +1,4 @@
-/* Runs a plan's units one by one on the device, each buffer in memory of its own, which the loader has no reason to
+/* Runs a plan's units one by one on the device, with every buffer open to view, which the loader has no reason to
  * offer. For child processes only: nothing is released but by session_forget(), and any call may fail(). */
 #ifndef TARGET_SESSION_H
 #define TARGET_SESSION_H

@@ -135,7 +135,7 @@ typedef struct {
 } gfb_file_unit;
 
 typedef struct {
-  uint32_t kind; /* reserved: 0 is a pointer to a tensor */
+  uint32_t kind; /* a gfb_argument_kind */
   uint32_t tensor, access;
 } gfb_file_argument;
 

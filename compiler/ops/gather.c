@@ -10,8 +10,8 @@ typedef struct {
 } Address;
 
 static void address_axis(Address *a, const Tensor *data, int axis, Expr value) {
-  a->at.at[axis] = ix_from_end(value, dim_of(data, axis));
-  a->inside = ex_and(a->inside, ix_within(a->at.at[axis], 0, dim_of(data, axis)));
+  a->at.at[axis] = ix_from_end(value, data->shape.dim[axis]);
+  a->inside = ex_and(a->inside, ix_within(a->at.at[axis], 0, data->shape.dim[axis]));
 }
 
 static Address address_along(const Tensor *data, Coords at, int axis, Expr value) {

@@ -4,7 +4,7 @@
 
 #include "ops/node.h"
 
-enum { MAX_TABLE_ENTRIES = 1 << 26, MAX_TAPS_IN_A_MAP = 16, MAX_AXES_IN_A_MAP = (MAX_OPERANDS - 1) / 2 };
+enum { MAX_TABLE_ENTRIES = 1 << 24, MAX_TAPS_IN_A_MAP = 16, MAX_AXES_IN_A_MAP = (MAX_OPERANDS - 1) / 2 };
 
 typedef enum { NEAREST, LINEAR, CUBIC } Mode;
 typedef enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL } Rounding;
@@ -161,10 +161,11 @@ static Expr filtered(Resize *r, Tensor *x, Coords at, Axes changed) {
 }
 
 /* Positions move one way along an axis, so the outputs that fall inside the input are one run. */
-static Tensor *extrapolated(const Resize *r, Tensor *y) {
+static Tensor *extrapolated(const Resize *r, Tensor *y, Axes changed) {
   Coords at = tensor_coords(y);
   Expr inside = ex_bool(y->graph, true), value = load_each(y);
   for (int i = 0; i < at.rank; i++) {
+    if (!has_axis(changed, i)) continue;
     const ResizedAxis *a = &r->axis[i];
     int64_t first = a->out, end = 0;
     for (int64_t o = 0; o < a->out; o++) {
@@ -191,7 +192,7 @@ static Tensor *resized(Resize *r, Tensor *x) {
   for (int i = 0; i < shape.rank && r->mode == NEAREST; i++)
     if (has_axis(changed, i)) at.at[i] = nearest_index(r, &r->axis[i], at.at[i]);
   Tensor *y = tensor_map(x->type, shape, r->mode == NEAREST ? ex_load(x, at) : filtered(r, x, at, changed));
-  return r->transform == CROP ? extrapolated(r, y) : y;
+  return r->transform == CROP ? extrapolated(r, y, changed) : y;
 }
 
 static void set_scale(const Resize *r, ResizedAxis *a, double scale) {

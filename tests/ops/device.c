@@ -7,10 +7,11 @@
 
 #include "case.h"
 #include "driver/compilation.h"
+#include "target/process.h"
 
 typedef struct {
   Case *const *cases;
-  int count, wrong;
+  int count;
   const char *target, *path;
   OnnxModel model;
   gfb_bundle *bundle;
@@ -79,8 +80,7 @@ static void succeed(Context *ctx, Batch *b, gfb_status status) {
   if (status != GFB_OK) fail(ctx, "%s", b->error.message);
 }
 
-static void compile_and_run(Context *ctx, void *user) {
-  Batch *b = user;
+static void compile_and_run(Context *ctx, Batch *b) {
   for (int i = 0; i < b->count; i++) add_case(&b->model, b->cases[i]);
   compile(ctx, b);
   succeed(ctx, b, gfb_bundle_open(b->path, NULL, &b->bundle, &b->error));
@@ -114,32 +114,41 @@ static void check_case(Context *ctx, void *user) {
   if (c->launches && launches > c->launches) fail(ctx, "%d launches, where %d are enough", launches, c->launches);
 }
 
-static int count_wrong(const Case *c, const char *failure) {
-  if (failure) printf("FAIL %s: %s\n", c->name, failure);
-  return failure != NULL;
+/* Runs in a child, since a process that has started a driver cannot compile again. Answers a line a wrong case. */
+static void run_batch(Context *ctx, void *user, Text *output) {
+  Batch *b = user;
+  compile_and_run(ctx, b);
+  for (int i = 0; i < b->count; i++) {
+    const char *failure = context_try(ctx, check_case, &(Check){b, b->cases[i]});
+    if (failure) text_printf(output, "FAIL %s: %s\n", b->cases[i]->name, failure);
+  }
+  gfb_runtime_release(b->runtime);
+  gfb_bundle_close(b->bundle);
 }
 
-static bool counts_launches(Case *const *cases, int count) {
-  for (int i = 0; i < count; i++)
-    if (cases[i]->launches) return true;
-  return false;
+static int print_lines(const char *lines) {
+  int count = 0;
+  for (const char *c = lines; *c; c++) count += *c == '\n';
+  fputs(lines, stdout);
+  return count;
 }
 
-/* A batch that does not compile is halved until the case at fault stands alone. So is one whose launches count. */
+static int run_halves(Context *ctx, Case *const *cases, int count, const char *target) {
+  int wrong = run_on_device(ctx, cases, count / 2, target);
+  return wrong + run_on_device(ctx, cases + count / 2, count - count / 2, target);
+}
+
+/* A batch that does not compile or run is halved until the case at fault stands alone. So is one whose launches count.
+ */
 int run_on_device(Context *ctx, Case *const *cases, int count, const char *target) {
+  for (int i = 0; i < count && count > 1; i++)
+    if (cases[i]->launches) return run_halves(ctx, cases, count, target);
   Batch b = {.cases = cases, .count = count, .target = target, .path = format(ctx, "cases-%d.gfb", (int)getpid())};
-  bool together = count == 1 || !counts_launches(cases, count);
-  const char *failure = together ? context_try(ctx, compile_and_run, &b) : NULL;
-  context_locate(ctx, NULL);
-  for (int i = 0; i < count && together && !failure; i++)
-    b.wrong += count_wrong(cases[i], context_try(ctx, check_case, &(Check){&b, cases[i]}));
-  gfb_runtime_release(b.runtime);
-  gfb_bundle_close(b.bundle);
+  Job job = {.body = run_batch, .user = &b};
+  run_jobs(ctx, &job, 1, (Progress){0});
   unlink(b.path);
-  if (together && !failure) return b.wrong;
-  if (count == 1) return count_wrong(cases[0], failure);
-  b.wrong = run_on_device(ctx, cases, count / 2, target);
-  b.wrong += run_on_device(ctx, cases + count / 2, count - count / 2, target);
-  return b.wrong || !failure ? b.wrong
-                             : count_wrong(cases[0], format(ctx, "only together with later cases: %s", failure));
+  if (!job.failure) return print_lines(text_string(&job.output));
+  int wrong = count > 1 ? run_halves(ctx, cases, count, target) : 0;
+  if (!wrong) printf("FAIL %s%s: %s\n", cases[0]->name, count > 1 ? " and the rest of its batch" : "", job.failure);
+  return wrong ? wrong : 1;
 }

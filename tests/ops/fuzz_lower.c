@@ -16,10 +16,17 @@ static void lower(Context *ctx, void *user) {
   verify_graph(lower_model(ctx, onnx_parse_binary(ctx, "fuzz.onnx", input->bytes, input->size), &(LowerOptions){0}));
 }
 
+/* Messages quote the model, and the fuzzer learns to put any string that is searched for there. */
+static bool holds(const uint8_t *bytes, size_t size, const char *text) {
+  for (size_t i = 0; i + strlen(text) <= size; i++)
+    if (!memcmp(bytes + i, text, strlen(text))) return true;
+  return false;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   Context *ctx = context_create();
   const char *failure = context_try(ctx, lower, &(Input){bytes, size});
-  if (failure && strstr(failure, "internal error")) {
+  if (failure && strstr(failure, "internal error") && !holds(bytes, size, "internal error")) {
     fprintf(stderr, "%s\n", failure);
     abort();
   }

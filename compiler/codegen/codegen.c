@@ -48,7 +48,7 @@ static void emit_parameters(Text *out, const Step *step) {
   text_printf(out, "#define PARAMETERS ");
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
-    text_printf(out, "%s%sglobal %s *restrict b%d", i ? ", " : "", argument.written ? "" : "const ",
+    text_printf(out, "%s%sglobal %s *b%d", i ? ", " : "", argument.written ? "" : "const ",
                 spell_memory_type(argument.buffer->type), i);
   }
   text_printf(out, "\n#define ARGUMENTS b0");

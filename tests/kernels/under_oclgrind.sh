@@ -1,0 +1,9 @@
+#!/bin/sh
+# Runs a command on a simulated GPU with the portable target's limits. Any race or stray access fails it.
+set -eu
+command -v oclgrind >/dev/null || { echo 'skipped: Oclgrind is not installed' && exit 77; }
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+ASAN_OPTIONS=verify_asan_link_order=0 oclgrind --data-races --max-wgsize 64 --local-mem-size 16384 --log "$log" "$@"
+head -n 40 "$log"
+test ! -s "$log"

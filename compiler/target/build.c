@@ -1,5 +1,6 @@
 #include "target/build.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "codegen/codegen.h"
@@ -14,6 +15,8 @@ typedef struct {
   const Plan *plan;
   const Weights *weights;
   Source source;
+  int share, shares; /* it launches every so many of the kernels; none if `shares` is 0 */
+  bool fetch;
 } Work;
 
 /* A driver takes long to start each program that it must compile, while cubins load at once. */
@@ -56,21 +59,43 @@ static void cross_compile(Context *ctx, void *user, Text *out) {
 
 /* Drivers finish compiling a kernel only when it is created, or launched at its real size; a binary fetched sooner
  * would leave that work to the app. */
-static void fetch_binary(Context *ctx, void *user, Text *out) {
+static void build_on_device(Context *ctx, void *user, Text *out) {
   const Work *work = user;
   Session *session = session_open(ctx, work->target->host->selector, work->plan, work->weights);
   session_add_program(session, source_code(work->source));
   Map launched = {0};
-  for (int i = 0; i < work->plan->units.count; i++) {
+  for (int i = 0; i < work->plan->units.count && work->shares; i++) {
     const Unit *unit = work->plan->units.at[i];
     const char *launch =
         format(ctx, "%s %lld %lld", unit->kernel, (long long)unit->groups, (long long)unit->group_size);
     if (map_get_string(&launched, launch)) continue;
     map_put_string(ctx, &launched, launch, unit);
+    if (launched.count % work->shares != work->share) continue;
     (void)session_launch(session, unit);
     for (int k = 0; k < unit->arguments.count; k++) session_forget(session, unit->arguments.at[k].buffer);
   }
-  session_append_binary(session, 0, out);
+  if (work->fetch) session_append_binary(session, 0, out);
+}
+
+static bool compiles_into_shared_cache(const gfb_device *device) {
+  const char *enabled = getenv("POCL_KERNEL_CACHE");
+  return strstr(device->platform_name, "Portable Computing Language") && (!enabled || strcmp(enabled, "0") != 0);
+}
+
+/* PoCL compiles each kernel at its first launch, and once more for a binary, all on one core. Any failure here comes
+ * again in the build that follows. */
+void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
+                       bool for_binary) {
+  int count = (int)min_i64(count_cores(), plan->units.count / UNITS_A_PART);
+  if (count < 2 || !compiles_into_shared_cache(target->host->device)) return;
+  Job *jobs = NEW_ARRAY(ctx, Job, count);
+  Work *works = NEW_ARRAY(ctx, Work, count);
+  for (int i = 0; i < count; i++) {
+    bool fetch = for_binary && i == count - 1;
+    works[i] = (Work){target, plan, weights, source, i, fetch ? 0 : count - for_binary, fetch};
+    jobs[i] = (Job){.body = build_on_device, .user = &works[i]};
+  }
+  run_jobs(ctx, jobs, count, (Progress){.label = format(ctx, "%s: building kernels", target->name)});
 }
 
 static Job *run_on_each(Context *ctx, Work work, Sources sources, void (*body)(Context *, void *, Text *),
@@ -107,7 +132,7 @@ static bool is_cross_compiled(const Target *target) {
 
 BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
                               Sources sources) {
-  Work work = {.target = target, .plan = plan, .weights = weights};
+  Work work = {.target = target, .plan = plan, .weights = weights, .shares = 1, .fetch = true};
   BundleProgram *programs = NEW_ARRAY(ctx, BundleProgram, sources.count);
   for (int i = 0; i < sources.count; i++) programs[i].options = BUILD_OPTIONS;
   if (is_cross_compiled(target)) {
@@ -118,7 +143,8 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
   }
   if (target->kind == GFB_CODE_DRIVER_BINARY && sources.count) {
     CHECK(ctx, sources.count == 1);
-    Text binary = run_on_each(ctx, work, sources, fetch_binary, "building")->output;
+    warm_driver_cache(ctx, target, plan, weights, sources.at[0], true);
+    Text binary = run_on_each(ctx, work, sources, build_on_device, "building")->output;
     if (binary.length)
       PUSH(ctx, programs->codes,
            (BundleCode){.kind = GFB_CODE_DRIVER_BINARY, .bytes = {binary.chars, (int64_t)binary.length}});

@@ -15,6 +15,11 @@ Sources plan_sources(Context *ctx, Plan *plan, int parts, const char *stem);
 BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
                               Sources sources);
 
+/* Where a driver keeps a cache that processes share, fills it on all cores, so that building the source is then quick.
+ */
+void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
+                       bool for_binary);
+
 /* For each source, the code that a session should load to run what the bundle would. */
 BundleCode *build_for_session(Context *ctx, const Target *target, const Plan *plan, Sources sources);
 

@@ -174,6 +174,7 @@ static void build_and_run(Context *ctx, void *user) {
   Sources sources = plan_sources(ctx, &heat->plan, parts, "tuning");
   heat->codes = build_for_session(ctx, heat->search->target, &heat->plan, sources);
   heat->programs = sources.count;
+  if (!heat->round) warm_driver_cache(ctx, heat->search->target, &heat->plan, heat->weights, sources.at[0], false);
   hold_lock(heat->search, F_UNLCK);
   Job job = {.body = run_on_device, .user = heat};
   do run_jobs(ctx, &job, 1, (Progress){0});

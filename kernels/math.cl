@@ -1,7 +1,7 @@
 /* erf and tanh as odd rational functions without branches, fitted for least relative error: under 1e-6 in float. Past
  * the fitted range they are exactly 1 or -1. */
 
-#define SATURATED(n, x, limit, y) (x > limit ? (float##n)1 : x < -limit ? (float##n)(-1) : y)
+#define SATURATED(n, x, limit, y) CHOOSE(x > limit, (float##n)1, CHOOSE(x < -limit, (float##n)(-1), y))
 
 #define SIGMOIDS(lanes, n)                                                                                             \
   INLINE float##n erf_##lanes(float##n x) {                                                                            \

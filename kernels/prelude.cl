@@ -33,12 +33,14 @@ DECLARE_UNALIGNED(uchar);
 #define STORE(type, lanes, to, value) (*(global UNALIGNED(type, lanes) *)(to) = (value))
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED STORE
+#define CHOOSE(mask, a, b) ((mask) ? (a) : (b))
 #else
 #define GPU_UNROLL UNROLL
 #define LOAD(type, lanes, from) vload##lanes(0, from)
 #define STORE(type, lanes, to, value) vstore##lanes(value, 0, to)
 #define LOAD_ALIGNED(type, lanes, from) (*(const global type##lanes *)(from))
 #define STORE_ALIGNED(type, lanes, to, value) (*(global type##lanes *)(to) = (value))
+#define CHOOSE(mask, a, b) select(b, a, mask) /* Oclgrind misreads what clang makes of a vector's ?: */
 #endif
 
 #define NARROW(type, lanes, value) convert_##type##lanes(value)

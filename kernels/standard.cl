@@ -14,13 +14,13 @@ EACH_WIDTH(HALVES)
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */
 #define EXPONENTIAL(lanes, n)                                                                                          \
   INLINE float##n exp_##lanes(float##n x) {                                                                            \
-    const float##n low = x < -86.5f ? (float##n)(-86.5f) : x, bounded = low > 89.0f ? (float##n)89.0f : low;           \
+    const float##n low = CHOOSE(x < -86.5f, (float##n)(-86.5f), x), bounded = CHOOSE(low > 89.0f, (float##n)89, low);  \
     const float##n shifted = bounded * 1.44269504f + 12582912.0f, power = shifted - 12582912.0f;                       \
     const float##n r = (bounded - power * 0.693359375f) + power * 2.12194440e-4f;                                      \
     const float##n series =                                                                                            \
         (((0.00278929252f * r + 0.0167383252f) * r + 0.0833325258f) * r + 0.333330318f) * r + 1.00000002f;             \
     const float##n scale = as_float##n((as_int##n(shifted) + 126) << 23);                                              \
-    return x < -86.5f ? (float##n)0 : ((series * r + 2.0f) * r + 2.0f) * scale;                                        \
+    return CHOOSE(x < -86.5f, (float##n)0, ((series * r + 2.0f) * r + 2.0f) * scale);                                  \
   }
 EACH_WIDTH(EXPONENTIAL)
 

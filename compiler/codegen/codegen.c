@@ -124,7 +124,7 @@ static void generate_unit(Generator *g, Unit *unit) {
     text_release(&key);
     return;
   }
-  unit->kernel = format(g->ctx, "%s_k%d", unit->name, g->kernels.count);
+  unit->kernel = format(g->ctx, "k%d_%s", g->kernels.count, unit->name);
   unit->program = 0;
   for (int i = 1; i < g->parts; i++)
     if (g->programs[i].text.length < g->programs[unit->program].text.length) unit->program = i;

@@ -219,7 +219,7 @@ static const char *operator_value(Scope *s, Expr e) {
     bool may_stay_scalar = e->op == OP_SELECT ? i == 0 : e->type == TYPE_F32 && e->op >= OP_ADD && e->op <= OP_MUL;
     if (!may_stay_scalar) operands[i] = widened(s, e->arg[i], operands[i], lanes);
   }
-  const char *text = spell_operator(s->p->plan, e, lanes, operands);
+  const char *text = spell_operator(s->p->plan, e, e->op == OP_SELECT ? lanes_of(s, e->arg[0]) : lanes, operands);
   bool narrows = false; /* to an index of 32 bits from one of 64 */
   for (int i = 0; i < e->count && e->type == TYPE_INDEX && fits_vector(e); i++) narrows |= !fits_vector(e->arg[i]);
   return narrows ? format(s->p->ctx, "((int)%s)", text) : text;

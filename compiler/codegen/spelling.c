@@ -58,6 +58,10 @@ static const char *constant(const Spelling *s, const char *scalar, long long val
   return format(s->ctx, "(%s)(%lld)", spell_vector(s->ctx, scalar, s->lanes), value);
 }
 
+static const char *choose(const Spelling *s, const char *condition, const char *a, const char *b) {
+  return format(s->ctx, s->lanes > 1 ? "CHOOSE(%s, %s, %s)" : "(%s ? %s : %s)", condition, a, b);
+}
+
 static const char *wrapped(const Spelling *s, const char *x) {
   return is_small(s->e->type) ? convert(s, "int", convert(s, type_opencl_name(s->e->type), x)) : x;
 }
@@ -92,8 +96,7 @@ static const char *spell_integer_division(const Spelling *s) {
   if (ex_is_const(divisor) && divisor->value.i > 0) return format(s->ctx, "(%s %c %s)", a, symbol, b);
   const char *unsafe = format(s->ctx, *type == 'u' ? "%s == 0" : "(%s == 0) | (%s == -1)", b, b);
   const char *special = symbol == '%' || *type == 'u' ? zero : wrapping(s, a, "*", b);
-  return format(s->ctx, "(%s ? %s : %s %c (%s ? %s : %s))", unsafe, special, a, symbol, unsafe, constant(s, type, 1),
-                b);
+  return choose(s, unsafe, special, format(s->ctx, "%s %c %s", a, symbol, choose(s, unsafe, constant(s, type, 1), b)));
 }
 
 static const char *spell_floor_division(const Spelling *s) {
@@ -106,8 +109,11 @@ static const char *spell_floor_division(const Spelling *s) {
     return quotient ? format(s->ctx, "(%s >> %d)", a, __builtin_ctzll((uint64_t)c))
                     : format(s->ctx, "(%s & %lld)", a, c - 1);
   if (x->lo >= 0) return format(s->ctx, "as_%s(as_u%s(%s) %c %lldU)", type, type, a, quotient ? '/' : '%', c);
-  if (quotient) return format(s->ctx, "(%s < 0 ? (%s + 1) / %lld - 1 : %s / %lld)", a, a, c, a, c);
-  return format(s->ctx, "(%s %% %lld < 0 ? %s %% %lld + %lld : %s %% %lld)", a, c, a, c, c, a, c);
+  if (quotient)
+    return choose(s, format(s->ctx, "%s < 0", a), format(s->ctx, "(%s + 1) / %lld - 1", a, c),
+                  format(s->ctx, "%s / %lld", a, c));
+  const char *rest = format(s->ctx, "%s %% %lld", a, c);
+  return choose(s, format(s->ctx, "%s < 0", rest), format(s->ctx, "%s + %lld", rest, c), rest);
 }
 
 /* OpenCL takes the count modulo the width. */
@@ -118,14 +124,14 @@ static const char *spell_shift(const Spelling *s) {
   if (ex_is_const(s->e->arg[1]) && (uint64_t)s->e->arg[1]->value.i < (uint64_t)bits) return shifted;
   bool keeps_sign = s->e->op == OP_SHR && !type_is_unsigned(s->e->type);
   const char *beyond = keeps_sign ? format(s->ctx, "%s >> %d", s->a, bits - 1) : constant(s, type, 0);
-  return format(s->ctx, "((%s & ~%s) == 0 ? %s : %s)", s->b, constant(s, type, bits - 1), shifted, beyond);
+  return choose(s, format(s->ctx, "(%s & ~%s) == 0", s->b, constant(s, type, bits - 1)), shifted, beyond);
 }
 
 static const char *spell_integer(const Spelling *s) {
   const char *zero = constant(s, spell_scalar_type(s->e), 0);
   switch (s->e->op) {
   case OP_NEG: return wrapping(s, zero, "-", s->a);
-  case OP_ABS: return format(s->ctx, "(%s < 0 ? %s : %s)", s->a, wrapping(s, zero, "-", s->a), s->a);
+  case OP_ABS: return choose(s, format(s->ctx, "%s < 0", s->a), wrapping(s, zero, "-", s->a), s->a);
   case OP_NOT: return wrapped(s, format(s->ctx, "(%c%s)", s->e->type == TYPE_BOOL && s->lanes == 1 ? '!' : '~', s->a));
   case OP_ADD: return wrapping(s, s->a, "+", s->b);
   case OP_SUB: return wrapping(s, s->a, "-", s->b);
@@ -136,7 +142,7 @@ static const char *spell_integer(const Spelling *s) {
   case OP_FLOORDIV:
   case OP_FLOORMOD: return spell_floor_division(s);
   case OP_MIN:
-  case OP_MAX: return format(s->ctx, "(%s %c %s ? %s : %s)", s->a, s->e->op == OP_MIN ? '<' : '>', s->b, s->a, s->b);
+  case OP_MAX: return choose(s, format(s->ctx, "%s %c %s", s->a, s->e->op == OP_MIN ? '<' : '>', s->b), s->a, s->b);
   case OP_SHL:
   case OP_SHR: return spell_shift(s);
   default: return format(s->ctx, "(%s %c %s)", s->a, s->e->op == OP_AND ? '&' : s->e->op == OP_OR ? '|' : '^', s->b);
@@ -147,8 +153,8 @@ static const char *spell_integer(const Spelling *s) {
 static const char *spell_extreme(const Spelling *s) {
   char beats = s->e->op == OP_MIN ? '<' : '>';
   if (ex_is_const(s->e->arg[1]) && !isnan(s->e->arg[1]->value.f))
-    return format(s->ctx, "(%s %c %s ? %s : %s)", s->b, beats, s->a, s->b, s->a);
-  return format(s->ctx, "((%s %c %s) | (%s != %s) ? %s : %s)", s->b, beats, s->a, s->b, s->b, s->b, s->a);
+    return choose(s, format(s->ctx, "%s %c %s", s->b, beats, s->a), s->b, s->a);
+  return choose(s, format(s->ctx, "(%s %c %s) | (%s != %s)", s->b, beats, s->a, s->b, s->b), s->b, s->a);
 }
 
 static const char *spell_real(const Plan *plan, const Spelling *s) {
@@ -178,7 +184,7 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
 const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands) {
   static const char *const comparisons[] = {"<", "<=", "==", "!="};
   Spelling s = {plan->graph->ctx, e, lanes, operands[0], operands[e->count > 1]};
-  if (e->op == OP_SELECT) return format(s.ctx, "(%s ? %s : %s)", s.a, s.b, operands[2]);
+  if (e->op == OP_SELECT) return choose(&s, s.a, s.b, operands[2]);
   if (e->op == OP_CAST) return spell_cast(&s);
   if (e->op == OP_BITCAST) return format(s.ctx, "as_%s(%s)", spell_vector(s.ctx, spell_scalar_type(e), lanes), s.a);
   if (e->op >= OP_LT && e->op <= OP_NE) {

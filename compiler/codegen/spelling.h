@@ -16,7 +16,7 @@ const char *spell_constant(Context *ctx, Expr e);
 /* Whether its text names an operand twice, so that operands should be variables. */
 bool repeats_operands(Expr e);
 
-/* e on operands that are already `lanes` wide; a select's condition may be a scalar. */
+/* e on operands that are already `lanes` wide; for a select, that is its condition's width. */
 const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands);
 
 #endif

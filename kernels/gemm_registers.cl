@@ -3,7 +3,8 @@
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M; otherwise it is read in place, and the last tile overlaps the one before it. PACK_B copies each
- * panel of B likewise; a weight is stored in panels already.
+ * panel of B likewise; a weight is stored in panels already. Products are Numbers and totals are Sums:
+ * bytes are multiplied as floats, in which 256 products add up exactly, and totalled as integers.
  * Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N. */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
@@ -28,7 +29,7 @@ INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0,
 }
 
 /* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. */
-INLINE void multiply(PARAMETERS, Vector *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
+INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth) {
   Vector c[M0][NV];
   UNROLL
@@ -52,14 +53,15 @@ INLINE void multiply(PARAMETERS, Vector *sums, const Number *a, const Vector *b,
   if (k0) {
     UNROLL
     for (int y = 0; y < M0; y++) UNROLL
-    for (int x = 0; x < NV; x++) c[y][x] += sums[y * NV + x];
+    for (int x = 0; x < NV; x++) sums[y * NV + x] += TO_SUMS(c[y][x]);
+  } else {
+    UNROLL
+    for (int y = 0; y < M0; y++) UNROLL
+    for (int x = 0; x < NV; x++) sums[y * NV + x] = TO_SUMS(c[y][x]);
   }
-  UNROLL
-  for (int y = 0; y < M0; y++) UNROLL
-  for (int x = 0; x < NV; x++) sums[y * NV + x] = c[y][x];
 }
 
-INLINE void store_tile(PARAMETERS, const Vector *sums, int batch, int m, int first, int n) {
+INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
   NO_UNROLL
   for (int y = first; y < M0 && m + y < M; y++) {
     UNROLL
@@ -76,7 +78,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int left = (M > N ? index % across : index / down % across) * (BN / LANES);
   const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BN / LANES, N_VECTORS - left);
   VectorA a[PACK ? BM * BK / A_LANES : 1];
-  Vector b[PACK_B ? BK * NV : 1], sums[BK < K ? BM * BN / LANES : M0 * NV];
+  Vector b[PACK_B ? BK * NV : 1];
+  Sums sums[BK < K ? BM * BN / LANES : M0 * NV];
 
   NO_UNROLL
   for (int k0 = 0; k0 < K; k0 += BK) {
@@ -92,7 +95,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       }
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {
-        Vector *own = sums + (BK < K ? j * BM + i * NV : 0);
+        Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
         const int m = PACK ? top + i : LESSER(top + i, M - M0);
         multiply(ARGUMENTS, own, (const Number *)a, b, batch, i, m, left + j, k0, depth);
         if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);

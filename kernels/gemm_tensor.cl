@@ -33,6 +33,14 @@ INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
   for (int turn = 0; turn < AHEAD; turn++) {
     fetch(ARGUMENTS, ALIGNED(shared) + turn * STAGE_BYTES, index / SPLIT, index % SPLIT * TURNS + turn, false, EARLY_B);
   }
+#ifdef PREFETCHED
+  /* With few rows, the time goes in waiting for the weight, so the rest of it is asked into the cache at once. */
+  const int block = index / SPLIT, first = index % SPLIT * TURNS;
+  for (uint i = block / ACROSS * THREADS + THREAD; i < BN * TURNS; i += DOWN * THREADS) {
+    const int n = WITHIN(block % ACROSS * BN + i % BN, N, BN), byte = LESSER((first + i / BN) * 128, ROW_BYTES - 1);
+    prefetch_line((const global uchar *)PREFETCHED + (size_t)n * ROW_BYTES + byte);
+  }
+#endif
 }
 
 /* Rows past M are copies of the last and are stored as it is, since a branch would keep the hook's loads apart. */

@@ -54,7 +54,24 @@ INLINE float divide_1(float a, float b) {
   return y;
 }
 
+/* NaN if either is. */
+#if CAPABILITY >= 80
+#define EXTREME(name, beats)                                                                                           \
+  INLINE float name##_1(float a, float b) {                                                                            \
+    float y;                                                                                                           \
+    __asm__(#name ".NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));                                                  \
+    return y;                                                                                                          \
+  }
+#else
+#define EXTREME(name, beats)                                                                                           \
+  INLINE float name##_1(float a, float b) { return b beats a || b != b ? b : a; }
+#endif
+EXTREME(min, <)
+EXTREME(max, >)
+
 #define BY_HALVES(n, h)                                                                                                \
+  INLINE float##n min_##n(float##n a, float##n b) { return (float##n)(min_##h(a.lo, b.lo), min_##h(a.hi, b.hi)); }     \
+  INLINE float##n max_##n(float##n a, float##n b) { return (float##n)(max_##h(a.lo, b.lo), max_##h(a.hi, b.hi)); }     \
   INLINE float##n round_half_##n(float##n x) { return (float##n)(round_half_##h(x.lo), round_half_##h(x.hi)); }        \
   INLINE float##n exp_##n(float##n x) { return (float##n)(exp_##h(x.lo), exp_##h(x.hi)); }                             \
   INLINE float##n divide_##n(float##n a, float##n b) {                                                                 \
@@ -64,6 +81,29 @@ BY_HALVES(2, 1)
 BY_HALVES(4, 2)
 BY_HALVES(8, 4)
 BY_HALVES(16, 8)
+
+INLINE uint pack_bytes(int4 x) {
+  uint bits;
+  __asm__("{.reg .b32 l, h; prmt.b32 l, %1, %2, 0x40; prmt.b32 h, %3, %4, 0x40; prmt.b32 %0, l, h, 0x5410;}"
+          : "=r"(bits)
+          : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3));
+  return bits;
+}
+
+/* Bytes move as whole words, since clang would move them one by one. */
+#define BYTES(type)                                                                                                    \
+  INLINE int4 unpack_##type(uint w) { return (int4)((type)w, (type)(w >> 8), (type)(w >> 16), (type)(w >> 24)); }      \
+  INLINE int4 load_##type##_4(const global type *from) { return unpack_##type(*(const global uint *)from); }           \
+  INLINE int8 load_##type##_8(const global type *from) {                                                               \
+    const uint2 w = *(const global uint2 *)from;                                                                       \
+    return (int8)(unpack_##type(w.x), unpack_##type(w.y));                                                             \
+  }                                                                                                                    \
+  INLINE void store_##type##_4(global type *to, int4 x) { *(global uint *)to = pack_bytes(x); }                        \
+  INLINE void store_##type##_8(global type *to, int8 x) {                                                              \
+    *(global uint2 *)to = (uint2)(pack_bytes(x.lo), pack_bytes(x.hi));                                                 \
+  }
+BYTES(char)
+BYTES(uchar)
 
 /* The word of the work-item whose place in the warp differs by `mask`. */
 INLINE uint exchange(uint word, int mask) {
@@ -121,14 +161,14 @@ INLINE uint4 load_fresh(const global void *from) {
 
 INLINE uint local_address(const local void *pointer) { return (uint)(size_t)pointer; }
 
-/* Staging puts 16 bytes in local memory. A copy is asynchronous, and gives zeros where it is not `inside`. */
-INLINE void stage_copy(local uchar *to, const global void *from, bool inside) {
-  ASM("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(inside ? 16 : 0));
+INLINE void prefetch_line(const global void *from) { ASM("prefetch.global.L2 [%0];" ::"l"(from)); }
+
+/* Staging puts 16 bytes in local memory. A copy is asynchronous, and gives zeros after its first `bytes`. */
+INLINE void stage_copy(local uchar *to, const global void *from, int bytes) {
+  ASM("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes));
 }
 
 INLINE void stage_halves(local uchar *to, float8 x) { *(local uint4 *)to = pack_8(x); }
-
-INLINE uint pack_bytes(int4 x) { return (x.s0 & 255) | (x.s1 & 255) << 8 | (x.s2 & 255) << 16 | x.s3 << 24; }
 
 INLINE void stage_bytes(local uchar *to, int16 x) {
   *(local uint4 *)to = (uint4)(pack_bytes(x.s0123), pack_bytes(x.s4567), pack_bytes(x.s89ab), pack_bytes(x.scdef));

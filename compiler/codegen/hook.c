@@ -170,6 +170,11 @@ static Access access_of(const Scope *s, Type type, Expr position, Expr guard) {
   return s->p->plan->machine.capability ? ACCESS_SCATTERED : ACCESS_CONSECUTIVE;
 }
 
+/* kernels/nvidia.cl has its own loads and stores for these. */
+static bool moves_as_words(const Scope *s, Type type, int lanes) {
+  return s->p->plan->machine.capability && (type == TYPE_I8 || type == TYPE_U8) && (lanes == 4 || lanes == 8);
+}
+
 static const char *pointer(Scope *s, const Tensor *memory, Expr position) {
   return format(s->p->ctx, "%s + %s", buffer_name(s->p, memory), value(s, position));
 }
@@ -178,6 +183,8 @@ static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Ac
   Context *ctx = s->p->ctx;
   Type type = load->tensor->type;
   if (type == TYPE_F16) return format(ctx, "load_half_%d(%s)", lanes, pointer(s, load->tensor, position));
+  if (moves_as_words(s, type, lanes))
+    return format(ctx, "load_%s_%d(%s)", spell_memory_type(type), lanes, pointer(s, load->tensor, position));
   if (lanes == 1)
     return format(ctx, type == TYPE_BOOL ? "(%s[%s] != 0)" : "%s[%s]", buffer_name(s->p, load->tensor),
                   bare(ctx, value(s, position)));
@@ -244,8 +251,9 @@ static const char *write_memory(Scope *s, const Store *store, Expr position, int
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
   const char *text = widened(s, store->value, value(s, store->value), lanes), *type = spell_memory_type(memory->type);
-  if (memory->type == TYPE_F16)
-    return format(ctx, "store_half_%d(%s, %s)", lanes, pointer(s, memory, position), bare(ctx, text));
+  if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
+    return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
+                  bare(ctx, text));
   if (lanes == 1)
     return format(ctx, "%s[%s] = %s", buffer_name(s->p, memory), bare(ctx, value(s, position)), bare(ctx, text));
   if (type_size(memory->type) < 4)
@@ -286,20 +294,48 @@ static void emit_store(Scope *s, const Store *store) {
     text_printf(&s->text, "  %s;\n", statement);
 }
 
+/* Whether the lanes where a guard holds are always the first ones. */
+static bool is_prefix(const Scope *s, Expr guard) {
+  if (!varies(s, guard)) return true;
+  if (guard->op != OP_LT || guard->arg[0]->type != TYPE_INDEX || varies(s, guard->arg[1])) return false;
+  Sum sum;
+  sum_of(&sum, guard->arg[0]);
+  for (int i = 0; i < sum.count; i++) {
+    Expr atom = sum.terms[i].atom, rising = atom->op == OP_FLOORDIV ? atom->arg[0] : atom;
+    if (varies(s, atom) && (rising->op != OP_VAR || sum.terms[i].factor < 0)) return false;
+  }
+  return true;
+}
+
+/* How many bytes to copy for a load, or NULL where it is not one aligned piece. */
+static Expr bytes_to_copy(const Scope *s, Expr load) {
+  int lanes = s->p->hook->lanes;
+  if (load->op != OP_LOAD || type_size(load->tensor->type) * lanes != 16) return NULL;
+  Expr guard = load_guard(load), uniform = ex_bool(load->graph, true), bytes = ex_index(load->graph, 0);
+  for (; guard->op == OP_AND && varies(s, guard->arg[0]) != varies(s, guard->arg[1]);
+       guard = guard->arg[varies(s, guard->arg[1])])
+    uniform = ex_and(uniform, guard->arg[varies(s, guard->arg[0])]);
+  if (!is_prefix(s, guard) || access_of(s, load->tensor->type, load->arg[0], uniform) != ACCESS_ALIGNED) return NULL;
+  for (int lane = 0; lane < lanes; lane++)
+    bytes = ex_add(bytes, ex_cast(ex_and(uniform, at_lane(guard, lane)), TYPE_INDEX));
+  return ix_mul(bytes, 16 / lanes);
+}
+
 /* A factor that already lies in memory as the tensor cores want it is copied without passing through registers. */
 static void emit_staging(Scope *s, Expr e) {
-  Context *ctx = s->p->ctx;
-  int lanes = s->p->hook->lanes;
-  const char *statement;
-  if (e->op == OP_LOAD && type_size(e->tensor->type) * lanes == 16 && !varies(s, load_guard(e)) &&
-      access_of(s, e->tensor->type, e->arg[0], load_guard(e)) == ACCESS_ALIGNED) {
-    const char *from = pointer(s, e->tensor, at_lane(e->arg[0], 0));
-    statement = format(ctx, "stage_copy(to, %s, %s)", from, bare(ctx, value(s, load_guard(e))));
-  } else {
-    statement =
-        format(ctx, "stage_%s(to, %s)", e->type == TYPE_F32 ? "halves" : "bytes", widened(s, e, value(s, e), lanes));
+  bool padded = e->op == OP_SELECT && !varies(s, e->arg[0]) && !varies(s, e->arg[2]);
+  Expr load = padded ? e->arg[1] : e, bytes = bytes_to_copy(s, load), computed = !bytes ? e : padded ? e->arg[2] : NULL;
+  const char *copy = NULL, *rest = NULL;
+  if (bytes) {
+    const char *from = pointer(s, load->tensor, at_lane(load->arg[0], 0));
+    copy = format(s->p->ctx, "stage_copy(to, %s, %s)", from, bare(s->p->ctx, value(s, bytes)));
+    if (padded) copy = when(s, e->arg[0], copy);
   }
-  text_printf(&s->text, "  %s;\n", statement);
+  if (computed) rest = widened(s, computed, value(s, computed), s->p->hook->lanes);
+  if (copy) text_printf(&s->text, "  %s;\n", copy);
+  if (rest)
+    text_printf(&s->text, "  %sstage_%s(to, %s);\n", copy ? "else " : "", e->type == TYPE_F32 ? "halves" : "bytes",
+                rest);
 }
 
 static void count_uses(Printer *p, Expr e, Map *seen) {

@@ -63,7 +63,10 @@ static const char *choose(const Spelling *s, const char *condition, const char *
 }
 
 static const char *wrapped(const Spelling *s, const char *x) {
-  return is_small(s->e->type) ? convert(s, "int", convert(s, type_opencl_name(s->e->type), x)) : x;
+  int spare = 32 - 8 * type_size(s->e->type);
+  if (!is_small(s->e->type)) return x;
+  if (type_is_unsigned(s->e->type)) return format(s->ctx, "(%s & %u)", x, UINT32_MAX >> spare);
+  return format(s->ctx, "((%s << %d) >> %d)", x, spare, spare);
 }
 
 static const char *spell_cast(const Spelling *s) {
@@ -173,7 +176,9 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   case OP_REM:
   case OP_POW: return format(s->ctx, "%s(%s, %s)", op == OP_REM ? "fmod" : "pow", s->a, s->b);
   case OP_MIN:
-  case OP_MAX: return spell_extreme(s);
+  case OP_MAX:
+    return single && plan->machine.capability ? format(s->ctx, "%s_%d(%s, %s)", op_name(op), s->lanes, s->a, s->b)
+                                              : spell_extreme(s);
   default:
     if (single && (op == OP_EXP || op == OP_ERF || op == OP_TANH || op == OP_ROUND_HALF))
       return format(s->ctx, "%s_%d(%s)", op_name(op), s->lanes, s->a);

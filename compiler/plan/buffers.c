@@ -156,8 +156,11 @@ void sort_by_stride(const Planner *p, const Exprs *roots, const Axes *space, Axe
   }
 }
 
-int count_gathers(const Planner *p, Expr e) {
-  Exprs loads = ex_loads(e);
+int count_gathers(const Planner *p, Expr e, const Axes *along, int lanes) {
+  Bindings bindings = {0};
+  Expr first = ix_mul(ex_var(p->graph, SLOT_LANE - 1, ceil_div(axes_size(along), lanes)), lanes);
+  bind_axes(&bindings, along, ex_add(first, ex_var(p->graph, SLOT_LANE, lanes)));
+  Exprs loads = ex_loads(ex_substitute(e, &bindings));
   int gathers = 0;
   for (int i = 0; i < loads.count; i++) {
     int64_t stride;

@@ -8,8 +8,8 @@
 /* Bounds on the code of one kernel, and on one inlined tensor. */
 enum { MOST_MEMBERS = 400, MOST_INLINED_NODES = 400, MOST_INLINED_READS = 12, SPARE_ARGUMENTS = 4 };
 
-/* In simple instructions: a launch; writing and reading an element; one more load. */
-enum { LAUNCH_COST = 4 << 20, ELEMENT_COST = 8, LOAD_COST = 2 };
+/* In simple instructions: a launch; writing and reading an element; one more load; dequantizing a byte. */
+enum { LAUNCH_COST = 4 << 20, ELEMENT_COST = 8, LOAD_COST = 2, WIDENING_COST = 4 };
 
 /* The rows and columns of a typical tile of a product: each factor is read once a tile. */
 enum { TILE_ROWS = 64, TILE_COLUMNS = 128 };
@@ -47,18 +47,20 @@ static void weigh(const Fusion *f, Tensor *t) {
   Exprs nodes = ex_nodes(t->body);
   node->size = nodes.count;
   node->cost = node->reads = 0;
-  node->view = t->body->op == OP_LOAD;
+  const Tensor *loaded = NULL;
   for (int i = 0; i < nodes.count; i++) {
     Expr e = nodes.at[i];
     const Node *operand = e->op == OP_LOAD ? node_of(f, e->tensor) : NULL;
     if (!operand && e->loads) node->cost += op_cost(e->op);
     if (!operand) continue;
+    loaded = e->tensor;
     bool inlined = operand->role == ROLE_INLINE;
     node->cost += (inlined ? operand->cost : 0) + (node->reads ? LOAD_COST : 0);
     node->size += inlined || operand->view ? operand->size : 0;
     node->reads += inlined ? operand->reads : 1;
   }
-  node->view &= node->reads == 1 && node->size < MOST_INLINED_NODES;
+  bool widens = loaded && type_size(loaded->type) == 1 && type_size(t->type) > 1 && node->cost <= WIDENING_COST;
+  node->view = (t->body->op == OP_LOAD || widens) && node->reads == 1 && node->size < MOST_INLINED_NODES;
 }
 
 static void note_reads(const Fusion *f, Group *group, Expr e) {
@@ -99,7 +101,7 @@ static Placement in_place(const Fusion *f) { return (Placement){.valid = ex_bool
 
 /* Unrelated maps of one shape share a launch. */
 static bool can_share(const Fusion *f, const Group *group, const Tensor *t, Expr value) {
-  return !group->root && !group->passes.count && shape_equal(&group->members.at[0]->shape, &t->shape) &&
+  return !group->root && !group->passes.count && !t->pinned && shape_equal(&group->members.at[0]->shape, &t->shape) &&
          latest_group(f, value) != group && has_room(f, group, value);
 }
 
@@ -163,8 +165,10 @@ static void fuse_map(Fusion *f, Tensor *t) {
   Node *node = node_of(f, t);
   limit_recomputation(f, t->body, (double)tensor_elements(t));
   weigh(f, t);
-  if (join_as_map(f, t)) return;
-  if (node->output)
+  if (!t->pinned && join_as_map(f, t)) return;
+  if (t->pinned)
+    start_map_group(f, t, "a product reads it faster in this layout");
+  else if (node->output)
     start_map_group(f, t, NULL);
   else if (node->size > MOST_INLINED_NODES || node->reads > MOST_INLINED_READS)
     start_map_group(f, t, "it is too large an expression to inline");

@@ -43,7 +43,7 @@ typedef struct {
   Role role;
   int readers, unread;   /* all, and those that fusion has yet to meet */
   int cost, size, reads; /* of computing an element again: instructions, nodes and loads */
-  bool view;             /* only moves elements, so that readers outside its group read its source */
+  bool view;             /* only moves elements or widens bytes, so that readers outside its group read its source */
   bool output, escapes, stored;
   bool wide;          /* may pass the range of a half */
   const char *reason; /* why it is stored */

@@ -45,7 +45,9 @@ void add_argument(Context *ctx, Arguments *arguments, Argument argument) {
 }
 
 void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
-  add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = true});
+  add_argument(
+      p->ctx, &step->arguments,
+      (Argument){buffer, .read = true, .written = buffer->kind == BUFFER_SCRATCH || buffer->kind == BUFFER_COUNTERS});
   define_text(p, step, name, format(p->ctx, "b%d", argument_index(&step->arguments, buffer)));
 }
 

@@ -24,6 +24,8 @@ bool reads_only_weights(Expr e);
 
 void separate_outputs(Graph *graph);
 void inline_scalars(Graph *graph);
+void factor_quantized_products(Graph *graph);
+void widen_few_channels(Graph *graph, bool half);
 void fold_scales(Graph *graph);
 void split_long_reductions(Graph *graph);
 void merge_siblings(Graph *graph);

@@ -5,12 +5,14 @@
 #include "plan/planner.h"
 #include "plan/verify.h"
 
-static void rewrite_graph(Graph *graph) {
+static void rewrite_graph(Graph *graph, const PlanOptions *options) {
   separate_outputs(graph);
   inline_scalars(graph);
+  factor_quantized_products(graph);
   fold_scales(graph);
   recognise_attention(graph);
   merge_siblings(graph);
+  if (options->machine.capability >= 80) widen_few_channels(graph, options->half);
   split_long_reductions(graph);
   verify_graph(graph);
 }
@@ -23,9 +25,16 @@ static void require_double(Planner *p, const Group *group) {
   }
 }
 
+static bool stores_narrow(const Planner *p, const Group *group) {
+  for (int i = 0; i < group->members.count; i++)
+    if (node_of(&p->fusion, group->members.at[i])->stored && type_size(group->members.at[i]->type) < 4) return true;
+  return false;
+}
+
 static void plan_group(Planner *p, const Group *group) {
   p->graph->origin = group->members.at[0]->origin;
   require_double(p, group);
+  p->narrow = p->options->half || stores_narrow(p, group);
   switch (group->root ? group->root->kind : group->passes.count ? TENSOR_REDUCE : TENSOR_MAP) {
   case TENSOR_CONTRACT: plan_product(p, group); break;
   case TENSOR_ATTENTION: plan_attention(p, group); break;
@@ -41,7 +50,7 @@ static void plan_group(Planner *p, const Group *group) {
 }
 
 Plan *plan_graph(Graph *graph, const PlanOptions *options) {
-  rewrite_graph(graph);
+  rewrite_graph(graph, options);
   Plan *plan = NEW(graph->ctx, Plan);
   *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half, .pooled = !options->keep_buffers};
   Planner p = {graph->ctx, graph, options, &plan->machine, fuse(graph, options), .plan = plan};

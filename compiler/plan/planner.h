@@ -11,6 +11,7 @@ typedef struct {
   const Machine *machine;
   Fusion fusion;
   Plan *plan;
+  bool narrow; /* the group at hand works on halves or bytes */
   Vec(Step *) steps;
   Map buffer_of;  /* from a tensor of the graph, or a buffer's memory */
   Map content_of; /* from a constant to the key of its contents */
@@ -35,8 +36,8 @@ Expr to_memory(Planner *p, Expr e);
 double stride_along(const Planner *p, const Exprs *roots, const Axes *space, Axis axis);
 void sort_by_stride(const Planner *p, const Exprs *roots, const Axes *space, Axes *axes);
 
-/* How many of e's loads are neither one element nor consecutive ones across the lanes. */
-int count_gathers(const Planner *p, Expr e);
+/* How many of e's loads are neither one element nor consecutive ones across the lanes of a vector along some axes. */
+int count_gathers(const Planner *p, Expr e, const Axes *along, int lanes);
 bool is_narrow(const Planner *p, Expr e); /* whether a half can hold it */
 
 /* weights.c */
@@ -49,7 +50,7 @@ Step *new_step(Planner *p, const Group *group, const char *template, int64_t thr
 void define(Planner *p, Step *step, const char *name, int64_t value);
 void define_text(Planner *p, Step *step, const char *name, const char *value);
 void define_type(Planner *p, Step *step, const char *name, Type type, int lanes);
-void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /* which its template reads and writes */
+void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /* which its template uses itself */
 void add_argument(Context *ctx, Arguments *arguments, Argument argument);
 void finish_step(Planner *p, Step *step, int64_t tiles);
 
@@ -112,6 +113,7 @@ typedef struct {
   Expr a, b;
   Type type;
   bool packed; /* b is a weight */
+  int64_t flops;
 } Product;
 
 void plan_map(Planner *p, const Group *group);
@@ -144,7 +146,7 @@ void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, 
 
 /* units.c, memory.c */
 
-bool can_chain(const Planner *p, int64_t threads, int64_t local_memory);
+bool can_chain(const Planner *p, int64_t flops, int64_t threads, int64_t local_memory);
 void form_units(Planner *p);
 void write_signature(Planner *p, Unit *unit);
 void plan_memory(Plan *plan, bool keep_buffers);

@@ -17,6 +17,7 @@ static Product product_of(Planner *p, const Group *group) {
   product.k = axes_of(&root->inner, root->shape.rank);
   product.all = axes_join(&group->domain, &product.k);
   sort_by_stride(p, &(Exprs){&product.a, 1, 1}, &product.all, &product.k);
+  product.flops = 2 * axes_size(&product.all);
   return product;
 }
 
@@ -114,7 +115,7 @@ void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, 
     define_buffer(p, step, "PARTIALS", partials);
     define_buffer(p, step, "ARRIVALS", arrivals);
   }
-  step->flops = 2 * batch * m * n * k;
+  step->flops = product->flops;
   finish_step(p, step, tiles * split);
 }
 

@@ -3,6 +3,7 @@
 
 #include "ir/eval.h"
 #include <math.h>
+#include <string.h>
 
 static bool is_constant(const void *user, const Tensor *t) {
   (void)user;
@@ -46,8 +47,9 @@ Expr tabulate(Expr e, const Axes *axes) {
     bindings.of[used.at[i].slot] = ex_var(graph, i, used.at[i].extent);
   }
   Exprs loads = ex_loads(e);
-  Tensor *table = tensor_map(loads.count && loads.at[0]->tensor->type == TYPE_F16 ? TYPE_F16 : e->type, shape,
-                             ex_substitute(e, &bindings));
+  bool halves = loads.count && e->type == TYPE_F32;
+  for (int i = 0; i < loads.count; i++) halves &= loads.at[i]->tensor->type == TYPE_F16;
+  Tensor *table = tensor_map(halves ? TYPE_F16 : e->type, shape, ex_substitute(e, &bindings));
   if (loads.count) table->name = loads.at[0]->tensor->name;
   return ex_load(table, at);
 }
@@ -94,11 +96,19 @@ void separate_outputs(Graph *graph) {
   }
 }
 
+/* One element, or a short list of equal integers, as zero points often are. */
+static bool is_uniform(Tensor *t) {
+  enum { SHORT = 1 << 16 };
+  int64_t count = tensor_elements(t);
+  if (count == 1 || t->kind != TENSOR_DATA || type_is_float(t->type) || count > SHORT) return count == 1;
+  return !memcmp(t->data, (const char *)t->data + type_size(t->type), (size_t)(tensor_bytes(t) - type_size(t->type)));
+}
+
 static Expr literal_for(void *user, Expr load) {
   (void)user;
   Tensor *t = load->tensor;
   if (t->kind == TENSOR_MAP && ex_is_const(t->body)) return ex_inline(load);
-  if (!t->constant || tensor_elements(t) != 1) return load;
+  if (!t->constant || !is_uniform(t)) return load;
   Expr value = ex_scalar(t->graph, t->type, element_get(t->type, evaluate(t), 0));
   return ex_select(load_guard(load), value, ex_like(value, 0));
 }

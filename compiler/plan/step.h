@@ -37,8 +37,8 @@ struct Step {
   Vec(Hook *) hooks;
   Arguments arguments;
   int64_t tiles, threads, local_memory, flops;
-  double cycles; /* an estimate, on a GPU */
-  int phase;     /* it may start once every earlier phase is over */
+
+  int phase; /* it may start once every earlier phase is over */
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
   const Group *group; /* NULL in the Prepare stage */

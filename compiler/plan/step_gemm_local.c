@@ -38,7 +38,7 @@ static Tilings local_tilings(Planner *p, const Product *product) {
         if ((threads < 64 && p->machine->group_size >= 64) || (staged > 32 && (bk > 8 || threads >= 64))) continue;
         if (splits[j] > 1 && axes_size(&product->k) < 2 * bk * splits[j]) continue;
         t.cost = estimate(p->machine, product, t.value);
-        t.chains = can_chain(p, threads, local_bytes(t.value));
+        t.chains = can_chain(p, product->flops, threads, local_bytes(t.value));
         PUSH(p->ctx, valid, t);
       }
   return valid;

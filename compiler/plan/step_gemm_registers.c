@@ -3,13 +3,14 @@
 #include <math.h>
 
 enum { M0, NV, BM, BN, BK, PACK };
-enum { MOST_PRIVATE_BYTES = 448 << 10, CACHE_BYTES = 512 << 10 };
+enum { EXACT_DEPTH = 256, MOST_PRIVATE_BYTES = 448 << 10, CACHE_BYTES = 512 << 10 };
 
 typedef struct {
   int64_t batch, m, n, k;
   int lanes, cores;
   bool packed_b;
   double pack_a; /* cycles an element */
+  int most_depth;
 } Problem;
 
 /* In cycles of a core with two multiply-add units. */
@@ -40,7 +41,7 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
   for (int rows = 12, last_bm = 0, bm; rows <= 384; rows *= 2, last_bm = bm)
     for (int columns = 64, last_bn = 0, bn; (bm = even_block(q->m, rows, unit_m)) != last_bm && columns <= 1024;
          columns *= 2, last_bn = bn)
-      for (int depth = 128, last_bk = 0, bk; (bn = even_block(q->n, columns, n0)) != last_bn && depth <= 512;
+      for (int depth = 128, last_bk = 0, bk; (bn = even_block(q->n, columns, n0)) != last_bn && depth <= q->most_depth;
            depth *= 2, last_bk = bk)
         for (int pack = !may_skip_pack; (bk = even_block(q->k, depth, unit_k)) != last_bk && pack < 2; pack++) {
           Tiling t = {{m0, nv, bm, bn, bk, pack}, .cost = 0};
@@ -51,8 +52,17 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
 }
 
 void plan_register_gemm(Planner *p, const Product *product) {
-  Problem q = {axes_size(&product->batch), axes_size(&product->m), axes_size(&product->n), axes_size(&product->k),
-               p->machine->lanes,          p->machine->cores,      product->packed,        0};
+  Problem q = {axes_size(&product->batch),
+               axes_size(&product->m),
+               axes_size(&product->n),
+               axes_size(&product->k),
+               p->machine->lanes,
+               p->machine->cores,
+               product->packed,
+               0,
+               0};
+  bool bytes = product->type == TYPE_I32 && type_size(product->a->type) == 1 && type_size(product->b->type) == 1;
+  q.most_depth = bytes ? EXACT_DEPTH : 512;
   while (q.lanes > 4 && q.lanes / 2 >= q.n) q.lanes /= 2;
   bool along_k = runs_along_k(p, product, product->a, &product->m);
   int a_lanes = vector_lanes(p, along_k ? &product->k : &product->m, p->machine->lanes);
@@ -70,16 +80,20 @@ void plan_register_gemm(Planner *p, const Product *product) {
   Tiling t = choose_tiling(p, step, product_work(p, product), "m0 nv bm bn bk pack", &valid);
   int64_t n0 = t.value[NV] * q.lanes;
   if (!t.value[PACK]) a_lanes = 1;
-  add_factor_hook(p, step, product, false, NULL, along_k, a_lanes, 0);
-  add_factor_hook(p, step, product, true, q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL,
+  Product factors = *product;
+  if (bytes) factors.type = TYPE_F32;
+  add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
+  add_factor_hook(p, step, &factors, true, q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL,
                   false, q.lanes, q.k);
   add_product_store(p, step, product, q.lanes);
   define(p, step, "LANES", q.lanes);
   define(p, step, "A_LANES", a_lanes);
   define(p, step, "A_ALONG_K", along_k);
   define(p, step, "PACK_B", !q.packed_b || product->type != TYPE_F32 || p->options->half);
-  define_type(p, step, "Number", product->type, 1);
-  define_type(p, step, "Vector", product->type, q.lanes);
-  define_type(p, step, "VectorA", product->type, a_lanes);
+  define_type(p, step, "Number", factors.type, 1);
+  define_type(p, step, "Vector", factors.type, q.lanes);
+  define_type(p, step, "VectorA", factors.type, a_lanes);
+  define_type(p, step, "Sums", product->type, q.lanes);
+  define_text(p, step, "TO_SUMS(x)", bytes ? format(p->ctx, "convert_int%d(x)", q.lanes) : "(x)");
   finish_product(p, step, product, t.value[BM], t.value[BN], 1);
 }

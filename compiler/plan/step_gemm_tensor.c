@@ -3,13 +3,14 @@
 #include <math.h>
 
 enum { BM, BN, THREADS, STAGES, SPLIT };
-enum { ROW_BYTES = 128, SWIZZLE_BYTES = 1024 };
+enum { FEW_BLOCKS = 4, ROW_BYTES = 128, SWIZZLE_BYTES = 1024 };
 
 typedef struct {
   int64_t batch, m, n, turns; /* a turn takes ROW_BYTES of K */
   double gathered;            /* how many of the two factors pass through registers */
   double epilogue;            /* instructions an element */
   bool asynchronous;          /* wgmma */
+  int64_t flops;
 } Problem;
 
 static int64_t local_bytes(const Problem *q, const int *t) {
@@ -46,17 +47,16 @@ static Tilings tensor_tilings(Planner *p, const Problem *q) {
               local_bytes(q, t.value) > p->machine->local_memory - 64)
             continue;
           t.cost = estimate(p->machine, q, t.value) + depths[d];
-          t.chains = can_chain(p, t.value[THREADS], local_bytes(q, t.value));
+          t.chains = can_chain(p, q->flops, t.value[THREADS], local_bytes(q, t.value));
           PUSH(p->ctx, valid, t);
         }
   return valid;
 }
 
 static bool is_copied(const Planner *p, const Product *product, Expr factor, int lanes) {
-  if (factor->op != OP_LOAD || axes_last(&product->k).extent % lanes) return false;
-  const Buffer *buffer = map_get(&p->buffer_of, factor->tensor);
-  return buffer && type_size(buffer->type) * lanes == 16 &&
-         stride_along(p, &(Exprs){&factor, 1, 1}, &product->all, axes_last(&product->k)) == 1;
+  Expr load = factor->op == OP_SELECT ? factor->arg[1] : factor;
+  const Buffer *buffer = load->op == OP_LOAD ? map_get(&p->buffer_of, load->tensor) : NULL;
+  return buffer && type_size(buffer->type) * lanes == 16 && !count_gathers(p, load, &product->k, lanes);
 }
 
 static bool is_byte(Expr factor) { return factor->type == TYPE_I8 || factor->type == TYPE_U8; }
@@ -87,7 +87,8 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
                ceil_div(k, turn),
                0,
                epilogue_cost(p, product->group),
-               p->machine->cubin && p->machine->capability == 90};
+               p->machine->cubin && p->machine->capability == 90,
+               product->flops};
   q.gathered =
       !is_copied(p, product, product->a, lanes) + (!product->packed && !is_copied(p, product, product->b, lanes));
   Tilings valid = tensor_tilings(p, &q);
@@ -105,9 +106,15 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
   staged.type = bytes ? product->a->type : TYPE_F32;
   add_factor_hook(p, step, &staged, false, NULL, true, lanes, padded_k)->staged = true;
   staged.type = bytes ? product->b->type : TYPE_F32;
-  const Buffer *packed = product->packed ? pack_factor(p, product, round_up(k, lanes), q.n, 0) : NULL;
+  Buffer *packed = product->packed ? pack_factor(p, product, round_up(k, lanes), q.n, 0) : NULL;
   add_factor_hook(p, step, &staged, true, packed, true, lanes, padded_k)->staged = true;
   add_product_store(p, step, product, 8);
+  bool waits =
+      packed && q.batch == 1 && ceil_div(q.m, t.value[BM]) <= FEW_BLOCKS && q.turns > t.value[STAGES] * t.value[SPLIT];
+  if (waits) {
+    define_buffer(p, step, "PREFETCHED", packed);
+    define(p, step, "ROW_BYTES", packed->bytes / q.n);
+  }
 
   const char *a = product->a->type == TYPE_U8 ? "u8" : "s8", *b = product->b->type == TYPE_U8 ? "u8" : "s8";
   define(p, step, "COUNT", t.value[BM] * t.value[BN] / (4 * step->threads));

@@ -5,9 +5,7 @@
 static int64_t map_threads(const Planner *p) { return min_i64(p->machine->group_size, 128); }
 
 /* 16 bytes of the usual type on a GPU. */
-static int widest_vector(const Planner *p) {
-  return p->machine->capability && p->options->half ? 8 : p->machine->lanes;
-}
+static int widest_vector(const Planner *p) { return p->machine->capability && p->narrow ? 8 : p->machine->lanes; }
 
 /* A processor's work-item walks along rows, in enough pieces to balance the cores. */
 static void finish_map(Planner *p, Step *step, int64_t rows, int64_t columns) {
@@ -27,11 +25,8 @@ static Axes trailing(const Axes *axes, int count) {
 }
 
 static int gathers_with(Planner *p, const Exprs *exprs, const Axes *columns, int lanes) {
-  Bindings bindings = {0};
-  Expr first = ix_mul(ex_var(p->graph, SLOT_LANE - 1, ceil_div(axes_size(columns), lanes)), lanes);
-  bind_axes(&bindings, columns, ex_add(first, ex_var(p->graph, SLOT_LANE, lanes)));
   int gathers = 0;
-  for (int i = 0; i < exprs->count; i++) gathers += count_gathers(p, ex_substitute(exprs->at[i], &bindings));
+  for (int i = 0; i < exprs->count; i++) gathers += count_gathers(p, exprs->at[i], columns, lanes);
   return gathers;
 }
 
@@ -73,7 +68,7 @@ void plan_map(Planner *p, const Group *group) {
   add_output_accesses(p, group, &exprs);
   for (int i = 0; i < values.count; i++) PUSH(p->ctx, exprs, values.at[i]);
   Axes order = group->domain;
-  sort_by_stride(p, &exprs, &group->domain, &order);
+  if (!group->members.at[0]->pinned) sort_by_stride(p, &exprs, &group->domain, &order);
   add_group_buffers(p, group, &order);
   Step *step = new_step(p, group, "map", map_threads(p));
   int64_t rows, columns;
@@ -152,11 +147,10 @@ void plan_window(Planner *p, const Reduction *r) {
   Expr total = unroll(r);
   Step *step = new_step(p, r->group, "map", map_threads(p));
   Tilings valid = window_tilings(p, r, total, &outer, vector_lanes(p, &channels, widest_vector(p)));
-  const char *work =
-      format(p->ctx, "window%lld:%lldx%lldx%lld:l%d:%s", (long long)axes_size(&r->columns),
-             (long long)(axes_size(&outer) / axes_last(&outer).extent), (long long)axes_last(&outer).extent,
-             (long long)axes_size(&channels), loads_of_block(p, total, &outer, 1, outer.count ? 2 : 1),
-             p->options->half ? "half" : "full");
+  const char *work = format(p->ctx, "window%lld:%lldx%lldx%lld:l%d:%s", (long long)axes_size(&r->columns),
+                            (long long)(axes_size(&outer) / axes_last(&outer).extent),
+                            (long long)axes_last(&outer).extent, (long long)axes_size(&channels),
+                            loads_of_block(p, total, &outer, 1, outer.count ? 2 : 1), p->narrow ? "narrow" : "full");
   Tiling t = choose_tiling(p, step, work, "by bx lanes", &valid);
   int64_t size[2] = {t.value[BX], t.value[BY]};
   for (int i = 0; i < 2 && i < outer.count; i++)

@@ -14,7 +14,7 @@ static bool stores_elements(const Planner *p, const Group *group) {
 static int rows_lanes(const Planner *p, const Reduction *r, const Axes *along) {
   for (int i = 0; i < r->pass_count; i++)
     if (r->passes[i].term->type != TYPE_F32 && r->passes[i].term->type != TYPE_I32) return 1;
-  return vector_lanes(p, along, p->machine->capability && p->options->half ? 8 : p->machine->lanes);
+  return vector_lanes(p, along, p->machine->capability && p->narrow ? 8 : p->machine->lanes);
 }
 
 /* How many work-items share a row: enough to fill the device, while each still has something to do. */

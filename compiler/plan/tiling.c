@@ -2,7 +2,7 @@
  * cheapest is the default, the next ones are the tuner's candidates, and settings are valid if they are on the list. */
 #include "plan/planner.h"
 #include <ctype.h>
-#include <math.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,10 +63,10 @@ static void list_candidates(Planner *p, Step *step, const char *template, const 
 
 /* For a short step, a launch of its own would cost more than any other tiling saves. */
 static void keep_chainable(Tilings *valid) {
-  enum { SHORT_CYCLES = 20000, LAUNCH_CYCLES = 5000 };
+  enum { LAUNCH_CYCLES = 5000 };
   int first = 0, kept = 0;
   while (first < valid->count && !valid->at[first].chains) first++;
-  if (first == valid->count || valid->at[first].cost > fmin(valid->at[0].cost + LAUNCH_CYCLES, SHORT_CYCLES)) return;
+  if (first == valid->count || valid->at[first].cost > valid->at[0].cost + LAUNCH_CYCLES) return;
   for (int i = 0; i < valid->count; i++)
     if (valid->at[i].chains) valid->at[kept++] = valid->at[i];
   valid->count = kept;
@@ -90,7 +90,7 @@ Tiling choose_tiling(Planner *p, Step *step, const char *work, const char *names
     chosen = 0;
   }
   step->settings = settings_of(p->ctx, template, names, &valid->at[chosen]);
-  step->cycles = valid->at[chosen].cost;
+
   define_values(p, step, names, &valid->at[chosen]);
   if (p->options->tuning) list_candidates(p, step, template, names, valid, chosen);
   return valid->at[chosen];

@@ -6,7 +6,7 @@
 
 /* Two groups of a chain fit on a multiprocessor. A longer chain would only take longer to compile. */
 enum { CHAIN_THREADS = 128, CHAIN_LOCAL_MEMORY = 110 << 10, CHAIN_STEPS = 14, CHAIN_GROUPS_A_CORE = 3 };
-enum { SHORT_CYCLES = 30000, SHORT_TILES_A_CORE = 4 };
+enum { SHORT_FLOPS = 500000000, SHORT_TILES_A_CORE = 4 };
 
 static void add_origin(Planner *p, Unit *unit, Map *seen, const Origin *origin) {
   if (!*origin->op || map_get(seen, origin)) return;
@@ -82,14 +82,14 @@ static void finish_unit(Planner *p, Unit *unit) {
   add_argument(p->ctx, &unit->arguments, (Argument){unit->queue, .read = true, .written = true});
 }
 
-bool can_chain(const Planner *p, int64_t threads, int64_t local_memory) {
-  return p->machine->chains && threads == CHAIN_THREADS && local_memory <= CHAIN_LOCAL_MEMORY;
+bool can_chain(const Planner *p, int64_t flops, int64_t threads, int64_t local_memory) {
+  return p->machine->chains && flops < SHORT_FLOPS && threads == CHAIN_THREADS && local_memory <= CHAIN_LOCAL_MEMORY;
 }
 
 /* A long step is better off with the registers and the scheduling of a kernel of its own. */
 static bool is_link(const Planner *p, const Step *step) {
-  return !p->options->tuning && !step->prepare && can_chain(p, step->threads, step->local_memory) &&
-         step->cycles < SHORT_CYCLES && step->tiles <= SHORT_TILES_A_CORE * p->machine->cores;
+  return !p->options->tuning && !step->prepare && can_chain(p, step->flops, step->threads, step->local_memory) &&
+         step->tiles <= SHORT_TILES_A_CORE * p->machine->cores;
 }
 
 static bool depends_on_last_phase(const Unit *unit, const Step *step) {

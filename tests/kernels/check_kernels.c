@@ -70,17 +70,18 @@ static void run_trial(Context *ctx, void *user) {
   Map settings = draw_settings(ctx, trial);
   Plan *plan = plan_trial(ctx, trial, &weights, &settings);
   Text text = {.ctx = ctx};
-    print_plan(&text, plan);
-    if (getenv("SHOW_PLAN")) (void)fputs(text_string(&text), stderr);
-void **contents = execute_plan(ctx, trial->target, plan, &weights, inputs);
+  print_plan(&text, plan);
+  if (getenv("SHOW_PLAN")) (void)fputs(text_string(&text), stderr);
+  void **contents = execute_plan(ctx, trial->target, plan, &weights, inputs);
   for (int i = 0; i < plan->buffers.count; i++) {
     const Buffer *buffer = plan->buffers.at[i];
     if (buffer->kind != BUFFER_OUTPUT) continue;
     Tensor *t = reference->outputs.at[buffer->index].tensor;
     double amount = drift(t->type, contents[i], evaluate(t), tensor_elements(t));
     if (amount <= (!type_is_float(t->type) ? 0 : trial->half ? 2e-2 : 1e-4)) continue;
-    
-    fail(ctx, "output '%s', t%d, is off by %g (set SHOW_PLAN to see the plan)", buffer->name, buffer->memory->id, amount);
+
+    fail(ctx, "output '%s', t%d, is off by %g (set SHOW_PLAN to see the plan)", buffer->name, buffer->memory->id,
+         amount);
   }
 }
 

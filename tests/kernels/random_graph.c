@@ -32,7 +32,7 @@ static Expr whole(Tensor *x) { return ex_load(x, tensor_coords(x)); }
 static Expr partner(Maker *m, Tensor *x) {
   for (int i = m->made.count - 2; i >= 0; i--) {
     Tensor *other = m->made.at[i];
-    bool fits = other->shape.rank == x->shape.rank;
+    bool fits = other != x && other->shape.rank == x->shape.rank;
     for (int a = 0; fits && a < x->shape.rank; a++)
       fits = other->shape.dim[a] == 1 || other->shape.dim[a] == x->shape.dim[a];
     if (fits && below(m, 3)) return ex_load(other, tensor_coords(x));
@@ -43,7 +43,7 @@ static Expr partner(Maker *m, Tensor *x) {
 }
 
 static Tensor *arithmetic(Maker *m, Tensor *x) {
-  static const Op binary[] = {OP_ADD, OP_SUB, OP_MUL, OP_MAX}, unary[] = {OP_TANH, OP_ABS, OP_ERF, OP_NEG};
+  static const Op binary[] = {OP_ADD, OP_MIN, OP_MUL, OP_MAX}, unary[] = {OP_TANH, OP_ABS, OP_ERF, OP_NEG};
   Expr other = partner(m, x), e = ex_binary(binary[below(m, COUNT_OF(binary))], whole(x), other);
   return tensor_map(TYPE_F32, x->shape, below(m, 2) ? e : ex_unary(unary[below(m, COUNT_OF(unary))], e));
 }
@@ -93,7 +93,7 @@ static Tensor *reduce(Maker *m, Tensor *x) {
   if (!below(m, 3)) return result;
   PUSH(m->graph->ctx, m->made, result);
   Expr spread = ex_load(result, tensor_coords(x));
-  return tensor_map(TYPE_F32, x->shape, ex_sub(whole(x), spread));
+  return tensor_map(TYPE_F32, x->shape, ex_sub(whole(x), ex_mul(spread, ex_like(spread, 0.3))));
 }
 
 static Tensor *product(Maker *m, Tensor *x) {

@@ -20,6 +20,12 @@ Axes axes_join(const Axes *first, const Axes *second) {
   return both;
 }
 
+bool axes_equal(const Axes *a, const Axes *b) {
+  for (int i = 0; i < a->count && i < b->count; i++)
+    if (a->at[i].slot != b->at[i].slot || a->at[i].extent != b->at[i].extent) return false;
+  return a->count == b->count;
+}
+
 uint32_t axes_slots(const Axes *axes) {
   uint32_t slots = 0;
   for (int i = 0; i < axes->count; i++) slots |= 1U << axes->at[i].slot;

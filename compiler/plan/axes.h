@@ -18,6 +18,7 @@ typedef struct {
 Axes axes_of(const Shape *shape, int first_slot);
 Axes axes_among(const Axes *axes, uint32_t slots);
 Axes axes_join(const Axes *first, const Axes *second);
+bool axes_equal(const Axes *a, const Axes *b);
 uint32_t axes_slots(const Axes *axes);
 int64_t axes_size(const Axes *axes);
 static inline Axis axes_last(const Axes *axes) { return axes->count ? axes->at[axes->count - 1] : (Axis){-1, 1}; }

@@ -207,13 +207,21 @@ static bool join_as_pass(const Fusion *f, Tensor *t, const Axes *outer, const Ax
   return true;
 }
 
+/* Reductions that do not read one another, such as a least and a greatest value, can share their rows too. */
+static bool has_same_rows(const Fusion *f, const Group *group, const Axes *domain, const Axes *columns, Expr term) {
+  return group->passes.count && group->passes.count < MOST_PASSES && group->columns == axes_slots(columns) &&
+         axes_equal(&group->domain, domain) && latest_group(f, term) != group && has_room(f, group, term);
+}
+
 static void fuse_reduction(Fusion *f, Tensor *t) {
   Axes outer = axes_of(&t->shape, 0), inner = axes_of(&t->inner, t->shape.rank);
   limit_recomputation(f, t->body, (double)axes_size(&outer) * (double)axes_size(&inner));
   if (join_as_pass(f, t, &outer, &inner)) return;
-  Group *group = start_group(f, axes_join(&outer, &inner));
+  Axes domain = axes_join(&outer, &inner);
   Placement placement = in_place(f);
   Expr term = expand(f, t->body, NULL);
+  Group *group = f->groups.count ? f->groups.at[f->groups.count - 1] : NULL;
+  if (!group || !has_same_rows(f, group, &domain, &inner, term)) group = start_group(f, domain);
   group->columns = axes_slots(&inner);
   note_reads(f, group, term);
   add_pass(f, group, t, &placement, term);

@@ -6,11 +6,13 @@
 static Product product_of(Planner *p, const Group *group) {
   const Tensor *root = group->root;
   Product product = {.group = group, .type = value_type(root->type), .a = root->lhs, .b = root->rhs};
-  if (reads_only_weights(product.a) && !reads_only_weights(product.b)) {
+  const Tensor *written = group->members.at[0]; /* where a quantized weight is not yet inlined */
+  bool swaps = reads_only_weights(written->lhs) && !reads_only_weights(written->rhs);
+  if (swaps) {
     product.a = root->rhs;
     product.b = root->lhs;
   }
-  product.packed = product.b->loads && reads_only_weights(product.b);
+  product.packed = product.b->loads && (swaps || reads_only_weights(written->rhs));
   product.batch = axes_among(&group->domain, product.a->vars & product.b->vars);
   product.m = axes_among(&group->domain, ~product.b->vars);
   product.n = axes_among(&group->domain, ~product.a->vars & product.b->vars);

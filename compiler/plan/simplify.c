@@ -70,7 +70,8 @@ bool better_computed(Tensor *constant) {
   enum { SMALL_BYTES = 4096, MOST_MAPS = 12 };
   int budget = MOST_MAPS;
   if (tensor_bytes(constant) <= SMALL_BYTES) return false;
-  return 3 * source_bytes(constant, &budget) <= tensor_bytes(constant) && budget >= 0;
+  int64_t saving = type_size(constant->type) == 1 ? 2 : 3; /* a half made a float is not worth unpacking */
+  return saving * source_bytes(constant, &budget) <= tensor_bytes(constant) && budget >= 0;
 }
 
 bool reads_only_weights(Expr e) {

@@ -79,7 +79,7 @@ static const char *ptx_version(int capability) {
   static const struct {
     int capability;
     const char *version;
-  } firsts[] = {{75, "7.0"},  {87, "7.8"},  {88, "9.0"},  {89, "7.8"}, {90, "8.0"},
+  } firsts[] = {{75, "7.0"},  {87, "7.8"},  {88, "9.0"},  {89, "7.8"}, {90, "8.4"},
                 {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}};
   for (int i = 0; i < COUNT_OF(firsts); i++)
     if (capability <= firsts[i].capability) return firsts[i].version;

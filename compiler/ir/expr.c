@@ -188,6 +188,8 @@ Expr ex_select(Expr condition, Expr then, Expr otherwise) {
   if (then == otherwise || (ex_is(otherwise, 0) && zero_unless(then, condition))) return then;
   if (then->type == TYPE_BOOL && ex_is(otherwise, 0)) return ex_and(condition, then);
   if (then->op == OP_SELECT && then->arg[0] == condition) return ex_select(condition, then->arg[1], otherwise);
+  if (then->op == OP_SELECT && then->arg[2] == otherwise)
+    return ex_select(ex_and(condition, then->arg[0]), then->arg[1], otherwise);
   return intern_op(OP_SELECT, then->type, 3, (Expr[]){condition, then, otherwise});
 }
 

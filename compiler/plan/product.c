@@ -88,7 +88,9 @@ Hook *add_factor_hook(Planner *p, Step *step, const Product *product, bool is_b,
   hook_axes(&b, is_b ? "n" : "m", is_b ? &product->n : &product->m, !along_k, 0);
   hook_axes(&b, "k", &product->k, along_k, padded_k);
   Expr factor = is_b ? product->b : product->a;
-  b.hook->result = ex_cast(hook_expr(&b, factor, ex_like(factor, 0)), product->type);
+  /* Past K, an integer A meets zeros in B, so it may as well be its padding. */
+  bool any = !is_b && !type_is_float(factor->type) && factor->op == OP_SELECT && ex_is_const(factor->arg[2]);
+  b.hook->result = ex_cast(hook_expr(&b, factor, any ? factor->arg[2] : ex_like(factor, 0)), product->type);
   return b.hook;
 }
 

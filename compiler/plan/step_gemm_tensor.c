@@ -26,6 +26,7 @@ static double estimate(const Machine *machine, const Problem *q, const int *t) {
   double each = (double)ceil_div(tiles, machine->cores), waves = ceil(each / resident);
   double multiply = area / (q->asynchronous ? 28 : 12), fetch = (t[BM] + t[BN]) * 2.8 + t[BM] * q->gathered * 6;
   double turn = fmax(multiply, fetch) + 0.15 * fmin(multiply, fetch), finish = area * fmax(q->epilogue / 100, 0.1);
+  if (t[STAGES] < turns) turn *= 1 + 0.3 / (resident * (t[STAGES] - 1) * (t[STAGES] - 1));
   double wait = q->gathered > 0 ? 900 : 900.0 / (t[STAGES] > 2 ? t[STAGES] - 1 : 1);
   double busy = each * (turns * turn + finish), waiting = waves * (turns * fmax(turn + 60, wait) + 1.5 * finish + 1800);
   return fmax(busy, waiting) + 0.2 * fmin(busy, waiting) + (t[SPLIT] > 1 ? 2200 + t[SPLIT] * area / 10 * waves : 0);

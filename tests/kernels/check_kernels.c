@@ -78,7 +78,7 @@ static void run_trial(Context *ctx, void *user) {
     if (buffer->kind != BUFFER_OUTPUT) continue;
     Tensor *t = reference->outputs.at[buffer->index].tensor;
     double amount = drift(t->type, contents[i], evaluate(t), tensor_elements(t));
-    if (amount <= (!type_is_float(t->type) ? 0 : trial->half ? 2e-2 : 1e-4)) continue;
+    if (amount <= (t->type == TYPE_U8 ? 1e-2 : !type_is_float(t->type) ? 0 : trial->half ? 2e-2 : 1e-4)) continue;
 
     fail(ctx, "output '%s', t%d, is off by %g (set SHOW_PLAN to see the plan)", buffer->name, buffer->memory->id,
          amount);

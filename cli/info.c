@@ -19,7 +19,7 @@ typedef struct {
   uint64_t stored, unpacked;
 } Share;
 
-enum { SHARE_COUNT = 4 };
+enum { SHARE_COUNT = 4, SHOWN_PROPERTIES = 8 };
 
 typedef struct {
   bool suits, chosen;
@@ -71,12 +71,19 @@ static void print_tensor(const char *heading, const gfb_tensor *tensor) {
   say("%-12s %s  %s", heading, tensor->name, type_phrase(tensor->type, tensor->rank, tensor->dims).text);
 }
 
+static void print_properties(const Subject *s) {
+  uint32_t count = s->model->property_count, shown = count > SHOWN_PROPERTIES + 1 ? SHOWN_PROPERTIES : count;
+  for (uint32_t i = 0; i < shown; i++) {
+    const gfb_property *property = gfb_bundle_property(s->bundle, i);
+    say("metadata     %s = %.80s%s", property->key, property->value, strlen(property->value) > 80 ? "..." : "");
+  }
+  if (shown < count) say("metadata     and %" PRIu32 " more; --json has all", count - shown);
+}
+
 static void print_model(const Subject *s) {
   say("model        %s, fingerprint %016" PRIx64, s->model->name, s->model->fingerprint);
   say("made by      %s, in format %" PRIu32, s->model->producer, s->model->format_version);
-  const gfb_property *property;
-  for (uint32_t i = 0; (property = gfb_bundle_property(s->bundle, i)); i++)
-    say("metadata     %s = %.80s%s", property->key, property->value, strlen(property->value) > 80 ? "..." : "");
+  print_properties(s);
   for (uint32_t i = 0; i < s->model->shape_count; i++) {
     const char *label = gfb_bundle_shape_label(s->bundle, i);
     if (*label) say("shape        %s%s", label, i == s->shape && s->model->shape_count > 1 ? " (shown below)" : "");

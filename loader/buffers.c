@@ -83,7 +83,6 @@ gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t sh
   const Workload *workload = binding->workload;
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++)
     if (!runtime->ports[i].own && shape_ports(runtime->bundle, shape)[i].size) TRY(make_port(runtime, i, error));
-
   for (uint32_t i = 0; i < workload->info.unit_count; i++) TRY(set_fixed_arguments(runtime, binding, i, error));
   return GFB_OK;
 }

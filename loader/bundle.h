@@ -98,6 +98,11 @@ static inline const gfb_tensor *shape_ports(const gfb_bundle *bundle, uint32_t s
   return bundle->ports + (size_t)shape * bundle->port_count;
 }
 
+/* In the buffer that holds it. */
+static inline uint64_t tensor_offset(const gfb_bundle *bundle, const gfb_tensor *tensor) {
+  return tensor->place == GFB_PLACE_WEIGHT ? bundle->weights[tensor->index].offset : tensor->offset;
+}
+
 static inline bool fits_within(uint64_t offset, uint64_t size, uint64_t limit) {
   return offset <= limit && size <= limit - offset;
 }

@@ -65,18 +65,29 @@ static gfb_status match_device(const gfb_target *target, const gfb_device *devic
   return match_features(target->features & ~device->features, error);
 }
 
-static gfb_status match_unit(const gfb_unit *unit, const gfb_device *device, gfb_error *error) {
+/* Only a sub-buffer has to be aligned. */
+static gfb_status match_arguments(const gfb_bundle *bundle, const Workload *workload, const Unit *unit,
+                                  const gfb_device *device, gfb_error *error) {
+  uint64_t bytes = 0;
+  for (uint32_t i = 0; i < unit->info.argument_count; i++) {
+    const gfb_argument *argument = &unit->arguments[i];
+    const gfb_tensor *tensor = &workload->tensors[argument->tensor];
+    bytes += argument->kind == GFB_ARGUMENT_OFFSET ? sizeof(uint32_t) : device->address_bits / 8;
+    if (argument->kind == GFB_ARGUMENT_TENSOR && tensor->size && device->buffer_alignment &&
+        tensor_offset(bundle, tensor) % device->buffer_alignment)
+      return MISMATCH(error, "the device wants tensors aligned to %" PRIu32 " bytes", device->buffer_alignment);
+  }
+  return match_limit(bytes, device->max_argument_bytes, "bytes of kernel arguments", error);
+}
+
+static gfb_status match_window(const gfb_unit *unit, const gfb_device *device, gfb_error *error) {
   uint64_t group = 1, most_items = device->address_bits < 64 ? UINT32_MAX : SIZE_MAX;
   for (uint32_t i = 0; i < unit->dimensions; i++) {
     TRY(match_limit(unit->global_size[i], most_items, "work-items a launch", error));
     TRY(match_limit(unit->local_size[i], device->max_group_dims[i], "work-items along a group", error));
     group *= unit->local_size[i];
   }
-  TRY(match_limit(group, device->max_group_size, "work-items a group", error));
-  uint64_t bytes = 0;
-  for (uint32_t i = 0; i < unit->argument_count; i++)
-    bytes += gfb_unit_argument(unit, i)->kind == GFB_ARGUMENT_OFFSET ? sizeof(uint32_t) : device->address_bits / 8;
-  return match_limit(bytes, device->max_argument_bytes, "bytes of kernel arguments", error);
+  return match_limit(group, device->max_group_size, "work-items a group", error);
 }
 
 static gfb_status match_buffer(uint64_t size, const char *name, const gfb_device *device, gfb_error *error) {
@@ -91,10 +102,7 @@ static gfb_status match_tensor(const gfb_bundle *bundle, const Workload *workloa
   if (!tensor->size || is_port(tensor)) return GFB_OK;
   const gfb_file_weight *weight = tensor->place == GFB_PLACE_WEIGHT ? &bundle->weights[tensor->index] : NULL;
   uint64_t buffer = weight ? bundle->sections[weight->section].file.size : workload->arenas[tensor->index].size;
-  TRY(match_buffer(buffer, tensor->name, device, error));
-  if (device->buffer_alignment && (weight ? weight->offset : tensor->offset) % device->buffer_alignment)
-    return MISMATCH(error, "the device wants tensors aligned to %" PRIu32 " bytes", device->buffer_alignment);
-  return GFB_OK;
+  return match_buffer(buffer, tensor->name, device, error);
 }
 
 static gfb_status match_memory(const gfb_bundle *bundle, const Workload *workload, uint32_t shape,
@@ -122,7 +130,8 @@ gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uin
     const gfb_unit *unit = &workload->units[i].info;
     if (i == 0 || unit->program != workload->units[i - 1].info.program)
       TRY(match_program(target, &target->programs[unit->program], device, flags, kind, error));
-    TRY(match_unit(unit, device, error));
+    TRY(match_window(unit, device, error));
+    TRY(match_arguments(bundle, workload, &workload->units[i], device, error));
   }
   return match_memory(bundle, workload, shape, device, error);
 }

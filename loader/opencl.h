@@ -14,9 +14,10 @@
 #define OPENCL_FUNCTIONS(X)                                                                                            \
   X(GetPlatformIDs)                                                                                                    \
   X(GetPlatformInfo)                                                                                                   \
-  X(GetDeviceIDs) X(GetDeviceInfo) X(CreateContext) X(GetContextInfo) X(RetainContext) X(ReleaseContext)               \
-      X(CreateCommandQueue) X(GetCommandQueueInfo) X(RetainCommandQueue) X(ReleaseCommandQueue) X(CreateBuffer)        \
-          X(CreateSubBuffer) X(GetMemObjectInfo) X(RetainMemObject) X(ReleaseMemObject) X(CreateProgramWithSource)     \
+  X(GetDeviceIDs)                                                                                                      \
+  X(GetDeviceInfo) X(CreateContext) X(GetContextInfo) X(RetainContext) X(ReleaseContext) X(CreateCommandQueue)         \
+      X(GetCommandQueueInfo) X(RetainCommandQueue) X(ReleaseCommandQueue) X(CreateBuffer) X(CreateSubBuffer)           \
+          X(GetMemObjectInfo) X(RetainMemObject) X(ReleaseMemObject) X(CreateProgramWithSource)                        \
               X(CreateProgramWithBinary) X(BuildProgram) X(GetProgramInfo) X(GetProgramBuildInfo) X(ReleaseProgram)    \
                   X(CreateKernel) X(SetKernelArg) X(GetKernelWorkGroupInfo) X(ReleaseKernel) X(EnqueueReadBuffer)      \
                       X(EnqueueWriteBuffer) X(EnqueueFillBuffer) X(EnqueueNDRangeKernel) X(EnqueueBarrierWithWaitList) \

@@ -17,7 +17,7 @@ typedef struct {
   const Target *target; /* NULL until the shape set is first selected */
   const Workload *workload;
   Launch *launches; /* by unit */
-  cl_mem *views;    /* by tensor: the sub-buffers of weights and arenas */
+  cl_mem *views;    /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
   uint32_t code_kind, cached_programs;
   char *report;
 } Binding;

@@ -65,7 +65,8 @@ static gfb_status read_argument(Reader *reader, const Workload *workload, const 
   const gfb_tensor *tensor = &workload->tensors[record->tensor];
   REQUIRE(reader, record->kind == GFB_ARGUMENT_TENSOR || (tensor->size && !is_port(tensor)),
           "an argument has no buffer");
-  REQUIRE(reader, tensor->offset / GFB_FILE_TENSOR_ALIGNMENT <= UINT32_MAX, "an argument's offset is too large");
+  REQUIRE(reader, tensor_offset(reader->bundle, tensor) / GFB_FILE_TENSOR_ALIGNMENT <= UINT32_MAX,
+          "an argument's offset is too large");
   REQUIRE(reader, unit->info.stage == GFB_STAGE_RUN || !is_port(tensor), "its Prepare stage uses an input or output");
   if (!(record->access & GFB_WRITE)) return GFB_OK;
   REQUIRE(reader, tensor->place != GFB_PLACE_INPUT && tensor->place != GFB_PLACE_WEIGHT,

@@ -101,8 +101,8 @@ typedef struct {
   uint64_t fingerprint;
   Vec(gfb_property) properties;
   Vec(BundleShapeSet) shape_sets;
-  Vec(BundleBytes) weights; /* for all targets and shapes; equal ones are stored once, unused ones not at all */
-  Vec(int) weight_blocks;   /* if not empty, one for each weight: those with one number share a buffer */
+  Vec(BundleBytes) weights; /* for all targets and shapes; unused ones are not stored */
+  Vec(int) weight_blocks;   /* for each weight, or empty for all 0: those with one number share a buffer */
   Vec(BundleTarget) targets;
 } Bundle;
 

@@ -33,15 +33,16 @@ static uint32_t add_string(Writer *w, const char *string) {
   return offset;
 }
 
-static uint32_t add_bytes(Context *ctx, ByteSet *set, BundleBytes bytes) {
+/* Returns its section. */
+static uint32_t add_code(Writer *w, BundleBytes bytes) {
   size_t size = (size_t)bytes.size;
-  const char *key = format(ctx, "%llx %zu", (unsigned long long)hash_bytes(bytes.data, size), size);
-  const uint32_t *known = map_get_string(&set->by_hash, key);
-  if (known && (!size || !memcmp(set->items.at[*known].data, bytes.data, size))) return *known;
-  uint32_t number = (uint32_t)set->items.count;
-  PUSH(ctx, set->items, bytes);
-  map_put_string(ctx, &set->by_hash, key, boxed(ctx, number));
-  return number;
+  const char *key = format(w->ctx, "%llx %zu", (unsigned long long)hash_bytes(bytes.data, size), size);
+  const uint32_t *known = map_get_string(&w->code_numbers, key);
+  if (known && size && !memcmp(w->codes.at[*known].data, bytes.data, size)) return GFB_FILE_TABLE_COUNT + *known;
+  uint32_t number = (uint32_t)w->codes.count;
+  PUSH(w->ctx, w->codes, bytes);
+  map_put_string(w->ctx, &w->code_numbers, key, boxed(w->ctx, number));
+  return GFB_FILE_TABLE_COUNT + number;
 }
 
 static gfb_file_tensor tensor_record(Writer *w, const char *name, Type type, const Shape *shape) {
@@ -74,15 +75,12 @@ static void add_shape_set(Writer *w, const BundleShapeSet *set) {
 
 static void place_weight(Writer *w, int index, gfb_file_tensor *record) {
   CHECK(w->ctx, index >= 0 && index < w->bundle->weights.count);
-  BundleBytes bytes = w->bundle->weights.at[index];
-  if (!w->weight_numbers[index] && w->bundle->weight_blocks.count) {
-    PUSH(w->ctx, w->weights.items, bytes);
-    PUSH(w->ctx, w->weight_blocks, w->bundle->weight_blocks.at[index]);
-    w->weight_numbers[index] = w->weights.items.count;
+  if (!w->weight_numbers[index]) {
+    PUSH(w->ctx, w->used_weights, index);
+    w->weight_numbers[index] = w->used_weights.count;
   }
-  if (!w->weight_numbers[index]) w->weight_numbers[index] = 1 + (int)add_bytes(w->ctx, &w->weights, bytes);
   record->index = (uint32_t)w->weight_numbers[index] - 1;
-  record->size = (uint64_t)bytes.size;
+  record->size = (uint64_t)w->bundle->weights.at[index].size;
 }
 
 static void add_tensor(Writer *w, const BundleShapeSet *set, const BundleTensor *tensor) {
@@ -162,8 +160,7 @@ static void add_program(Writer *w, const BundleProgram *program) {
   ADD_RECORD(w, PROGRAMS, record);
   for (int i = 0; i < program->codes.count; i++) {
     const BundleCode *code = &program->codes.at[i];
-    gfb_file_code form = {code->kind, (uint32_t)code->capability,
-                          GFB_FILE_TABLE_COUNT + add_bytes(w->ctx, &w->codes, code->bytes)};
+    gfb_file_code form = {code->kind, (uint32_t)code->capability, add_code(w, code->bytes)};
     ADD_RECORD(w, CODES, form);
   }
 }
@@ -203,6 +200,7 @@ static void add_model(Writer *w, const Bundle *bundle) {
 void build_tables(Writer *w) {
   const Bundle *bundle = w->bundle;
   CHECK(w->ctx, bundle->shape_sets.count > 0 && bundle->targets.count > 0);
+  CHECK(w->ctx, !bundle->weight_blocks.count || bundle->weight_blocks.count == bundle->weights.count);
   for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) w->tables[kind].ctx = w->ctx;
   w->weight_numbers = NEW_ARRAY(w->ctx, int, bundle->weights.count);
   add_model(w, bundle);

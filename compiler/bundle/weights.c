@@ -1,13 +1,11 @@
-/* Sorts weights into raw sections, which go from the mapping straight to the device, and compressed ones. Trained
+/* Makes a section of each block of weights. Most stay raw, and go from the mapping straight to the device: trained
  * weights shrink by a tenth at best, which does not pay for unpacking them at each start. */
 #include "bundle/writer.h"
 
 #include <zstd.h>
 
 enum {
-  SMALL_WEIGHT = 4096,            /* below this, the padding to the next weight is worth compressing away */
-  RAW_SECTION_BYTES = 1 << 27,    /* every full-profile device can allocate this much at once */
-  PACKED_SECTION_BYTES = 1 << 24, /* the loader holds one of these unpacked while it uploads */
+  SMALL_WEIGHT = 4096, /* below this, the padding to the next weight is worth compressing away */
   SAMPLE_BYTES = 1 << 14,
   SAMPLES = 4
 };
@@ -23,57 +21,39 @@ static bool shrinks_by_a_third(BundleBytes weight) {
   return 3 * total <= 2 * samples * length;
 }
 
-static bool should_compress(BundleBytes weight) {
-  return weight.size < SMALL_WEIGHT || (weight.size <= GFB_FILE_MAX_UNPACKED && shrinks_by_a_third(weight));
+/* A small section could cost more in alignment than it holds. A larger one must shrink in all but an eighth. */
+static bool should_compress(const Contents *section) {
+  if (section->size < GFB_FILE_WEIGHTS_ALIGNMENT) return true;
+  int64_t stubborn = 0;
+  for (int i = 0; i < section->pieces.count; i++) {
+    BundleBytes weight = section->pieces.at[i].bytes;
+    if (weight.size >= SMALL_WEIGHT && !shrinks_by_a_third(weight)) stubborn += weight.size;
+  }
+  return 8 * stubborn < section->size && section->size <= GFB_FILE_MAX_UNPACKED;
 }
 
-/* Adds the weight to the section *open, or to a new one if that would pass `limit` or is -1. */
-static void place(Writer *w, BundleBytes weight, bool compress, int64_t limit, int *open) {
-  int64_t offset = *open < 0 ? 0 : round_up(w->sections.at[*open].size, GFB_FILE_TENSOR_ALIGNMENT);
-  if (*open < 0 || offset + weight.size > limit) {
-    *open = w->sections.count;
-    offset = 0;
-    PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_WEIGHT_DATA, .compress = compress});
-  }
-  Contents *section = &w->sections.at[*open];
+static void place(Writer *w, BundleBytes weight, int index) {
+  Contents *section = &w->sections.at[index];
+  int64_t offset = round_up(section->size, GFB_FILE_TENSOR_ALIGNMENT);
   PUSH(w->ctx, section->pieces, (Piece){weight, offset});
   section->size = offset + weight.size;
-  gfb_file_weight record = {.section = (uint32_t)*open, .offset = (uint64_t)offset, .size = (uint64_t)weight.size};
+  gfb_file_weight record = {.section = (uint32_t)index, .offset = (uint64_t)offset, .size = (uint64_t)weight.size};
   ADD_RECORD(w, WEIGHTS, record);
 }
 
-static void sort_into_sections(Writer *w) {
-  int raw = -1, packed = -1;
-  for (int i = 0; i < w->weights.items.count; i++) {
-    BundleBytes weight = w->weights.items.at[i];
-    bool compress = should_compress(weight);
-    place(w, weight, compress, compress ? PACKED_SECTION_BYTES : RAW_SECTION_BYTES, compress ? &packed : &raw);
-  }
-}
-
-/* A block is one section, compressed if most of its bytes are worth it. */
-static void follow_blocks(Writer *w) {
-  int first = w->sections.count, blocks = 0;
-  for (int i = 0; i < w->weight_blocks.count; i++) blocks = (int)max_i64(blocks, w->weight_blocks.at[i] + 1);
-  int *section_of = NEW_ARRAY(w->ctx, int, blocks);
-  for (int i = 0; i < blocks; i++) section_of[i] = -1;
-  for (int i = 0; i < w->weights.items.count; i++)
-    place(w, w->weights.items.at[i], false, INT64_MAX, &section_of[w->weight_blocks.at[i]]);
-  for (int i = first; i < w->sections.count; i++) {
-    Contents *section = &w->sections.at[i];
-    int64_t stubborn = 0;
-    for (int j = 0; j < section->pieces.count; j++)
-      if (!should_compress(section->pieces.at[j].bytes)) stubborn += section->pieces.at[j].bytes.size;
-    section->compress = 8 * stubborn < section->size && section->size <= GFB_FILE_MAX_UNPACKED;
-  }
-}
-
 void lay_out_weights(Writer *w) {
-  int first = w->sections.count;
-  if (w->weight_blocks.count)
-    follow_blocks(w);
-  else
-    sort_into_sections(w);
-  for (int i = first; i < w->sections.count; i++) /* a raw one could cost more in alignment than it holds */
-    if (w->sections.at[i].size < GFB_FILE_WEIGHTS_ALIGNMENT) w->sections.at[i].compress = true;
+  const Bundle *bundle = w->bundle;
+  int first = w->sections.count, blocks = 1;
+  for (int i = 0; i < bundle->weight_blocks.count; i++) blocks = (int)max_i64(blocks, bundle->weight_blocks.at[i] + 1);
+  int *section_of = NEW_ARRAY(w->ctx, int, blocks); /* 0 for none yet, as the tables come first */
+  for (int i = 0; i < w->used_weights.count; i++) {
+    int weight = w->used_weights.at[i];
+    int *section = &section_of[bundle->weight_blocks.count ? bundle->weight_blocks.at[weight] : 0];
+    if (!*section) {
+      *section = w->sections.count;
+      PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_WEIGHT_DATA});
+    }
+    place(w, bundle->weights.at[weight], *section);
+  }
+  for (int i = first; i < w->sections.count; i++) w->sections.at[i].compress = should_compress(&w->sections.at[i]);
 }

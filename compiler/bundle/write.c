@@ -20,9 +20,9 @@ static void list_sections(Writer *w) {
   PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_##name, .record_size = sizeof(record)});
   GFB_FILE_TABLES(X)
 #undef X
-  for (int i = 0; i < w->codes.items.count; i++) {
+  for (int i = 0; i < w->codes.count; i++) {
     PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_CODE_DATA});
-    hold(w->ctx, &w->sections.at[w->sections.count - 1], w->codes.items.at[i]);
+    hold(w->ctx, &w->sections.at[w->sections.count - 1], w->codes.at[i]);
   }
   lay_out_weights(w);
   int64_t metadata = 0;

@@ -21,20 +21,14 @@ typedef struct {
   Vec(Piece) pieces;
 } Contents;
 
-/* Distinct runs of bytes, numbered in the order in which they were first seen. */
-typedef struct {
-  Vec(BundleBytes) items;
-  Map by_hash;
-} ByteSet;
-
 typedef struct {
   Context *ctx;
   const Bundle *bundle;
   Text tables[GFB_FILE_TABLE_COUNT];
-  Map strings;
-  ByteSet codes, weights;
-  Vec(int) weight_blocks; /* by place in the set, if the description has blocks */
-  int *weight_numbers;    /* from the description's weights to 1 + their place in the set, or 0 */
+  Map strings, code_numbers;
+  Vec(BundleBytes) codes; /* equal ones once */
+  Vec(int) used_weights;  /* the description's, in the order of their records */
+  int *weight_numbers;    /* from the description's weights to 1 + their record's place, or 0 */
   uint32_t slot_count;
   Vec(Contents) sections; /* the tables, the codes, then the weights */
 } Writer;

@@ -2,15 +2,22 @@
 
 #include <string.h>
 
-enum { RAW_TABLE = 1 << 15, SPARE = 3 };
+enum { RAW_TABLE = 1 << 15, SPARE = 3, MOST_ARGUMENTS = 5 };
+
+/* clang-format off */
+#define READ(tensor) {tensor, GFB_READ, GFB_ARGUMENT_TENSOR}
+#define WRITE(tensor) {tensor, GFB_WRITE, GFB_ARGUMENT_TENSOR}
+/* clang-format on */
 
 const char sample_source[] =
     "#define EACH const int i = get_global_id(0); if (i < N)\n"
-    "kernel void twice(global const float *a, global float *out) { EACH out[i] = 2 * a[i]; }\n"
     "kernel void multiply(global const float *a, global const float *b, global float *out) {\n"
     "  EACH out[i] = a[i] * b[i];\n"
     "}\n"
     "kernel void add(global const float *a, global const float *b, global float *out) { EACH out[i] = a[i] + b[i]; }\n"
+    "kernel void add_within(global float *arena, global const float *weights, uint a, uint b, uint out) {\n"
+    "  EACH arena[256 * out + i] = arena[256 * a + i] + weights[256 * b + i];\n"
+    "}\n"
     "kernel void peek(global uint *counter, global uint *out, global uint *empty) { *out = *counter + !!empty; }\n"
     "kernel void count(global uint *counter, global uint *out, global uint *empty) { *out = (*counter)++; }\n";
 
@@ -62,13 +69,19 @@ static void add_tensors(Context *ctx, BundleWorkload *workload, int n) {
 static BundleWorkload make_workload(Context *ctx, int n, int program) {
   static const struct {
     const char *name, *kernel;
-    BundleArgument arguments[3];
+    BundleArgument arguments[MOST_ARGUMENTS];
   } units[UNIT_COUNT] = {
-      {"double_gain", "twice", {{T_GAIN, GFB_READ}, {T_DOUBLED, GFB_WRITE}}},
-      {"scale", "multiply", {{T_X, GFB_READ}, {T_DOUBLED, GFB_READ}, {T_SCALED, GFB_WRITE}}},
-      {"add_bias", "add", {{T_SCALED, GFB_READ}, {T_BIAS, GFB_READ}, {T_BIASED, GFB_WRITE}}},
-      {"add_table", "add", {{T_BIASED, GFB_READ}, {T_TABLE, GFB_READ}, {T_Y, GFB_WRITE}}},
-      {"ticket", "peek", {{T_COUNTER, GFB_READ | GFB_WRITE}, {T_TICKET, GFB_WRITE}, {T_EMPTY, GFB_READ}}}};
+      {"double_gain", "add", {READ(T_GAIN), READ(T_GAIN), WRITE(T_DOUBLED)}},
+      {"scale", "multiply", {READ(T_X), READ(T_DOUBLED), WRITE(T_SCALED)}},
+      {"add_bias",
+       "add_within",
+       {{T_BIASED, GFB_READ | GFB_WRITE, GFB_ARGUMENT_BUFFER},
+        {T_BIAS, GFB_READ, GFB_ARGUMENT_BUFFER},
+        {T_SCALED, GFB_READ, GFB_ARGUMENT_OFFSET},
+        {T_BIAS, GFB_READ, GFB_ARGUMENT_OFFSET},
+        {T_BIASED, GFB_WRITE, GFB_ARGUMENT_OFFSET}}},
+      {"add_table", "add", {READ(T_BIASED), READ(T_TABLE), WRITE(T_Y)}},
+      {"ticket", "peek", {{T_COUNTER, GFB_READ | GFB_WRITE, GFB_ARGUMENT_TENSOR}, WRITE(T_TICKET), READ(T_EMPTY)}}};
   BundleWorkload workload = {0};
   add_tensors(ctx, &workload, n);
   for (int id = 0; id < UNIT_COUNT; id++) {
@@ -82,7 +95,8 @@ static BundleWorkload make_workload(Context *ctx, int n, int program) {
                        .bytes = 12 * n,
                        .global_size = {id == UNIT_TICKET ? 1 : n},
                        .local_size = {id == UNIT_TICKET ? 0 : SAMPLE_GROUP}};
-    for (int i = 0; i < 3 && units[id].arguments[i].access; i++) PUSH(ctx, unit.arguments, units[id].arguments[i]);
+    for (int i = 0; i < MOST_ARGUMENTS && units[id].arguments[i].access; i++)
+      PUSH(ctx, unit.arguments, units[id].arguments[i]);
     PUSH(ctx, workload.units, unit);
   }
   return workload;

@@ -3,8 +3,9 @@
  *     y[i] = x[i] * (2 * gain[i]) + bias[i] + table[i]      for the shape sets n=8 and n=64
  *     ticket = the first word of a zeroed arena
  *
- * The doubling is in the Prepare stage, both additions use one kernel, and each shape set has its own program. The
- * model also has an input that it never reads, "spare", and an empty output, "none". */
+ * The doubling is in the Prepare stage, and shares its kernel with the last addition. The bias is added through whole
+ * buffers and offsets, the rest through sub-buffers. Each shape set has its own program. The model also has an input
+ * that it never reads, "spare", and an empty output, "none". */
 #ifndef TESTS_LOADER_SAMPLE_H
 #define TESTS_LOADER_SAMPLE_H
 

@@ -138,7 +138,7 @@ static void limits_and_features_rule_a_target_out(void **state) {
       {{.type = gpu, .profile = "EMBEDDED_PROFILE"}, "64-bit integers"},
       {{.type = gpu, .max_group_size = 64}, "256 work-items a group, and the device allows 64"},
       {{.type = gpu, .local_memory = 16384}, "32768 bytes of local memory"},
-      {{.type = gpu, .first_kernel_group_size = 4}, "twice needs 8 work-items a group, and the driver allows it 4"}};
+      {{.type = gpu, .first_kernel_group_size = 4}, "add needs 8 work-items a group, and the driver allows it 4"}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
     expect(f, cases[i].disguise, SPIED(), "portable", GFB_CODE_SOURCE);
     assert_holds(report(f), cases[i].reason);
@@ -175,7 +175,7 @@ static void the_choice_is_known_beforehand(void **state) {
 
 static void a_failed_build_gives_the_drivers_words(void **state) {
   Fixture *f = *state;
-  const char *source = "kernel void twice(void) { undeclared_name; }";
+  const char *source = "kernel void add(void) { undeclared_name; }";
   f->sample->targets.at[0].programs.at[0].codes.at[0].bytes = (BundleBytes){source, (int64_t)strlen(source)};
   fixture_open(f);
   assert_refused(f, create_as(f, (Disguise){0}, SPIED()), GFB_ERROR_DRIVER, "undeclared_name");

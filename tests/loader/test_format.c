@@ -90,16 +90,14 @@ static void weights_are_stored_once_and_raw_unless_they_shrink(void **state) {
   Fixture *f = *state;
   f->sample = sample_bundle(f->ctx, true);
   BundleBytes table = f->sample->weights.at[2], zeros = {allocate(f->ctx, 1 << 20, 1), 1 << 20};
-  BundleBytes twin = {memcpy(allocate(f->ctx, table.size, 1), table.data, (size_t)table.size), table.size};
-  PUSH(f->ctx, f->sample->weights, twin);
   PUSH(f->ctx, f->sample->weights, zeros);
-  PUSH(f->ctx, f->sample->weights, (BundleBytes){table.data, table.size - 4}); /* never used */
+  PUSH(f->ctx, f->sample->weights, table); /* never used */
+  for (int i = 0; i < 5; i++) PUSH(f->ctx, f->sample->weight_blocks, i == 3 ? 7 : 2);
   BundleTarget *second = sample_add_target(f->ctx, f->sample, "second");
   sample_add_code(f->ctx, second, GFB_CODE_SOURCE, 0, sample_source);
-  second->workloads.at[0].tensors.at[T_TABLE].index = 3;
-  second->workloads.at[1].tensors.at[T_TABLE].index = 4;
+  second->workloads.at[1].tensors.at[T_TABLE].index = 3;
   fixture_open(f);
-  assert_int_equal(stored_weights(f->bundle, false), table.size);
+  assert_int_equal(stored_weights(f->bundle, false), 2 * BUNDLE_ALIGNMENT + table.size);
   assert_in_range(stored_weights(f->bundle, true), 1, 2000);
 }
 
@@ -208,7 +206,7 @@ static void what_a_later_release_requires_is_named(void **state) {
   REFUSES(image_sections(i)[0].codec = 2, GFB_ERROR_TOO_NEW, "codec 2");
   REFUSES(TENSOR(T_BIAS).storage = 1, GFB_ERROR_TOO_NEW, "'bias'");
   REFUSES(TENSOR(T_BIAS).strides[0] = 8, GFB_ERROR_TOO_NEW, "'bias'");
-  REFUSES(ARGUMENT(0).kind = 1, GFB_ERROR_TOO_NEW, "argument of kind 1");
+  REFUSES(ARGUMENT(0).kind = 3, GFB_ERROR_TOO_NEW, "argument of kind 3");
   REFUSES(IMAGE_TABLE(i, PORTS, gfb_file_tensor)->type = 16, GFB_ERROR_TOO_NEW, "type 16");
 }
 
@@ -224,6 +222,7 @@ static void impossible_records_are_refused(void **state) {
   REFUSES(UNIT(2).stage = GFB_STAGE_PREPARE, GFB_ERROR_DAMAGED, "out of order");
   REFUSES(UNIT(1).argument_count = UINT32_MAX, GFB_ERROR_DAMAGED, "too few records");
   REFUSES(ARGUMENT(0).access = GFB_WRITE, GFB_ERROR_DAMAGED, "writes an input or a weight");
+  REFUSES(ARGUMENT(3).kind = GFB_ARGUMENT_OFFSET, GFB_ERROR_DAMAGED, "has no buffer"); /* the input */
   REFUSES(ARGUMENT(0).tensor = T_X, GFB_ERROR_DAMAGED, "Prepare stage");
   REFUSES(IMAGE_TABLE(i, PORTS, gfb_file_tensor)->dims[0] = 3, GFB_ERROR_DAMAGED, "not that of its shape");
   REFUSES(IMAGE_TABLE(i, WEIGHTS, gfb_file_weight)->offset = 1 << 20, GFB_ERROR_DAMAGED, "outside its section");

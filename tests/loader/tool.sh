@@ -91,8 +91,8 @@ json stdout 4 dispatches
 json stdout source targets 0 kind
 json stdout cubin targets 1 kind
 json stdout OFF targets 1 devices 0 suits
-json stdout doubled targets 0 units 0 arguments 1 name
-json stdout 6 targets 0 units 0 arguments 1 id
+json stdout doubled targets 0 units 0 arguments 2 name
+json stdout 6 targets 0 units 0 arguments 2 id
 json stdout cat,dog metadata labels
 mkdir no-drivers
 OCL_ICD_VENDORS=no-drivers/ expect 1 'no OpenCL driver' devices
@@ -103,6 +103,8 @@ OCL_ICD_VENDORS=no-drivers/ expect 0 'No target can run here' info sample.gfb
 expect 0 '"quoted" \ \x1b[2J \xc2\x9b \xff café' info names.gfb
 expect 0 '"\"quoted\" \\ \u001b[2J \u009b \ufffd café"' info names.gfb --json
 json stdout spare=x inputs 0 name
+json stdout bird metadata label19
+expect 0 'and 13 more' info names.gfb
 
 # bench
 expect 0 'add_table' bench sample.gfb --seconds 0.01 --profile --cache-dir cache

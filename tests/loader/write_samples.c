@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
   bundle = sample_bundle(ctx, false);
   bundle->name = "\"quoted\" \\ \033[2J \xc2\x9b \xff caf\xc3\xa9";
   for (int i = 0; i < 2; i++) bundle->shape_sets.at[i].inputs.at[0].name = "spare=x";
+  for (int i = 0; i < 20; i++) PUSH(ctx, bundle->properties, (gfb_property){format(ctx, "label%d", i), "bird"});
   write_bundle(ctx, argv[1], "names", bundle);
   context_destroy(ctx);
   return 0;

@@ -36,9 +36,10 @@ static void check_workload(const gfb_bundle *bundle) {
   EXPECT(workload->tensor_count == 11 && workload->unit_count == 5 && workload->dispatches == 4);
   EXPECT(workload->weight_bytes == 2304 && workload->scratch_bytes == 1280 && workload->io_bytes == 540);
   const gfb_unit *unit = gfb_workload_unit(workload, 2);
-  EXPECT(SAME(unit->name, "add_bias") && SAME(unit->kernel, "add") && unit->stage == GFB_STAGE_RUN);
-  EXPECT(unit->global_size[0] == 64 && unit->local_size[0] == 8 && unit->bytes == 768 && unit->argument_count == 3);
-  const gfb_argument *result = gfb_unit_argument(unit, 2);
+  EXPECT(SAME(unit->name, "add_bias") && SAME(unit->kernel, "add_within") && unit->stage == GFB_STAGE_RUN);
+  EXPECT(unit->global_size[0] == 64 && unit->local_size[0] == 8 && unit->bytes == 768 && unit->argument_count == 5);
+  const gfb_argument *result = gfb_unit_argument(unit, 4);
+  EXPECT(result->kind == GFB_ARGUMENT_OFFSET);
   EXPECT(result->access == GFB_WRITE && gfb_workload_tensor(workload, result->tensor)->offset == 1024);
   EXPECT(gfb_workload_tensor_units(workload, result->tensor, NULL, 0) == 2);
 }

@@ -358,9 +358,18 @@ typedef enum gfb_stage { GFB_STAGE_PREPARE = 0, GFB_STAGE_RUN = 1 } gfb_stage;
 
 enum { GFB_READ = 1, GFB_WRITE = 2 };
 
+/* What a kernel receives for an argument. Some drivers are slow, or crash, on sub-buffers that overlap as the tensors
+ * of an arena do, so a kernel may take the whole buffer once and an offset for each tensor in it. */
+typedef enum gfb_argument_kind {
+  GFB_ARGUMENT_TENSOR = 0, /* a pointer to the tensor */
+  GFB_ARGUMENT_BUFFER = 1, /* a pointer to the arena or section of weights that holds it */
+  GFB_ARGUMENT_OFFSET = 2  /* its offset there, as a uint, in units of 1024 bytes */
+} gfb_argument_kind;
+
 typedef struct gfb_argument {
   uint32_t tensor; /* its id in the workload */
   uint32_t access; /* GFB_READ, GFB_WRITE or both */
+  uint32_t kind;   /* a gfb_argument_kind */
 } gfb_argument;
 
 /* A unit workload: one launch. */

@@ -20,7 +20,7 @@ static Tensor *applied(void (*lowering)(Node *), Node node) {
 /* With no zero point, the result has the type of `like`. */
 static void set_quantized(Node *n, Tensor *y, int scale_input, const Tensor *like) {
   Quantization p = parameters_at(n, scale_input, PER_TENSOR);
-  n->out[0] = quantized(n, y, p, type_onnx_code((p.zero ? p.zero : like)->type));
+  n->out[0] = quantized(n, y, p, onnx_type_of(n->narrow, p.zero ? p.zero : like));
 }
 
 /* A vector of parameters is per row of the left factor, and per column of the right. Any other shape broadcasts. */

@@ -44,7 +44,7 @@ static Expr sample(const Sampler *s, Coords at, Expr inside) {
     Expr index = brought_inside(s->outside, ix_add(ex_cast(whole, TYPE_INDEX), tap - (s->filter == CUBIC)), size);
     Expr term = sample(s, coords_join(at, COORDS(index)), ex_and(inside, ix_within(index, 0, size)));
     if (s->filter == NEAREST) return term;
-    term = ex_mul(ex_cast(term, position->type), tap_weight(s->filter, tap, ex_sub(position, whole)));
+    term = ex_mul(ex_cast(term, whole->type), tap_weight(s->filter, tap, ex_sub(position, whole)));
     sum = sum ? ex_add(sum, term) : term;
   }
   return sum;

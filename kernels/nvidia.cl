@@ -47,10 +47,10 @@ INLINE float exp_1(float x) {
   return y;
 }
 
-/* Within 2 ulp. */
+/* Within 2 ulp, for a divisor below 2^126; above, 0. */
 INLINE float divide_1(float a, float b) {
   float y;
-  __asm__("div.full.ftz.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
+  __asm__("div.approx.ftz.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
   return y;
 }
 

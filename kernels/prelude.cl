@@ -4,6 +4,8 @@
  * declares the step's buffers and ARGUMENTS passes them on. A hook's index counts vectors along the axis of its lanes
  * and elements along the others; hooks guard a partial last vector, and templates call them within range. */
 
+#pragma clang diagnostic ignored "-Weverything" /* which a driver would print in the app's terminal */
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

@@ -97,7 +97,7 @@ static const char *spell_integer_division(const Spelling *s) {
   const char *type = spell_scalar_type(s->e), *zero = constant(s, type, 0), *a = s->a, *b = s->b;
   char symbol = s->e->op == OP_DIV ? '/' : '%';
   if (ex_is_const(divisor) && divisor->value.i > 0) return format(s->ctx, "(%s %c %s)", a, symbol, b);
-  const char *unsafe = format(s->ctx, *type == 'u' ? "%s == 0" : "(%s == 0) | (%s == -1)", b, b);
+  const char *unsafe = format(s->ctx, *type == 'u' ? "%s == 0" : "((%s == 0) | (%s == -1))", b, b);
   const char *special = symbol == '%' || *type == 'u' ? zero : wrapping(s, a, "*", b);
   return choose(s, unsafe, special, format(s->ctx, "%s %c %s", a, symbol, choose(s, unsafe, constant(s, type, 1), b)));
 }
@@ -157,7 +157,7 @@ static const char *spell_extreme(const Spelling *s) {
   char beats = s->e->op == OP_MIN ? '<' : '>';
   if (ex_is_const(s->e->arg[1]) && !isnan(s->e->arg[1]->value.f))
     return choose(s, format(s->ctx, "%s %c %s", s->b, beats, s->a), s->b, s->a);
-  return choose(s, format(s->ctx, "(%s %c %s) | (%s != %s)", s->b, beats, s->a, s->b, s->b), s->b, s->a);
+  return choose(s, format(s->ctx, "((%s %c %s) | (%s != %s))", s->b, beats, s->a, s->b, s->b), s->b, s->a);
 }
 
 static const char *spell_real(const Plan *plan, const Spelling *s) {

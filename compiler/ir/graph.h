@@ -36,7 +36,7 @@ struct Tensor {
   Type type;
   Shape shape, inner;
   bool constant;
-  bool pinned;          /* made by plan/ to be stored, row-major */
+  bool pinned;          /* made by plan/ in order to be stored */
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
   const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */

@@ -83,8 +83,9 @@ void widen_few_channels(Graph *graph, bool half) {
     Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, t->lhs->vars);
     bool large = axes_size(&rows) >= WORTHWHILE_LOADS / shape_elements(&t->inner),
          batched = t->rhs->vars & axes_slots(&rows);
+    int64_t taps = t->inner.dim[t->inner.rank - 1];
     Geometry g;
-    if (size == (type_is_float(type) ? 2 : 1) && large && !batched && t->inner.dim[t->inner.rank - 1] > 1 &&
+    if (size == (type_is_float(type) ? 2 : 1) && large && !batched && taps > 1 && taps * size % PIECE_BYTES &&
         read_geometry(t, &g))
       widen(t, g, PIECE_BYTES / size);
   }

@@ -50,6 +50,7 @@ Expr tabulate(Expr e, const Axes *axes) {
   bool halves = loads.count && e->type == TYPE_F32;
   for (int i = 0; i < loads.count; i++) halves &= loads.at[i]->tensor->type == TYPE_F16;
   Tensor *table = tensor_map(halves ? TYPE_F16 : e->type, shape, ex_substitute(e, &bindings));
+  table->pinned = true;
   if (loads.count) table->name = loads.at[0]->tensor->name;
   return ex_load(table, at);
 }
@@ -69,7 +70,7 @@ static int64_t source_bytes(Tensor *t, int *budget) {
 bool better_computed(Tensor *constant) {
   enum { SMALL_BYTES = 4096, MOST_MAPS = 12 };
   int budget = MOST_MAPS;
-  if (tensor_bytes(constant) <= SMALL_BYTES) return false;
+  if (constant->pinned || tensor_bytes(constant) <= SMALL_BYTES) return false;
   int64_t saving = type_size(constant->type) == 1 ? 2 : 3; /* a half made a float is not worth unpacking */
   return saving * source_bytes(constant, &budget) <= tensor_bytes(constant) && budget >= 0;
 }

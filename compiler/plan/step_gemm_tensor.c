@@ -1,4 +1,5 @@
 /* Steps on kernels/gemm_tensor.cl. */
+#include "plan/passes.h"
 #include "plan/planner.h"
 #include <math.h>
 
@@ -11,6 +12,7 @@ typedef struct {
   double epilogue;            /* instructions an element */
   bool asynchronous;          /* wgmma */
   int64_t flops;
+  int late_loads; /* of activations, in the store, where nothing hides their latency */
 } Problem;
 
 static int64_t local_bytes(const Problem *q, const int *t) {
@@ -28,8 +30,9 @@ static double estimate(const Machine *machine, const Problem *q, const int *t) {
   double turn = fmax(multiply, fetch) + 0.15 * fmin(multiply, fetch), finish = area * fmax(q->epilogue / 100, 0.1);
   if (t[STAGES] < turns) turn *= 1 + 0.3 / (resident * (t[STAGES] - 1) * (t[STAGES] - 1));
   double wait = q->gathered > 0 ? 900 : 900.0 / (t[STAGES] > 2 ? t[STAGES] - 1 : 1);
-  double busy = each * (turns * turn + finish), waiting = waves * (turns * fmax(turn + 60, wait) + 1.5 * finish + 1800);
-  return fmax(busy, waiting) + 0.2 * fmin(busy, waiting) + (t[SPLIT] > 1 ? 2200 + t[SPLIT] * area / 10 * waves : 0);
+  double busy = each * (turns * turn + finish),
+         waiting = waves * (turns * fmax(turn + 60, wait) + 1.5 * finish + 1800 + 30 * sums * q->late_loads);
+  return fmax(busy, waiting) + 0.2 * fmin(busy, waiting) + (t[SPLIT] > 1 ? (3000 + t[SPLIT] * area / 5) * waves : 0);
 }
 
 static Tilings tensor_tilings(Planner *p, const Problem *q) {
@@ -73,6 +76,13 @@ static double epilogue_cost(Planner *p, const Group *group) {
   return cost + 2 * values.count;
 }
 
+static int count_late_loads(Planner *p, const Group *group) {
+  Exprs values = group_exprs(p, group);
+  int count = 0;
+  for (int i = 0; i < values.count; i++) count += !reads_only_weights(values.at[i]);
+  return count;
+}
+
 bool plan_tensor_gemm(Planner *p, const Product *product) {
   const Tensor *result = product->group->members.at[0];
   bool bytes = product->type == TYPE_I32 && is_byte(product->a) && is_byte(product->b);
@@ -89,7 +99,8 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
                0,
                epilogue_cost(p, product->group),
                p->machine->cubin && p->machine->capability == 90,
-               product->flops};
+               product->flops,
+               count_late_loads(p, product->group)};
   q.gathered =
       !is_copied(p, product, product->a, lanes) + (!product->packed && !is_copied(p, product, product->b, lanes));
   Tilings valid = tensor_tilings(p, &q);

@@ -1,0 +1,3 @@
+gpufuse_add_cmocka_test(unit_index SOURCES test_index.c LIBRARIES gpufusec_ir)
+gpufuse_add_cmocka_test(unit_evaluator SOURCES test_evaluator.c LIBRARIES gpufusec_ir)
+gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpufusec_codegen)

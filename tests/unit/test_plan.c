@@ -1,0 +1,133 @@
+/* The planner's decisions. tests/kernels checks that plans compute the right thing. */
+#include "unit.h"
+
+#include "base/hash.h"
+#include "codegen/codegen.h"
+#include "ir/eval.h"
+#include "ops/lower.h"
+#include "plan/step.h"
+#include <string.h>
+
+/* Inputs named w... become weights. */
+static Plan *plan_with(Context *ctx, const char *graph, PlanOptions options) {
+  const char *text = format(ctx, "<ir_version: 8, opset_import: [\"\" : 21]> g %s", graph);
+  const OnnxModel *model = onnx_parse_text(ctx, "test", text, strlen(text));
+  const Graph *open = lower_model(ctx, model, &(LowerOptions){0});
+  LowerOptions lowering = {0};
+  for (int i = 0; i < open->inputs.count; i++) {
+    const Tensor *t = open->inputs.at[i].tensor;
+    if (*t->name != 'w') continue;
+    void *data = allocate_block(ctx, tensor_bytes(t));
+    for (int64_t j = 0; j < tensor_elements(t); j++) {
+      int64_t number = 1 + (int64_t)(hash_mix((uint64_t)i, (uint64_t)j) % 50);
+      element_set(t->type, data, j, type_is_float(t->type) ? (Scalar){.f = (double)number / 8} : (Scalar){.i = number});
+    }
+    PUSH(ctx, lowering.consts,
+         (ConstBinding){t->name, {t->name, type_onnx_code(t->type), t->shape, data, tensor_bytes(t)}});
+  }
+  if (!options.weights) options.weights = NEW(ctx, Weights);
+  return plan_graph(lower_model(ctx, model, &lowering), &options);
+}
+
+static Plan *plan_portable(Context *ctx, const char *graph) {
+  return plan_with(ctx, graph, (PlanOptions){.machine = machine_portable()});
+}
+
+static int64_t bytes_of(const Plan *plan, BufferKind kind) {
+  int64_t bytes = 0;
+  for (int i = 0; i < plan->buffers.count; i++)
+    bytes += plan->buffers.at[i]->kind == kind ? plan->buffers.at[i]->bytes : 0;
+  return bytes;
+}
+
+static const char LAYERS[] =
+    "(float[16, 64] x, float[64, 64] w1, float[64, 64] w2, float[64, 64] w3, float[64, 64] w4) => (y) {"
+    "a = MatMul(x, w1) b = MatMul(a, w2) c = MatMul(b, w3) y = MatMul(c, w4) }";
+
+static void dead_buffers_give_way_and_equal_steps_share_a_kernel(void **state) {
+  Plan *plan = plan_portable(*state, LAYERS);
+  assert_int_equal(bytes_of(plan, BUFFER_SCRATCH), 3 * 4096);
+  assert_int_equal(plan->arenas.at[0].bytes, 2 * 4096);
+  generate_programs(plan, 1);
+  assert_string_equal(plan->units.at[1]->kernel, plan->units.at[2]->kernel);
+}
+
+static void another_layout_of_a_weight_is_prepared_and_not_stored(void **state) {
+  Weights weights = {0};
+  plan_with(*state, LAYERS, (PlanOptions){machine_portable(), .weights = &weights});
+  Plan *second = plan_with(*state, LAYERS, (PlanOptions){machine_cpu(4, 16, 2), .weights = &weights});
+  assert_int_equal(weights.stored.count, 4);
+  assert_true(second->units.at[3]->prepare && !second->units.at[4]->prepare);
+}
+
+static void short_steps_share_a_launch_only_where_that_was_tried(void **state) {
+  Plan *hopper = plan_with(*state, LAYERS, (PlanOptions){machine_nvidia(*state, 90, true), .half = true});
+  assert_int_equal(hopper->units.count, 1);
+  assert_int_equal(hopper->units.at[0]->steps.at[3]->phase, 3);
+  assert_int_equal(
+      plan_with(*state, LAYERS, (PlanOptions){machine_nvidia(*state, 80, true), .half = true})->units.count, 4);
+}
+
+static void a_batch_norm_folds_into_the_weights(void **state) {
+  Plan *plan = plan_portable(
+      *state, "(float[1, 4, 5, 5] x, float[8, 4, 1, 1] w, float[8] w1, float[8] w2, float[8] w3, float[8] w4, float[8] "
+              "w5) => (y) { c = Conv(x, w, w1) y = BatchNormalization(c, w2, w3, w4, w5) }");
+  assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * (8 * 4 + 8));
+}
+
+static void costly_operands_are_inlined_only_while_that_is_cheap(void **state) {
+  const char *graph = "(float[1, 32, %d, %d] x, float[8, 32, 3, 3] w) => (y) { e = Erf(x) y = Conv(e, w) }";
+  assert_int_equal(plan_portable(*state, format(*state, graph, 8, 8))->units.count, 1);
+  assert_int_equal(plan_portable(*state, format(*state, graph, 200, 200))->units.count, 2);
+}
+
+static void attention_keeps_no_scores(void **state) {
+  Plan *plan = plan_portable(*state, "(float[2, 40, 8] q, float[2, 8, 50] k, float[2, 50, 8] v, float[50] mask) => (y) "
+                                     "{ d = MatMul(q, k) s = Add(d, mask) p = Softmax(s) y = MatMul(p, v) }");
+  assert_int_equal(plan->units.count, 1);
+  assert_int_equal(bytes_of(plan, BUFFER_SCRATCH), 0);
+}
+
+static void a_softmax_over_the_queries_is_no_attention(void **state) {
+  Plan *plan = plan_portable(*state, "(float[40, 8] q, float[8, 40] k, float[40, 8] v) => (y) { d = MatMul(q, k) p = "
+                                     "Softmax <axis = 0> (d) y = MatMul(p, v) }");
+  assert_int_equal(plan->units.count, 3);
+}
+
+static void quantized_tensors_stay_bytes(void **state) {
+  Plan *plan = plan_portable(
+      *state, "(uint8[32, 128] x, int8[128, 128] w) => (y) <float s = {0.1}, uint8 z = {0}> { a = DequantizeLinear(x, "
+              "s) b = DequantizeLinear(w, s) p = MatMul(a, b) q = QuantizeLinear(p, s, z) c = DequantizeLinear(q, s) r "
+              "= MatMul(c, b) t = Add(r, c) y = QuantizeLinear(t, s, z) }");
+  assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 128 * 128);
+  assert_int_equal(bytes_of(plan, BUFFER_SCRATCH), 32 * 128);
+}
+
+static void a_weight_that_alone_is_quantized_stays_packed(void **state) {
+  Plan *plan = plan_portable(
+      *state,
+      "(float[32, 128] x, int8[128, 128] w) => (y) <float s = {0.1}> { b = DequantizeLinear(w, s) y = MatMul(x, b) }");
+  assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 128 * 128);
+}
+
+static void masked_scores_stay_in_float_among_halves(void **state) {
+  const char *graph = "(float[64, 64] x, float[64] m, float[64, 64] w) => (y) <float big = {%s}> { d = MatMul(x, w) b "
+                      "= Mul(m, big) s = Add(d, b) y = Softmax(s) }";
+  PlanOptions half = {machine_portable(), .half = true};
+  assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, "-3.4e38"), half), BUFFER_SCRATCH), 64 * 64 * 4);
+  assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, "-100"), half), BUFFER_SCRATCH), 64 * 64 * 2);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {TEST(dead_buffers_give_way_and_equal_steps_share_a_kernel),
+                                     TEST(another_layout_of_a_weight_is_prepared_and_not_stored),
+                                     TEST(short_steps_share_a_launch_only_where_that_was_tried),
+                                     TEST(a_batch_norm_folds_into_the_weights),
+                                     TEST(costly_operands_are_inlined_only_while_that_is_cheap),
+                                     TEST(attention_keeps_no_scores),
+                                     TEST(a_softmax_over_the_queries_is_no_attention),
+                                     TEST(quantized_tensors_stay_bytes),
+                                     TEST(a_weight_that_alone_is_quantized_stays_packed),
+                                     TEST(masked_scores_stay_in_float_among_halves)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

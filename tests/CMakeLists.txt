@@ -12,6 +12,16 @@ function(gpufuse_add_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${GPUFUSE_TEST_ENVIRONMENT}" SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
+# gpufuse_add_user_test(NAME SCRIPT [ARGUMENT...]): a script that builds apps against this build, which need its
+# sanitizers too. Its first arguments are the source folder and the build folder.
+function(gpufuse_add_user_test name script)
+  if(GPUFUSE_SANITIZE)
+    set(flags -fsanitize=${GPUFUSE_SANITIZE})
+  endif()
+  gpufuse_add_test(${name} "${CMAKE_COMMAND}" -E env "CC=${CMAKE_C_COMPILER}" "CFLAGS=${flags}" "CXXFLAGS=${flags}"
+    bash "${CMAKE_CURRENT_SOURCE_DIR}/${script}" "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" ${ARGN})
+endfunction()
+
 # gpufuse_add_cmocka_test(NAME SOURCES file... [LIBRARIES target...] [ARGUMENTS argument...]): builds test_NAME.
 function(gpufuse_add_cmocka_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;ARGUMENTS")

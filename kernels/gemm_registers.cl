@@ -3,7 +3,8 @@
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M; otherwise it is read in place, and the last tile overlaps the one before it. PACK_B copies each
- * panel of B likewise; a weight is stored in panels already. Products are Numbers and totals are Sums:
+ * panel of B likewise; a weight is stored in panels already. One that STREAMS from memory is in PANELS, of PANEL_BYTES
+ * for each k, and the next to be used is prefetched a line at a time. Products are Numbers and totals are Sums:
  * bytes are multiplied as floats, in which 256 products add up exactly, and totalled as integers.
  * Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N. */
 
@@ -28,15 +29,24 @@ INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0,
   }
 }
 
+INLINE const global uchar *panel_of(PARAMETERS, int n, int k) {
+#if STREAMS
+  return (const global uchar *)PANELS + ((size_t)(n / NV) * K + k) * PANEL_BYTES;
+#else
+  return 0;
+#endif
+}
+
 /* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. */
 INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
-                     int depth) {
+                     int depth, const global uchar *soon) {
   Vector c[M0][NV];
   UNROLL
   for (int y = 0; y < M0; y++) UNROLL
   for (int x = 0; x < NV; x++) c[y][x] = 0;
   _Pragma("unroll 2") for (int k = 0; k < depth; k++) {
     Vector row[NV];
+    if (STREAMS) __builtin_prefetch((const void *)(size_t)(soon + k * 64), 0, 2);
     UNROLL
     for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : load_b(ARGUMENTS, batch, n + x, k0 + k);
     UNROLL
@@ -87,6 +97,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     if (PACK) pack_a(ARGUMENTS, a, batch, top, rows, k0, depth);
     NO_UNROLL
     for (int j = 0; j < vectors; j += NV) {
+      const bool last = j + NV >= vectors;
+      const global uchar *next = panel_of(ARGUMENTS, last ? left : left + j + NV, last ? k0 + BK : k0);
       NO_UNROLL
       for (int k = 0; PACK_B && k < depth; k++) {
         UNROLL
@@ -97,7 +109,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       for (int i = 0; i < rows; i += M0) {
         Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
         const int m = PACK ? top + i : LESSER(top + i, M - M0);
-        multiply(ARGUMENTS, own, (const Number *)a, b, batch, i, m, left + j, k0, depth);
+        multiply(ARGUMENTS, own, (const Number *)a, b, batch, i, m, left + j, k0, depth,
+                 next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
         if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
       }
     }

@@ -33,6 +33,8 @@ DECLARE_UNALIGNED(char);
 DECLARE_UNALIGNED(uchar);
 #define LOAD(type, lanes, from) (*(const global UNALIGNED(type, lanes) *)(from))
 #define STORE(type, lanes, to, value) (*(global UNALIGNED(type, lanes) *)(to) = (value))
+#define LOAD_ALTERNATE(type, lanes, from)                                                                              \
+  (type##lanes)(LOAD(type, lanes, from).even, LOAD(type, lanes, from + lanes - 1).odd)
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED STORE
 #define CHOOSE(mask, a, b) ((mask) ? (a) : (b))

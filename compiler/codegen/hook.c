@@ -157,7 +157,7 @@ static Expr in_all_lanes(const Scope *s, Expr guard) {
   return ex_and(first, at_lane(guard, s->p->hook->lanes - 1));
 }
 
-typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED } Access;
+typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE } Access;
 
 static Access access_of(const Scope *s, Type type, Expr position, Expr guard) {
   int64_t stride;
@@ -188,16 +188,28 @@ static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Ac
   if (lanes == 1)
     return format(ctx, type == TYPE_BOOL ? "(%s[%s] != 0)" : "%s[%s]", buffer_name(s->p, load->tensor),
                   bare(ctx, value(s, position)));
-  const char *text = format(ctx, "LOAD%s(%s, %d, %s)", access == ACCESS_ALIGNED ? "_ALIGNED" : "",
+  const char *text = format(ctx, "LOAD%s(%s, %d, %s)",
+                            access == ACCESS_ALIGNED     ? "_ALIGNED"
+                            : access == ACCESS_ALTERNATE ? "_ALTERNATE"
+                                                         : "",
                             spell_memory_type(type), lanes, pointer(s, load->tensor, position));
   if (type_size(type) < 4) text = format(ctx, "convert_int%d(%s)", lanes, text);
   return type == TYPE_BOOL ? format(ctx, "(%s != 0)", text) : text;
+}
+
+/* Every other float, as under a stride of 2, is two vectors and a shuffle on a processor. */
+static bool reads_alternately(const Scope *s, Expr load) {
+  int64_t stride;
+  return s->p->plan->machine.cpu && s->p->hook->lanes >= 4 && load->tensor->type == TYPE_F32 &&
+         index_stride(load->arg[0], SLOT_LANE, &stride) && stride == 2 && !varies(s, at_lane(load->arg[0], 0)) &&
+         is_convex(s, load_guard(load));
 }
 
 static const char *load_value(Scope *s, Expr e) {
   int lanes = lanes_of(s, e);
   Expr position = e->arg[0], guard = load_guard(e);
   Access access = lanes > 1 ? access_of(s, e->tensor->type, position, guard) : ACCESS_ALIGNED;
+  if (access == ACCESS_SCATTERED && reads_alternately(s, e)) access = ACCESS_ALTERNATE;
   if (access == ACCESS_SCATTERED) return by_lanes(s, e, NULL, NULL);
   const char *text = read_memory(s, e, lanes > 1 ? at_lane(position, 0) : position, lanes, access);
   if (lanes_of(s, guard) > 1) return by_lanes(s, e, value(s, in_all_lanes(s, guard)), text);

@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum { M0, NV, BM, BN, BK, PACK };
-enum { EXACT_DEPTH = 256, MOST_PRIVATE_BYTES = 448 << 10, CACHE_BYTES = 512 << 10 };
+enum { EXACT_DEPTH = 256, STREAMED_BYTES = 128 << 10, MOST_PRIVATE_BYTES = 448 << 10, CACHE_BYTES = 512 << 10 };
 
 typedef struct {
   int64_t batch, m, n, k;
@@ -83,8 +83,13 @@ void plan_register_gemm(Planner *p, const Product *product) {
   Product factors = *product;
   if (bytes) factors.type = TYPE_F32;
   add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
-  add_factor_hook(p, step, &factors, true, q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL,
-                  false, q.lanes, q.k);
+  Buffer *packed = q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL;
+  int64_t panel_bytes = packed ? n0 * type_size(packed->type) : 0;
+  bool streams = q.batch == 1 && panel_bytes >= 64 && packed->bytes > STREAMED_BYTES;
+  if (streams) define_buffer(p, step, "PANELS", packed);
+  define(p, step, "STREAMS", streams);
+  define(p, step, "PANEL_BYTES", panel_bytes);
+  add_factor_hook(p, step, &factors, true, packed, false, q.lanes, q.k);
   add_product_store(p, step, product, q.lanes);
   define(p, step, "LANES", q.lanes);
   define(p, step, "A_LANES", a_lanes);

@@ -2,42 +2,63 @@
  * reaches memory. A work-item owns QV vectors of QUERIES, so no lane needs another's; K0 keys, or K0 columns of V, are
  * in registers at once. With NAN_IS_0, a row whose softmax is NaN gives zeros.
  *
- * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With one lane:
- * load_key(batch, key, column), load_value(batch, key, column). With STORE_LANES along the WIDTH of V:
+ * The block's keys and values are first copied side by side: to local memory, or by a lone work-item to its own.
+ * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With KEY_LANES
+ * along the DEPTH: load_key(batch, key, column). With VALUE_LANES along the WIDTH: load_value(batch, key, column),
  * store(batch, query, column, sum). */
 
+#if THREADS > 1
+#define NEAR local
+#define SYNCHRONIZE() barrier(CLK_LOCAL_MEM_FENCE)
+#else
+#define NEAR
+#define SYNCHRONIZE()
+#endif
+
+#define KEY_VECTORS CEIL_DIV(DEPTH, KEY_LANES)
+#define VALUE_VECTORS CEIL_DIV(WIDTH, VALUE_LANES)
 #define VECTORS CEIL_DIV(QUERIES, LANES)
 #define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
 #define EACH(i, count)                                                                                                 \
   UNROLL                                                                                                               \
   for (int i = 0; i < (count); i++)
 
+INLINE void copy_block(PARAMETERS, NEAR Key *keys, NEAR Value *values, int batch, int first, int count) {
+  SYNCHRONIZE();
+  for (uint i = THREAD; i < CEIL_DIV(count, K0) * K0 * KEY_VECTORS; i += THREADS)
+    keys[i] = load_key(ARGUMENTS, batch, WITHIN(first + (int)(i / KEY_VECTORS), KEYS, K0), i % KEY_VECTORS);
+  for (uint i = THREAD; i < count * VALUE_VECTORS; i += THREADS)
+    values[i] = load_value(ARGUMENTS, batch, first + i / VALUE_VECTORS, i % VALUE_VECTORS);
+  SYNCHRONIZE();
+}
+
 /* The scores of K0 keys, which raise `most`. */
-INLINE void score_keys(PARAMETERS, Vector *scores, Vector *most, const Vector *q, int batch, int first, int key) {
+INLINE void score_keys(PARAMETERS, Vector *scores, Vector *most, const Vector *q, const NEAR float *keys, int batch,
+                       int first, int key) {
   Vector dot[K0][QV];
   EACH(y, K0) EACH(x, QV) dot[y][x] = 0;
   GPU_UNROLL for (int d = 0; d < DEPTH; d++) EACH(y, K0) {
-    const Vector factor = load_key(ARGUMENTS, batch, WITHIN(key + y, KEYS, K0), d);
+    const Vector factor = keys[y * KEY_VECTORS * KEY_LANES + d];
     EACH(x, QV) dot[y][x] = factor * q[d * QV + x] + dot[y][x];
   }
   EACH(y, K0) EACH(x, QV) scores[y * QV + x] = dot[y][x];
   GPU_UNROLL for (int y = 0; y < K0; y++) EACH(x, QV) {
-    const Vector s =
-        score(ARGUMENTS, batch, WITHIN(first + x, VECTORS, QV), WITHIN(key + y, KEYS, K0), scores[y * QV + x]);
+    const Vector s = score(ARGUMENTS, batch, WITHIN(first + x, VECTORS, THREADS * QV), WITHIN(key + y, KEYS, K0),
+                           scores[y * QV + x]);
     scores[y * QV + x] = s;
     most[x] = s > most[x] ? s : most[x];
   }
 }
 
 /* Scales K0 columns of the result and adds `count` weighted values to them. */
-INLINE void add_values(PARAMETERS, Vector *out, const Vector *scale, const Vector *weights, int batch, int key,
-                       int count, int column) {
+INLINE void add_values(Vector *out, const Vector *scale, const Vector *weights, const NEAR float *values, int count,
+                       int column) {
   Vector sum[K0][QV];
   EACH(y, K0) EACH(x, QV) sum[y][x] = out[y * QV + x] * scale[x];
   GPU_UNROLL for (int k = 0; k < BLOCK; k++) {
     if (k >= count) break;
     EACH(y, K0) {
-      const Vector factor = load_value(ARGUMENTS, batch, key + k, WITHIN(column + y, WIDTH, K0));
+      const Vector factor = values[k * VALUE_VECTORS * VALUE_LANES + WITHIN(column + y, WIDTH, K0)];
       EACH(x, QV) sum[y][x] = factor * weights[k * QV + x] + sum[y][x];
     }
   }
@@ -46,10 +67,10 @@ INLINE void add_values(PARAMETERS, Vector *out, const Vector *scale, const Vecto
 
 INLINE void store_rows(PARAMETERS, const float *out, const float *totals, int batch, int first) {
   for (int i = 0; i < QV * LANES && first + i < QUERIES; i++) {
-    GPU_UNROLL for (int column = 0; column < CEIL_DIV(WIDTH, STORE_LANES); column++) {
-      Stored sum;
-      EACH(lane, STORE_LANES) LANE(float, sum) = out[(column * STORE_LANES + lane) * QV * LANES + i];
-      store(ARGUMENTS, batch, first + i, column, NAN_IS_0 && !(totals[i] > 0) ? (Stored)0 : sum / totals[i]);
+    GPU_UNROLL for (int column = 0; column < CEIL_DIV(WIDTH, VALUE_LANES); column++) {
+      Value sum;
+      EACH(lane, VALUE_LANES) LANE(float, sum) = out[(column * VALUE_LANES + lane) * QV * LANES + i];
+      store(ARGUMENTS, batch, first + i, column, NAN_IS_0 && !(totals[i] > 0) ? (Value)0 : sum / totals[i]);
     }
   }
 }
@@ -57,20 +78,30 @@ INLINE void store_rows(PARAMETERS, const float *out, const float *totals, int ba
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int tiles = CEIL_DIV(VECTORS, THREADS * QV), batch = index / tiles,
             first = (index % tiles * THREADS + THREAD) * QV;
-  if (first >= VECTORS) return;
+
+#if THREADS > 1
+  local Key *keys = (local Key *)shared;
+  local Value *values = (local Value *)(shared + BLOCK * KEY_VECTORS * sizeof(Key));
+#else
+  Key keys[BLOCK * KEY_VECTORS];
+  Value values[BLOCK * VALUE_VECTORS];
+#endif
   Vector q[DEPTH * QV], out[PADDED_WIDTH * QV], weights[BLOCK * QV], most[QV], totals[QV];
   GPU_UNROLL for (int i = 0; i < DEPTH * QV; i++) q[i] =
-      load_query(ARGUMENTS, batch, WITHIN(first + i % QV, VECTORS, QV), i / QV);
+      load_query(ARGUMENTS, batch, WITHIN(first + i % QV, VECTORS, THREADS * QV), i / QV);
   GPU_UNROLL for (int i = 0; i < PADDED_WIDTH * QV; i++) out[i] = 0;
   EACH(x, QV) most[x] = -FLT_MAX, totals[x] = 0; /* not -infinity, which a masked score cannot be measured from */
 
   NO_UNROLL
   for (int key = 0; key < KEYS; key += BLOCK) {
     const int count = KEYS % BLOCK ? LESSER(BLOCK, KEYS - key) : BLOCK;
+    copy_block(ARGUMENTS, keys, values, batch, key, count);
     Vector scale[QV];
     EACH(x, QV) scale[x] = most[x];
     GPU_UNROLL for (int k = 0; k < BLOCK; k += K0) {
-      if (k < count) score_keys(ARGUMENTS, weights + k * QV, most, q, batch, first, key + k);
+      if (k < count)
+        score_keys(ARGUMENTS, weights + k * QV, most, q, (const NEAR float *)(keys + k * KEY_VECTORS), batch, first,
+                   key + k);
     }
     EACH(x, QV) totals[x] *= scale[x] = EXP(scale[x] - most[x]);
     GPU_UNROLL for (int k = 0; k < BLOCK; k++) {
@@ -78,7 +109,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       EACH(x, QV) totals[x] += weights[k * QV + x] = EXP(weights[k * QV + x] - most[x]);
     }
     GPU_UNROLL for (int column = 0; column < WIDTH; column += K0) {
-      add_values(ARGUMENTS, out + column * QV, scale, weights, batch, key, count, column);
+      add_values(out + column * QV, scale, weights, (const NEAR float *)values, count, column);
     }
   }
   store_rows(ARGUMENTS, (const float *)out, (const float *)totals, batch, first * LANES);

@@ -1,5 +1,4 @@
-/* Independent results on a grid of rows and COLUMNS vectors: element-wise work, and windows such as depthwise
- * convolutions and pools, where a row stands for a block of neighbouring results.
+/* Independent results on a grid of rows and COLUMNS vectors: element-wise work, or the blocks of window.cl.
  *
  * An item is RUN columns of one row. There are ITEMS, and each work-item does REPEAT of them.
  * Hook: compute(row, column). */

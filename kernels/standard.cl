@@ -14,7 +14,7 @@ EACH_WIDTH(HALVES)
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */
 #define EXPONENTIAL(lanes, n)                                                                                          \
   INLINE float##n exp_##lanes(float##n x) {                                                                            \
-    const float##n low = CHOOSE(x < -86.5f, (float##n)(-86.5f), x), bounded = CHOOSE(low > 89.0f, (float##n)89, low);  \
+    const float##n bounded = CHOOSE(x > 89.0f, (float##n)89, x);                                                       \
     const float##n shifted = bounded * 1.44269504f + 12582912.0f, power = shifted - 12582912.0f;                       \
     const float##n r = (bounded - power * 0.693359375f) + power * 2.12194440e-4f;                                      \
     const float##n series =                                                                                            \

@@ -360,8 +360,10 @@ static void emit_signature(Text *out, Scope *s) {
   const Hook *hook = s->p->hook;
   const char *result = hook->result && !hook->staged ? type_of(s, hook->result, hook->lanes) : "void";
   text_printf(out, "INLINE %s %s(PARAMETERS", result, hook->name);
-  for (int i = 0; i < hook->inputs.count; i++) {
+  int first_sum = hook->inputs.count - hook->sum_count;
+  for (int i = 0; i < hook->inputs.count && i <= first_sum; i++) {
     HookInput input = hook->inputs.at[i];
+    if (i == first_sum) input.name = "*sums";
     const char *type = input.type == TYPE_INDEX ? "int" : spell_register(input.type);
     text_printf(out, ", %s %s", spell_vector(out->ctx, type, input.vector ? hook->lanes : 1), input.name);
   }
@@ -374,6 +376,7 @@ void emit_hook(Text *out, Plan *plan, const Step *step, const Hook *hook) {
     p.varying |= (uint32_t)hook->inputs.at[i].vector << hook->inputs.at[i].slot;
   Map seen = {0};
   if (hook->result) count_uses(&p, hook->result, &seen);
+  for (int i = 0; i < hook->sums.count; i++) count_uses(&p, hook->sums.at[i], &seen);
   for (int i = 0; i < hook->stores.count; i++) {
     count_uses(&p, hook->stores.at[i].value, &seen);
     count_uses(&p, hook->stores.at[i].position, &seen);
@@ -385,7 +388,11 @@ void emit_hook(Text *out, Plan *plan, const Step *step, const Hook *hook) {
   for (int i = 0; i < hook->stores.count && hook->stores.count > 1; i++)
     if (fits_vector(hook->stores.at[i].value)) named(&s, hook->stores.at[i].value);
   for (int i = 0; i < hook->stores.count; i++) emit_store(&s, &hook->stores.at[i]);
-  if (hook->staged) {
+  for (int i = 0; i < hook->sums.count; i++) {
+    const char *sum = value(&s, hook->sums.at[i]);
+    text_printf(&s.text, "  sums[%d] = %s;\n", i, bare(p.ctx, sum));
+  }
+  if (hook->result && hook->staged) {
     emit_staging(&s, hook->result);
   } else if (hook->result) {
     const char *result = widened(&s, hook->result, value(&s, hook->result), hook->lanes);

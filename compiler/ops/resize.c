@@ -136,6 +136,13 @@ static Tensor *filtered_along(const Resize *r, Tensor *x, int axis) {
                        ex_mul(value, ex_load(a->weights, COORDS(at.at[axis], tap))));
 }
 
+static Tensor *written_out(const Resize *r, Tensor *x, Axes axes) {
+  Shape shape = x->shape;
+  for (int i = 0; i < shape.rank; i++)
+    if (has_axis(axes, i)) shape.dim[i] = r->axis[i].out;
+  return tensor_map(r->type, shape, sum_of_taps(r, x, coords_over(x->graph, shape), axes));
+}
+
 static Expr as_stored(Expr value, Type type) {
   if (type_is_float(type)) return value;
   int bits = 8 * type_size(type) - type_is_signed(type);
@@ -152,6 +159,11 @@ static Expr filtered(Resize *r, Tensor *x, Coords at, Axes changed) {
   for (int i = at.rank - 1; i >= 0; i--) {
     if (!has_axis(changed, i)) continue;
     make_filter_tables(r, &r->axis[i]);
+    if (in_map && r->axis[i].out > r->axis[i].in) { /* it reads each element of the axes so far many times */
+      x = written_out(r, x, in_map);
+      in_map = 0;
+      taps = 1;
+    }
     if (taps * r->axis[i].taps <= MAX_TAPS_IN_A_MAP && __builtin_popcount(in_map) < MAX_AXES_IN_A_MAP)
       in_map |= one_axis(i), taps *= r->axis[i].taps;
     else

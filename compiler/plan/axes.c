@@ -14,6 +14,12 @@ Axes axes_among(const Axes *axes, uint32_t slots) {
   return some;
 }
 
+Axes axes_trailing(const Axes *axes, int count) {
+  Axes last = {0};
+  for (int i = axes->count - count; i < axes->count; i++) last.at[last.count++] = axes->at[i];
+  return last;
+}
+
 Axes axes_join(const Axes *first, const Axes *second) {
   Axes both = *first;
   for (int i = 0; i < second->count; i++) both.at[both.count++] = second->at[i];

@@ -17,6 +17,7 @@ typedef struct {
 
 Axes axes_of(const Shape *shape, int first_slot);
 Axes axes_among(const Axes *axes, uint32_t slots);
+Axes axes_trailing(const Axes *axes, int count);
 Axes axes_join(const Axes *first, const Axes *second);
 bool axes_equal(const Axes *a, const Axes *b);
 uint32_t axes_slots(const Axes *axes);

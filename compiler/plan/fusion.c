@@ -41,26 +41,29 @@ static Group *latest_group(const Fusion *f, Expr e) {
   return latest;
 }
 
+static bool first_of_its_tensor(const Exprs *loads, int i) {
+  for (int j = 0; j < i; j++)
+    if (loads->at[j]->tensor == loads->at[i]->tensor) return false;
+  return true;
+}
+
 /* What inlining t would cost, its inlined operands included. */
 static void weigh(const Fusion *f, Tensor *t) {
   Node *node = node_of(f, t);
-  Exprs nodes = ex_nodes(t->body);
+  Exprs nodes = ex_nodes(t->body), loads = ex_loads(t->body);
   node->size = nodes.count;
-  node->cost = node->reads = 0;
-  const Tensor *loaded = NULL;
-  for (int i = 0; i < nodes.count; i++) {
-    Expr e = nodes.at[i];
-    const Node *operand = e->op == OP_LOAD ? node_of(f, e->tensor) : NULL;
-    if (!operand && e->loads) node->cost += op_cost(e->op);
-    if (!operand) continue;
-    loaded = e->tensor;
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->loads && nodes.at[i]->op != OP_LOAD) node->cost += op_cost(nodes.at[i]->op);
+  for (int i = 0; i < loads.count; i++) {
+    const Node *operand = node_of(f, loads.at[i]->tensor);
     bool inlined = operand->role == ROLE_INLINE;
-    node->cost += (inlined ? operand->cost : 0) + (node->reads ? LOAD_COST : 0);
+    node->cost += (inlined ? operand->cost : 0) + (i ? LOAD_COST : 0);
     node->size += inlined || operand->view ? operand->size : 0;
-    node->reads += inlined ? operand->reads : 1;
+    if (first_of_its_tensor(&loads, i)) node->reads += inlined ? operand->reads : 1;
   }
-  bool widens = loaded && type_size(loaded->type) == 1 && type_size(t->type) > 1 && node->cost <= WIDENING_COST;
-  node->view = (t->body->op == OP_LOAD || widens) && node->reads == 1 && node->size < MOST_INLINED_NODES;
+  if (loads.count != 1 || node->reads != 1 || node->size >= MOST_INLINED_NODES) return;
+  bool widens = type_size(loads.at[0]->tensor->type) == 1 && type_size(t->type) > 1 && node->cost <= WIDENING_COST;
+  node->view = t->body->op == OP_LOAD || widens;
 }
 
 static void note_reads(const Fusion *f, Group *group, Expr e) {
@@ -138,10 +141,11 @@ static void limit_recomputation(Fusion *f, Expr e, double computations) {
 /* Keeps t within the device's limit on arguments. */
 static void limit_reads(Fusion *f, Tensor *t) {
   Exprs loads = tensor_loads(t);
-  int reads = loads.count;
+  int reads = 0;
+  for (int i = 0; i < loads.count; i++) reads += first_of_its_tensor(&loads, i);
   for (int i = 0; i < loads.count; i++) {
     const Node *node = node_of(f, loads.at[i]->tensor);
-    if (node->role != ROLE_INLINE || node->reads < 2) continue;
+    if (node->role != ROLE_INLINE || node->reads < 2 || !first_of_its_tensor(&loads, i)) continue;
     if (reads + node->reads < f->options->machine.arguments - 2 * SPARE_ARGUMENTS)
       reads += node->reads - 1;
     else
@@ -163,6 +167,8 @@ static bool join_as_map(const Fusion *f, Tensor *t) {
 
 static void fuse_map(Fusion *f, Tensor *t) {
   Node *node = node_of(f, t);
+  Exprs loads = node->output ? tensor_loads(t) : (Exprs){0};
+  for (int i = 0; i < loads.count; i++) node_of(f, loads.at[i]->tensor)->row_major = true;
   limit_recomputation(f, t->body, (double)tensor_elements(t));
   weigh(f, t);
   if (!t->pinned && join_as_map(f, t)) return;
@@ -253,9 +259,7 @@ static void close_operands(const Fusion *f, Tensor *t) {
   Exprs loads = tensor_loads(t);
   for (int i = 0; i < loads.count; i++) {
     Node *operand = node_of(f, loads.at[i]->tensor);
-    bool repeated = false;
-    for (int j = 0; j < i; j++) repeated |= loads.at[j]->tensor == loads.at[i]->tensor;
-    if (repeated) continue;
+    if (!first_of_its_tensor(&loads, i)) continue;
     operand->escapes |= operand->group != node_of(f, t)->group;
     if (!--operand->unread && operand->group && !operand->escapes) operand->group->open--;
   }

@@ -42,9 +42,10 @@ typedef struct {
 typedef struct {
   Role role;
   int readers, unread;   /* all, and those that fusion has yet to meet */
-  int cost, size, reads; /* of computing an element again: instructions, nodes and loads */
+  int cost, size, reads; /* of computing an element again: instructions, nodes and tensors read */
   bool view;             /* only moves elements or widens bytes, so that readers outside its group read its source */
   bool output, escapes, stored;
+  bool row_major;     /* an output is about to be made from it, in that order */
   bool wide;          /* may pass the range of a half */
   const char *reason; /* why it is stored */
 

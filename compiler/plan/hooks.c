@@ -38,10 +38,13 @@ static int argument_index(const Arguments *arguments, const Buffer *buffer) {
 }
 
 void add_argument(Context *ctx, Arguments *arguments, Argument argument) {
-  int i = argument_index(arguments, argument.buffer);
-  if (i == arguments->count) PUSH(ctx, *arguments, argument);
-  arguments->at[i].read |= argument.read;
-  arguments->at[i].written |= argument.written;
+  for (int i = 0; i < arguments->count; i++) {
+    if (arguments->at[i].buffer != argument.buffer) continue;
+    arguments->at[i].read |= argument.read;
+    arguments->at[i].written |= argument.written;
+    return;
+  }
+  PUSH(ctx, *arguments, argument);
 }
 
 void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
@@ -57,6 +60,7 @@ void finish_step(Planner *p, Step *step, int64_t tiles) {
   for (int i = 0; i < step->hooks.count; i++) {
     const Hook *hook = step->hooks.at[i];
     if (hook->result) ex_collect(hook->result, &seen, &nodes);
+    for (int j = 0; j < hook->sums.count; j++) ex_collect(hook->sums.at[j], &seen, &nodes);
     for (const Store *store = hook->stores.at; store && store < hook->stores.at + hook->stores.count; store++) {
       Expr parts[] = {store->position, store->guard, store->value};
       for (int j = 0; j < COUNT_OF(parts); j++) ex_collect(parts[j], &seen, &nodes);
@@ -90,6 +94,10 @@ Expr hook_index(Builder *b, const char *name, int64_t extent) {
 Expr hook_value(Builder *b, const char *name, int slot, Type type, bool vector) {
   PUSH(b->planner->ctx, b->hook->inputs, (HookInput){name, slot, value_type(type), vector && b->hook->lanes > 1});
   return ex_value(b->planner->graph, slot, type);
+}
+
+Expr hook_sum(Builder *b, int slot, Type type) {
+  return hook_value(b, format(b->planner->ctx, "sums[%d]", b->hook->sum_count++), slot, type, true);
 }
 
 Expr hook_position(Builder *b, const char *name, int64_t extent, bool vector) {
@@ -138,6 +146,9 @@ Exprs group_exprs(Planner *p, const Group *group) {
   }
   return exprs;
 }
+
+/* On NVIDIA, 16 bytes of halves. */
+int widest_vector(const Planner *p) { return p->machine->capability && p->narrow ? 8 : p->machine->lanes; }
 
 /* A vector that crosses into the next row would have to be gathered, so prefer a width that divides the row. */
 int vector_lanes(const Planner *p, const Axes *axes, int most) {

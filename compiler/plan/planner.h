@@ -66,6 +66,8 @@ Builder begin_hook(Planner *p, Step *step, const char *name, int lanes);
 Expr hook_index(Builder *b, const char *name, int64_t extent);
 Expr hook_value(Builder *b, const char *name, int slot, Type type, bool vector);
 
+Expr hook_sum(Builder *b, int slot, Type type); /* the next element of the array `sums` */
+
 /* The position of an element, or with `vector` of each lane, from a new index that runs over `extent` elements. */
 Expr hook_position(Builder *b, const char *name, int64_t extent, bool vector);
 
@@ -80,6 +82,7 @@ typedef enum { STORE_ALL, STORE_ROWS, STORE_ELEMENTS } Stores;
 void hook_stores(Builder *b, const Group *group, Stores which);
 
 Exprs group_exprs(Planner *p, const Group *group); /* the values of its stored members, and its passes' terms */
+int widest_vector(const Planner *p);
 int vector_lanes(const Planner *p, const Axes *axes, int most);
 
 /* tiling.c */
@@ -116,6 +119,8 @@ typedef struct {
   int64_t flops;
 } Product;
 
+Step *new_grid_step(Planner *p, const Group *group, const char *template); /* one that ends in kernels/map.cl */
+void finish_grid_step(Planner *p, Step *step, int64_t rows, int64_t columns);
 void plan_map(Planner *p, const Group *group);
 Step *plan_fill(Planner *p, const Group *group, Buffer *buffer, Expr value); /* value runs over the buffer's shape */
 void plan_window(Planner *p, const Reduction *r);

@@ -13,6 +13,10 @@ static void print_hook(Text *out, const Hook *hook) {
     text_printf(out, " = ");
     print_expr(out, hook->result);
   }
+  for (int i = 0; i < hook->sums.count; i++) {
+    text_printf(out, "\n      sums[%d] = ", i);
+    print_expr(out, hook->sums.at[i]);
+  }
   for (int i = 0; i < hook->stores.count; i++) {
     Store store = hook->stores.at[i];
     text_printf(out, "\n      ");

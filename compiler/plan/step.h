@@ -23,6 +23,8 @@ typedef struct {
   int lanes;
   Vec(HookInput) inputs;
   Vec(Store) stores;
+  int sum_count; /* its last inputs, which come as the array `sums` */
+  Exprs sums;    /* if any, their new values */
   Expr result;
   bool staged; /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
 } Hook;

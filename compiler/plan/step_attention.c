@@ -53,23 +53,28 @@ static void plan_plain_attention(Planner *p, const Attention *a) {
   const Machine *machine = p->machine;
   int lanes = machine->cpu ? machine->lanes : 1;
   int64_t vectors = ceil_div(axes_size(&a->queries), lanes);
-  Step *step = new_step(p, a->group, "attention", min_i64(machine->group_size, 64));
+  Step *step = new_step(p, a->group, "attention", min_i64(machine->group_size, machine->chains ? 128 : 64));
   Tilings valid = {0};
   for (int qv = 1; qv <= (machine->cpu ? min_i64(vectors, 4) : 1); qv++) {
     int k0 = machine->cpu ? (machine->registers >= 32 && qv < 4 ? 8 : qv < 3 || machine->registers >= 32 ? 4 : 2) : 4;
     PUSH(p->ctx, valid, (Tiling){{qv, k0}, .cost = (double)round_up(vectors, qv) * (1 + 0.5 / qv + 0.5 / k0)});
   }
   Tiling t = choose_tiling(p, step, attention_work(p, a), "qv k0", &valid);
-  int store_lanes = vector_lanes(p, &a->width, machine->lanes);
+  int value_lanes = vector_lanes(p, &a->width, machine->lanes), key_lanes = vector_lanes(p, &a->depth, machine->lanes);
+  int64_t row_bytes = 4 * (round_up(axes_size(&a->depth), key_lanes) + round_up(axes_size(&a->width), value_lanes));
+  int64_t block = machine->cpu ? 64 : 8;
+  step->local_memory = step->threads > 1 ? block * row_bytes : 0;
   give(begin_matrix(p, step, a, "load_query", lanes, &a->queries, &a->depth, true, 0), a->root->lhs);
-  give(begin_matrix(p, step, a, "load_key", 1, &a->keys, &a->depth, false, 0), a->root->rhs);
-  give(begin_matrix(p, step, a, "load_value", 1, &a->keys, &a->width, false, 0), a->root->values);
-  add_score_and_store(p, step, a, lanes, store_lanes);
+  give(begin_matrix(p, step, a, "load_key", key_lanes, &a->keys, &a->depth, false, 0), a->root->rhs);
+  give(begin_matrix(p, step, a, "load_value", value_lanes, &a->keys, &a->width, false, 0), a->root->values);
+  add_score_and_store(p, step, a, lanes, value_lanes);
   define(p, step, "LANES", lanes);
-  define(p, step, "STORE_LANES", store_lanes);
-  define(p, step, "BLOCK", machine->cpu ? 64 : 8);
+  define(p, step, "KEY_LANES", key_lanes);
+  define(p, step, "VALUE_LANES", value_lanes);
+  define(p, step, "BLOCK", block);
   define_type(p, step, "Vector", TYPE_F32, lanes);
-  define_type(p, step, "Stored", TYPE_F32, store_lanes);
+  define_type(p, step, "Key", TYPE_F32, key_lanes);
+  define_type(p, step, "Value", TYPE_F32, value_lanes);
   define_text(p, step, "EXP", format(p->ctx, "exp_%d", lanes));
   finish_attention(p, step, a, step->threads * t.value[QV] * lanes);
 }

@@ -24,10 +24,10 @@ static double estimate(const Problem *q, const int *t) {
             rows * k * a_passes * (q->m * q->k * 4 > CACHE_BYTES ? 0.3 : 0.05);
   cycles +=
       panels * (double)n0 * k * b_passes * ((q->k * q->n * 4 > CACHE_BYTES ? 0.4 : 0.05) + (q->packed_b ? 0 : 0.2));
-  if (!t[PACK] && q->k % 256 == 0) cycles *= 1.04; /* the rows fall on one set of the cache */
+  if (!t[PACK] && q->k % 512 == 0) cycles *= 1.08; /* the rows fall on one set of the cache */
   if ((int64_t)t[BK] * n0 * 4 > 16 << 10) cycles *= 1.02;
   double share = (double)ceil_div(tiles, q->cores) / (double)tiles;
-  return (double)q->batch * cycles * (share + 0.15 / (double)tiles) + 200 * (double)tiles;
+  return (double)q->batch * cycles * (share + 0.3 / (double)tiles) + 200 * (double)tiles;
 }
 
 /* The least multiple of `unit` that covers `size` in as few blocks as `most` would. */

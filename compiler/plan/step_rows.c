@@ -11,10 +11,14 @@ static bool stores_elements(const Planner *p, const Group *group) {
   return false;
 }
 
+static bool is_vector_type(Type type) {
+  return type == TYPE_F32 || (type_is_integer(type) && type_size(type) <= 4 && type != TYPE_U32);
+}
+
 static int rows_lanes(const Planner *p, const Reduction *r, const Axes *along) {
   for (int i = 0; i < r->pass_count; i++)
-    if (r->passes[i].term->type != TYPE_F32 && r->passes[i].term->type != TYPE_I32) return 1;
-  return vector_lanes(p, along, p->machine->capability && p->narrow ? 8 : p->machine->lanes);
+    if (!is_vector_type(r->passes[i].term->type)) return 1;
+  return vector_lanes(p, along, widest_vector(p));
 }
 
 /* How many work-items share a row: enough to fill the device, while each still has something to do. */
@@ -109,7 +113,7 @@ void plan_reduction(Planner *p, Reduction r) {
   add_group_buffers(p, r.group, &order);
   int size = ex_nodes(r.passes->term).count;
   if (along_rows && r.pass_count == 1 && axes_size(&r.columns) <= MOST_WINDOW && size <= 100 &&
-      !stores_elements(p, r.group))
+      is_vector_type(r.passes->term->type) && !stores_elements(p, r.group))
     plan_window(p, &r);
   else
     plan_rows(p, &r, along_rows);

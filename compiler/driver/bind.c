@@ -12,18 +12,21 @@ static OnnxNames input_names(const Compilation *c) {
   return names;
 }
 
+static void add_dimension_names(Context *ctx, const OnnxValues *values, OnnxNames *names, Map *seen) {
+  for (int i = 0; i < values->count; i++) {
+    for (int k = 0; k < values->at[i].dims.count; k++) {
+      const char *name = values->at[i].dims.at[k].name;
+      if (*name && !map_get_string(seen, name)) PUSH(ctx, *names, name);
+      map_put_string(ctx, seen, name, name);
+    }
+  }
+}
+
 static OnnxNames dimension_names(const Compilation *c) {
   OnnxNames names = {0};
   Map seen = {0};
-  const OnnxValues *lists[] = {&c->model->graph.inputs, &c->model->graph.value_infos};
-  for (int i = 0; i < (c->options->lower.cut_from.count ? 2 : 1); i++) {
-    for (const OnnxValue *value = lists[i]->at; value < lists[i]->at + lists[i]->count; value++) {
-      for (const OnnxDim *dim = value->dims.at; dim < value->dims.at + value->dims.count; dim++) {
-        if (*dim->name && !map_get_string(&seen, dim->name)) PUSH(c->ctx, names, dim->name);
-        map_put_string(c->ctx, &seen, dim->name, dim);
-      }
-    }
-  }
+  add_dimension_names(c->ctx, &c->model->graph.inputs, &names, &seen);
+  if (c->options->lower.cut_from.count) add_dimension_names(c->ctx, &c->model->graph.value_infos, &names, &seen);
   return names;
 }
 

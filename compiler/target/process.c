@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -203,6 +204,7 @@ Text run_program(Context *ctx, const char *const *arguments, const char *input, 
   if (!child.pid) {
     dup2(source, STDIN_FILENO);
     dup2(child.output, STDOUT_FILENO);
+    (void)personality(ADDR_NO_RANDOMIZE); /* the registers that ptxas picks depend on its own addresses */
     execv(arguments[0], (char *const *)arguments);
     perror(arguments[0]);
     _exit(127);

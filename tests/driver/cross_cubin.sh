@@ -14,6 +14,7 @@ done
 exits 0 compile --target nvidia:sm_90 -o fp32.gfb
 
 # The bytes depend neither on the run nor on the number of cores.
+setarch -R true || skip "ptxas repeats itself only where address randomization can be turned off"
 core=$(taskset -cp $$ | grep -oE '[0-9]+$')
 exits 0 taskset -c "$core" gpufusec layers.onnxtxt --target nvidia:sm_90 --precision fp16 -o again.gfb
 cmp sm_90.gfb again.gfb

@@ -1,14 +1,26 @@
 /* Halves and the exponential in standard OpenCL; nvidia.cl has the same names. */
 
+/* Through a private vector, since PoCL's vload_half and vstore_half take an aligned address for granted. */
 #define HALVES(lanes, n)                                                                                               \
-  INLINE float##n load_half_##lanes(const global ushort *from) { return vload_half##n(0, (const global half *)from); } \
-  INLINE void store_half_##lanes(global ushort *to, float##n x) { vstore_half##n##_rte(x, 0, (global half *)to); }     \
-  INLINE float##n round_half_##lanes(float##n x) {                                                                     \
+  INLINE float##n from_halves_##lanes(ushort##n bits) { return vload_half##n(0, (const half *)&bits); }                \
+  INLINE ushort##n to_halves_##lanes(float##n x) {                                                                     \
     ushort##n bits;                                                                                                    \
     vstore_half##n##_rte(x, 0, (half *)&bits);                                                                         \
-    return vload_half##n(0, (const half *)&bits);                                                                      \
-  }
+    return bits;                                                                                                       \
+  }                                                                                                                    \
+  INLINE float##n round_half_##lanes(float##n x) { return from_halves_##lanes(to_halves_##lanes(x)); }
 EACH_WIDTH(HALVES)
+
+INLINE float load_half_1(const global ushort *from) { return from_halves_1(*from); }
+INLINE void store_half_1(global ushort *to, float x) { *to = to_halves_1(x); }
+
+#define HALF_VECTORS(n)                                                                                                \
+  INLINE float##n load_half_##n(const global ushort *from) { return from_halves_##n(LOAD(ushort, n, from)); }          \
+  INLINE void store_half_##n(global ushort *to, float##n x) { STORE(ushort, n, to, to_halves_##n(x)); }
+HALF_VECTORS(2)
+HALF_VECTORS(4)
+HALF_VECTORS(8)
+HALF_VECTORS(16)
 
 /* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a processor. Adding 1.5 * 2^23 rounds to an
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */

@@ -11,17 +11,19 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
+/* clang-format off */
 #define OPENCL_FUNCTIONS(X)                                                                                            \
-  X(GetPlatformIDs)                                                                                                    \
-  X(GetPlatformInfo)                                                                                                   \
-  X(GetDeviceIDs)                                                                                                      \
-  X(GetDeviceInfo) X(CreateContext) X(GetContextInfo) X(RetainContext) X(ReleaseContext) X(CreateCommandQueue)         \
-      X(GetCommandQueueInfo) X(RetainCommandQueue) X(ReleaseCommandQueue) X(CreateBuffer) X(CreateSubBuffer)           \
-          X(GetMemObjectInfo) X(RetainMemObject) X(ReleaseMemObject) X(CreateProgramWithSource)                        \
-              X(CreateProgramWithBinary) X(BuildProgram) X(GetProgramInfo) X(GetProgramBuildInfo) X(ReleaseProgram)    \
-                  X(CreateKernel) X(SetKernelArg) X(GetKernelWorkGroupInfo) X(ReleaseKernel) X(EnqueueReadBuffer)      \
-                      X(EnqueueWriteBuffer) X(EnqueueFillBuffer) X(EnqueueNDRangeKernel) X(EnqueueBarrierWithWaitList) \
-                          X(EnqueueMarkerWithWaitList) X(GetEventProfilingInfo) X(ReleaseEvent) X(Flush) X(Finish)
+  X(GetPlatformIDs) X(GetPlatformInfo) X(GetDeviceIDs) X(GetDeviceInfo)                                                \
+  X(CreateContext) X(GetContextInfo) X(RetainContext) X(ReleaseContext)                                                \
+  X(CreateCommandQueue) X(GetCommandQueueInfo) X(RetainCommandQueue) X(ReleaseCommandQueue)                            \
+  X(CreateBuffer) X(CreateSubBuffer) X(GetMemObjectInfo) X(RetainMemObject) X(ReleaseMemObject)                        \
+  X(CreateProgramWithSource) X(CreateProgramWithBinary) X(BuildProgram) X(GetProgramInfo)                              \
+  X(GetProgramBuildInfo) X(ReleaseProgram)                                                                             \
+  X(CreateKernel) X(SetKernelArg) X(GetKernelWorkGroupInfo) X(ReleaseKernel)                                           \
+  X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(EnqueueFillBuffer) X(EnqueueNDRangeKernel)                              \
+  X(EnqueueBarrierWithWaitList) X(EnqueueMarkerWithWaitList) X(GetEventProfilingInfo) X(ReleaseEvent)                  \
+  X(Flush) X(Finish)
+/* clang-format on */
 
 typedef struct {
 #define X(name) __typeof__(cl##name) *name;

@@ -20,6 +20,7 @@ void read_tuning(Compilation *c) {
   if (!exists && !tuning) fail(c->ctx, "there is no tuning file '%s'; --tune rapid would make it", path);
   c->tuning = tuning_parse(c->ctx, path, text_string(&text), text.length);
   c->tuning.changed = !exists;
+  if (!tuning && !c->tuning.entries.count) warn(c->ctx, "the tuning file '%s' has no entries", path);
 }
 
 static void save_tuning(Compilation *c) {

@@ -196,7 +196,7 @@ bool tune(Context *ctx, const Target *target, Planner planner, Effort effort, Tu
   context_destroy(own);
 
   bool interrupted = interrupt_is_pending();
-  (void)sigtimedwait(&interrupt, NULL, &(struct timespec){0});
+  while (sigtimedwait(&interrupt, NULL, &(struct timespec){0}) == SIGINT) continue; /* ours and the sender's */
   sigprocmask(SIG_SETMASK, &before, NULL);
   if (failure) fail(ctx, "%s", failure);
   return !interrupted;

@@ -21,6 +21,10 @@ replay stale.tuning -o stale.gfb
 holds err "=100000" "'gone'" "skipping this entry"
 cmp default.gfb stale.gfb
 
+: >empty.tuning
+replay empty.tuning
+holds err "has no entries"
+
 cp version1.tuning net.tuning
 tune=(product.onnxtxt --target cpu --device 0 --tuning-file net.tuning --tune rapid)
 if ! gpufusec "${tune[@]}" -o tuned.gfb --verify 2>err; then

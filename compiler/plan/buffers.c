@@ -61,8 +61,8 @@ void add_group_buffers(Planner *p, const Group *group, const Axes *order) {
     if (!node->stored || node->output) continue;
     bool is_sum =
         node->value->op == OP_VAR && t->kind != TENSOR_CONTRACT && t->kind != TENSOR_ATTENTION && t->combine == OP_ADD;
-    bool narrow =
-        p->options->half && t->type == TYPE_F32 && !is_wide(p, t) && !is_sum && tensor_elements(t) > FEW_ELEMENTS;
+    bool narrow = p->options->half && t->type == TYPE_F32 && !is_wide(p, t) && !is_sum && !node->exact &&
+                  tensor_elements(t) > FEW_ELEMENTS;
     Layout layout = layout_following(t, node->at, order);
     Buffer *buffer = new_buffer(p, BUFFER_SCRATCH, narrow ? TYPE_F16 : t->type, layout_shape(p->ctx, &layout));
     buffer->name = t->name ? t->name : t->origin->node;
@@ -101,7 +101,8 @@ static Expr load_memory(void *user, Expr load) {
   const Buffer *buffer = map_get(&p->buffer_of, t);
   if (!buffer) {
     Layout layout = layout_for(p, load);
-    buffer = weight_buffer(p, t, &layout, tensor_elements(t) > FEW_WEIGHTS && !is_wide(p, t));
+    bool is_matrix = tensor_elements(t) > FEW_WEIGHTS && axes_of(&t->shape, 0).count > 1; /* no bias or scale */
+    buffer = weight_buffer(p, t, &layout, is_matrix && !is_wide(p, t));
   }
   return load_buffer(load_guard(load), buffer, address(p, load));
 }

@@ -63,7 +63,7 @@ static void weigh(const Fusion *f, Tensor *t) {
   }
   if (loads.count != 1 || node->reads != 1 || node->size >= MOST_INLINED_NODES) return;
   bool widens = type_size(loads.at[0]->tensor->type) == 1 && type_size(t->type) > 1 && node->cost <= WIDENING_COST;
-  node->view = t->body->op == OP_LOAD || widens;
+  node->view = (t->body->op == OP_LOAD || widens) && !node->sealed;
 }
 
 static void note_reads(const Fusion *f, Group *group, Expr e) {
@@ -176,6 +176,8 @@ static void fuse_map(Fusion *f, Tensor *t) {
     start_map_group(f, t, "a product reads it faster in this layout");
   else if (node->output)
     start_map_group(f, t, NULL);
+  else if (node->sealed)
+    start_map_group(f, t, "it is compared with its own extreme, so must be computed only once");
   else if (node->size > MOST_INLINED_NODES || node->reads > MOST_INLINED_READS)
     start_map_group(f, t, "it is too large an expression to inline");
   else if (buffer_is_cheaper(t, node, (double)tensor_elements(t) * node->readers))
@@ -349,6 +351,7 @@ Fusion fuse(Graph *graph, const PlanOptions *options) {
     Node *node = node_of(&f, graph->outputs.at[i].tensor);
     node->output = node->stored = true;
   }
+  seal_compared_tensors(&f, &order);
   for (int i = 0; i < order.count; i++) visit(&f, order.at[i]);
   for (int i = f.groups.count - 1; i >= 0; i--) mark_stored(&f, f.groups.at[i]);
   if (options->half) mark_wide_tensors(&f, &order);

@@ -46,7 +46,9 @@ typedef struct {
   bool view;             /* only moves elements or widens bytes, so that readers outside its group read its source */
   bool output, escapes, stored;
   bool row_major;     /* an output is about to be made from it, in that order */
-  bool wide;          /* may pass the range of a half */
+  bool wide;          /* may lie outside the range of a half */
+  bool exact;         /* is compared with an extreme, so must not be rounded on the way */
+  bool sealed;        /* has a buffer, from which all its readers load it */
   const char *reason; /* why it is stored */
 
   Group *group;
@@ -71,6 +73,9 @@ static inline Node *node_of(const Fusion *fusion, const Tensor *t) { return &fus
 /* Places a tensor over `space` whose expression e reads members of the group, so that each of those reads meets the
  * member's element at the same point. Gives e in terms of the domain, or NULL where there is no such place. */
 Expr place_in_group(const Fusion *fusion, const Group *group, const Axes *space, Expr e, Placement *placement);
+
+/* Sets Node.exact and Node.sealed. */
+void seal_compared_tensors(const Fusion *fusion, const Tensors *order);
 
 /* Sets Node.wide, and reports the weights that overflow a half. */
 void mark_wide_tensors(const Fusion *fusion, const Tensors *order);

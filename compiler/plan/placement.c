@@ -68,7 +68,7 @@ static bool place_by(const Placer *p, const Axes *space, Expr load, Placement *o
 static bool meets_member(const Placer *p, Expr load) {
   const Node *member = node_of(p->fusion, load->tensor), *first = node_of(p->fusion, p->defining->tensor);
   Expr read = read_position(load), own = own_position(p, load->tensor);
-  if (p->placement->per_row && !member->per_row) return false;
+  if (member->sealed || (p->placement->per_row && !member->per_row)) return false;
   if (read == read_position(p->defining) && own == own_position(p, p->defining->tensor) &&
       member->valid == first->valid)
     return true;

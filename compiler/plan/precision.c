@@ -6,18 +6,20 @@
 
 static bool overflows_half(double x) { return isfinite(x) && fabs(x) > 65504; }
 
+/* A matrix of tiny numbers would be rounded to a few subnormal halves. */
 static bool is_wide_weight(Tensor *t) {
   if (t->type != TYPE_F32) return false;
   float *block = t->data ? NULL : evaluate_block(t);
   const float *data = block ? block : t->data;
   float largest = 0;
   for (int64_t i = 0, count = tensor_elements(t); i < count; i++)
-    if (overflows_half(data[i]) && fabsf(data[i]) > fabsf(largest)) largest = data[i];
+    if (isfinite(data[i]) && fabsf(data[i]) > fabsf(largest)) largest = data[i];
   release_block(t->graph->ctx, block);
-  if (largest != 0)
+  if (overflows_half(largest))
+
     warn(t->graph->ctx, "weight '%s' holds %g, which overflows float16; it stays in float32",
          t->name ? t->name : t->origin->node, (double)largest);
-  return largest != 0;
+  return overflows_half(largest) || (largest != 0 && fabsf(largest) < 0x1p-12F && axes_of(&t->shape, 0).count > 1);
 }
 
 static bool is_wide(const Fusion *fusion, Expr root) {

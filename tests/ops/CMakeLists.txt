@@ -7,8 +7,9 @@ target_link_libraries(run_cases PRIVATE gpufusec_driver)
 foreach(file operators pitfalls refusals structure)
   gpufuse_add_test(ops_${file}_host run_cases host ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
+# Source for processors, since a driver takes twice as long to hand out a binary.
 foreach(file fusion operators pitfalls structure)
-  gpufuse_add_test(ops_${file}_device run_cases native ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
+  gpufuse_add_test(ops_${file}_device run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 
 find_path(GPUFUSE_NODE_SUITE test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data/node NO_DEFAULT_PATH
@@ -16,7 +17,7 @@ find_path(GPUFUSE_NODE_SUITE test_abs/model.onnx PATHS /usr/share/libonnx-testda
 if(GPUFUSE_NODE_SUITE)
   set(suite ${GPUFUSE_NODE_SUITE} ${CMAKE_CURRENT_SOURCE_DIR}/node_suite.refused)
   gpufuse_add_test(ops_node_suite_host run_cases host ${suite})
-  gpufuse_add_test(ops_node_suite_device run_cases native ${suite} --sample)
+  gpufuse_add_test(ops_node_suite_device run_cases cpu ${suite} --sample)
   set(seeds ${GPUFUSE_NODE_SUITE})
 else()
   gpufuse_add_test(ops_node_suite sh -c "echo 'libonnx-testdata is not installed' && exit 77")

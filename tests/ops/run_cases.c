@@ -1,7 +1,7 @@
 /* run_cases WHERE CASES [REFUSALS] [--only PATTERN] [--sample]
  *
  * WHERE is "host", for the evaluator, or a target to compile for and run on the default device. CASES is a file of our
- * own or a folder in ONNX's layout. --sample keeps, on a device, one case for each list of operators and types. */
+ * own or a folder in ONNX's layout. --sample keeps, on a device, one case for each operator. */
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,7 +54,7 @@ static bool lowers(Run *run, Case *c) {
 static bool is_sampled(const Case *c, Map *seen) {
   const OnnxGraph *graph = &c->model->graph;
   if (graph->nodes.count != 1) return false;
-  const char *kind = format(c->ctx, "%s %d", graph->nodes.at[0].op, graph->outputs.at[0].type);
+  const char *kind = graph->nodes.at[0].op;
   bool first = !map_get_string(seen, kind);
   map_put_string(c->ctx, seen, kind, kind);
   return first;

@@ -19,9 +19,6 @@
 #define VALUE_VECTORS CEIL_DIV(WIDTH, VALUE_LANES)
 #define VECTORS CEIL_DIV(QUERIES, LANES)
 #define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
-#define EACH(i, count)                                                                                                 \
-  UNROLL                                                                                                               \
-  for (int i = 0; i < (count); i++)
 
 INLINE void copy_block(PARAMETERS, NEAR Key *keys, NEAR Value *values, int batch, int first, int count) {
   SYNCHRONIZE();

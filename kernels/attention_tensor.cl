@@ -11,9 +11,6 @@
 #define D_PITCH (D_PIECES * 16 + 16) /* one piece more than a row, to spare the banks */
 #define W_PITCH (W_PIECES * 16 + 16)
 #define STAGE_BYTES (BLOCK * (D_PITCH + W_PITCH))
-#define EACH(i, count)                                                                                                 \
-  UNROLL                                                                                                               \
-  for (int i = 0; i < (count); i++)
 
 #define FETCH(load, to, first, rows, total, pieces)                                                                    \
   EACH(i, CEIL_DIV(rows *pieces, THREADS)) {                                                                           \

@@ -9,6 +9,9 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+#define EACH(i, count)                                                                                                 \
+  UNROLL                                                                                                               \
+  for (int i = 0; i < (count); i++)
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0) /* which tells the compiler its range */

@@ -36,6 +36,7 @@ bool type_from_onnx_code(int code, Type *type);
 static inline bool type_is_float(Type type) { return type >= TYPE_F16 && type <= TYPE_F64; }
 static inline bool type_is_signed(Type type) { return type >= TYPE_I8 && type <= TYPE_I64; }
 static inline bool type_is_unsigned(Type type) { return type >= TYPE_U8 && type <= TYPE_U64; }
+static inline bool type_is_byte(Type type) { return type == TYPE_I8 || type == TYPE_U8; }
 static inline bool type_is_integer(Type type) { return type_is_signed(type) || type_is_unsigned(type); }
 
 float half_to_float(uint16_t half);

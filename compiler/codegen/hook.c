@@ -16,6 +16,7 @@ typedef struct {
   const Hook *hook;
   uint32_t varying; /* the slots that differ among lanes */
   Map shared;       /* the nodes that are used twice */
+  bool rounds;      /* to integers, where the last bit of a quotient counts */
   int variables;
 } Printer;
 
@@ -233,12 +234,14 @@ static const char *operator_value(Scope *s, Expr e) {
   if (lanes > 1 && !has_vector_form(e)) return by_lanes(s, e, NULL, NULL);
   if (is_sum(e)) return sum_value(s, e);
   const char *operands[3];
+  bool rough = s->p->plan->half && s->p->plan->machine.capability && !s->p->rounds;
   for (int i = 0; i < e->count; i++) {
     operands[i] = repeats_operands(e) ? named(s, e->arg[i]) : value(s, e->arg[i]);
     bool may_stay_scalar = e->op == OP_SELECT ? i == 0 : e->type == TYPE_F32 && e->op >= OP_ADD && e->op <= OP_MUL;
     if (!may_stay_scalar) operands[i] = widened(s, e->arg[i], operands[i], lanes);
   }
-  const char *text = spell_operator(s->p->plan, e, e->op == OP_SELECT ? lanes_of(s, e->arg[0]) : lanes, operands);
+  const char *text =
+      spell_operator(s->p->plan, e, e->op == OP_SELECT ? lanes_of(s, e->arg[0]) : lanes, operands, rough);
   bool narrows = false; /* to an index of 32 bits from one of 64 */
   for (int i = 0; i < e->count && e->type == TYPE_INDEX && fits_vector(e); i++) narrows |= !fits_vector(e->arg[i]);
   return narrows ? format(s->p->ctx, "((int)%s)", text) : text;
@@ -351,7 +354,9 @@ static void emit_staging(Scope *s, Expr e) {
 }
 
 static void count_uses(Printer *p, Expr e, Map *seen) {
-  bool again = map_get(seen, e);
+  bool again = map_get(seen, e),
+       truncates = e->op == OP_CAST && type_is_float(e->arg[0]->type) && !type_is_float(e->type);
+  p->rounds |= truncates || (e->op >= OP_FLOOR && e->op <= OP_ROUND);
   map_put(p->ctx, again ? &p->shared : seen, e, e);
   for (int i = 0; i < e->count && !again; i++) count_uses(p, e->arg[i], seen);
 }

@@ -169,10 +169,7 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   case OP_ADD:
   case OP_SUB:
   case OP_MUL: return format(s->ctx, "(%s %c %s)", s->a, op == OP_ADD ? '+' : op == OP_SUB ? '-' : '*', s->b);
-  case OP_DIV:
-    if (single && plan->half && plan->machine.capability)
-      return format(s->ctx, "divide_%d(%s, %s)", s->lanes, s->a, s->b);
-    return format(s->ctx, "(%s / %s)", s->a, s->b);
+  case OP_DIV: return format(s->ctx, "(%s / %s)", s->a, s->b);
   case OP_REM:
   case OP_POW: return format(s->ctx, "%s(%s, %s)", op == OP_REM ? "fmod" : "pow", s->a, s->b);
   case OP_MIN:
@@ -186,11 +183,13 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   }
 }
 
-const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands) {
+const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands, bool rough_division) {
   static const char *const comparisons[] = {"<", "<=", "==", "!="};
   Spelling s = {plan->graph->ctx, e, lanes, operands[0], operands[e->count > 1]};
   if (e->op == OP_SELECT) return choose(&s, s.a, s.b, operands[2]);
   if (e->op == OP_CAST) return spell_cast(&s);
+  if (e->op == OP_DIV && e->type == TYPE_F32 && rough_division)
+    return format(s.ctx, "divide_%d(%s, %s)", lanes, s.a, s.b);
   if (e->op == OP_BITCAST) return format(s.ctx, "as_%s(%s)", spell_vector(s.ctx, spell_scalar_type(e), lanes), s.a);
   if (e->op >= OP_LT && e->op <= OP_NE) {
     bool masks = e->arg[0]->type == TYPE_BOOL && lanes > 1; /* where true is the lesser */

@@ -17,6 +17,6 @@ const char *spell_constant(Context *ctx, Expr e);
 bool repeats_operands(Expr e);
 
 /* e on operands that are already `lanes` wide; for a select, that is its condition's width. */
-const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands);
+const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands, bool rough_division);
 
 #endif

@@ -40,7 +40,7 @@ static Layout layout_following(const Tensor *t, Coords at, const Axes *order) {
   return layout;
 }
 
-static bool is_wide(const Planner *p, const Tensor *t) {
+static bool stays_float(const Planner *p, const Tensor *t) {
   return t->origin->keep_fp32 || (t->id < p->fusion.node_count && node_of(&p->fusion, t)->wide);
 }
 
@@ -48,7 +48,7 @@ bool is_narrow(const Planner *p, Expr e) {
   Exprs loads = ex_loads(e);
   bool all_half = loads.count > 0;
   for (int i = 0; i < loads.count; i++) {
-    if (is_wide(p, loads.at[i]->tensor) && loads.at[i]->tensor->kind == TENSOR_DATA) return false;
+    if (stays_float(p, loads.at[i]->tensor) && loads.at[i]->tensor->kind == TENSOR_DATA) return false;
     all_half &= loads.at[i]->tensor->type == TYPE_F16;
   }
   return e->type == TYPE_F32 && (p->options->half || (all_half && e->op == OP_LOAD) || e->op == OP_ROUND_HALF);
@@ -61,7 +61,7 @@ void add_group_buffers(Planner *p, const Group *group, const Axes *order) {
     if (!node->stored || node->output) continue;
     bool is_sum =
         node->value->op == OP_VAR && t->kind != TENSOR_CONTRACT && t->kind != TENSOR_ATTENTION && t->combine == OP_ADD;
-    bool narrow = p->options->half && t->type == TYPE_F32 && !is_wide(p, t) && !is_sum && !node->exact &&
+    bool narrow = p->options->half && t->type == TYPE_F32 && !stays_float(p, t) && !is_sum && !node->exact &&
                   tensor_elements(t) > FEW_ELEMENTS;
     Layout layout = layout_following(t, node->at, order);
     Buffer *buffer = new_buffer(p, BUFFER_SCRATCH, narrow ? TYPE_F16 : t->type, layout_shape(p->ctx, &layout));
@@ -102,7 +102,8 @@ static Expr load_memory(void *user, Expr load) {
   if (!buffer) {
     Layout layout = layout_for(p, load);
     bool is_matrix = tensor_elements(t) > FEW_WEIGHTS && axes_of(&t->shape, 0).count > 1; /* no bias or scale */
-    buffer = weight_buffer(p, t, &layout, is_matrix && !is_wide(p, t));
+    bool exact = t->id < p->fusion.node_count && node_of(&p->fusion, t)->exact;
+    buffer = weight_buffer(p, t, &layout, is_matrix && !exact && !stays_float(p, t));
   }
   return load_buffer(load_guard(load), buffer, address(p, load));
 }

@@ -34,6 +34,7 @@ static Tensor *channels_last(Tensor *input, Geometry g, int64_t channels, int64_
   for (int i = 0; i < rank; i++)
     if (i != g.channel_axis) shape_append(graph->ctx, &shape, i + 1 < rank ? input->shape.dim[i] : width);
   shape_append(graph->ctx, &shape, channels);
+  CHECK(graph->ctx, g.channel_axis >= 0 && g.channel_axis < rank);
   Coords own = coords_of(graph, &shape, 0), at = {.rank = rank};
   for (int i = 0; i < rank; i++) at.at[i] = own.at[i == g.channel_axis ? rank - 1 : i - (i > g.channel_axis)];
   Expr inside = ix_below(at.at[rank - 1], input->shape.dim[rank - 1]);
@@ -49,7 +50,7 @@ static void widen(Tensor *t, Geometry g, int64_t lanes) {
   int first = t->shape.rank, last = t->inner.rank - 1, rank = input->shape.rank;
   int64_t channels = 2;
   while (channels < t->inner.dim[0] || channels * g.stride < lanes) channels *= 2;
-  int64_t pixels = lanes / channels, taps = t->inner.dim[last];
+  int64_t pixels = max_i64(lanes / channels, 1), taps = t->inner.dim[last];
   Shape inner = t->inner;
   inner.dim[0] = channels;
   inner.dim[last] = round_up(taps, pixels);

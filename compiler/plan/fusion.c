@@ -14,6 +14,8 @@ enum { LAUNCH_COST = 4 << 20, ELEMENT_COST = 8, LOAD_COST = 2, WIDENING_COST = 4
 /* The rows and columns of a typical tile of a product: each factor is read once a tile. */
 enum { TILE_ROWS = 64, TILE_COLUMNS = 128 };
 
+/* Inlining. A view that is a member, such as a product's transposed result, is inlined too for a reader in another
+ * group, which then loads the product and needs no second buffer. */
 typedef struct {
   const Fusion *fusion;
   const Group *within; /* views that are its members stay; with `all_views`, all do */
@@ -78,6 +80,11 @@ static bool has_room(const Fusion *f, const Group *group, Expr e) {
   for (int i = 0; i < loads.count; i++)
     arguments += node_of(f, loads.at[i]->tensor)->group != group && !map_get(&group->reads, loads.at[i]->tensor);
   return group->members.count < MOST_MEMBERS && arguments <= f->options->machine.arguments - SPARE_ARGUMENTS;
+}
+
+/* A view that was inlined for this group may lead to a tensor that has since been given a later one. */
+static bool can_take(const Fusion *f, const Group *group, Expr e) {
+  return latest_group(f, e) == group && has_room(f, group, e);
 }
 
 static void add_member(const Fusion *f, Group *group, Tensor *t, const Placement *placement, Expr value) {
@@ -156,10 +163,13 @@ static void limit_reads(Fusion *f, Tensor *t) {
 static bool join_as_map(const Fusion *f, Tensor *t) {
   Group *group = latest_group(f, t->body);
   if (!group || (group->root && group->root->kind == TENSOR_SCATTER)) return false;
+  const Node *node = node_of(f, t);
+  /* A square that is only summed is better made by the sum than stored beside its operand. */
+  if (group->root && node->reducers == node->readers && node->reads == 1 && node->cost == 1) return false;
   Axes space = axes_of(&t->shape, 0);
   Placement placement;
   Expr body = expand(f, t->body, group), value;
-  if (!has_room(f, group, body) || !(value = place_in_group(f, group, &space, body, &placement))) return false;
+  if (!can_take(f, group, body) || !(value = place_in_group(f, group, &space, body, &placement))) return false;
   note_reads(f, group, body);
   add_member(f, group, t, &placement, value);
   return true;
@@ -205,7 +215,7 @@ static bool join_as_pass(const Fusion *f, Tensor *t, const Axes *outer, const Ax
   Axes space = axes_join(outer, inner);
   Placement placement;
   Expr body = expand(f, t->body, group), term;
-  if (!has_room(f, group, body) || !(term = place_in_group(f, group, &space, body, &placement))) return false;
+  if (!can_take(f, group, body) || !(term = place_in_group(f, group, &space, body, &placement))) return false;
   uint32_t columns = slots_bound_to(&placement, inner);
   if (placement.per_row || !ex_is(placement.valid, 1) || columns & slots_bound_to(&placement, outer)) return false;
   if (group->passes.count && columns != group->columns) return false;
@@ -347,6 +357,10 @@ Fusion fuse(Graph *graph, const PlanOptions *options) {
   Fusion f = {graph, options, NEW_ARRAY(graph->ctx, Node, graph->tensors.count), graph->tensors.count, {0}};
   int *readers = count_readers(graph, &order);
   for (int i = 0; i < f.node_count; i++) f.nodes[i].readers = f.nodes[i].unread = readers[i];
+  for (int i = 0; i < order.count; i++) {
+    Exprs loads = order.at[i]->kind == TENSOR_REDUCE ? tensor_loads(order.at[i]) : (Exprs){0};
+    for (int j = 0; j < loads.count; j++) node_of(&f, loads.at[j]->tensor)->reducers += first_of_its_tensor(&loads, j);
+  }
   for (int i = 0; i < graph->outputs.count; i++) {
     Node *node = node_of(&f, graph->outputs.at[i].tensor);
     node->output = node->stored = true;

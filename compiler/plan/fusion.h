@@ -41,13 +41,14 @@ typedef struct {
 
 typedef struct {
   Role role;
+  int reducers;          /* the readers that are reductions */
   int readers, unread;   /* all, and those that fusion has yet to meet */
   int cost, size, reads; /* of computing an element again: instructions, nodes and tensors read */
   bool view;             /* only moves elements or widens bytes, so that readers outside its group read its source */
   bool output, escapes, stored;
   bool row_major;     /* an output is about to be made from it, in that order */
   bool wide;          /* may lie outside the range of a half */
-  bool exact;         /* is compared with an extreme, so must not be rounded on the way */
+  bool exact;         /* must not be stored as a half */
   bool sealed;        /* has a buffer, from which all its readers load it */
   const char *reason; /* why it is stored */
 
@@ -77,7 +78,7 @@ Expr place_in_group(const Fusion *fusion, const Group *group, const Axes *space,
 /* Sets Node.exact and Node.sealed. */
 void seal_compared_tensors(const Fusion *fusion, const Tensors *order);
 
-/* Sets Node.wide, and reports the weights that overflow a half. */
+/* For --precision fp16: sets Node.wide and more of Node.exact, and reports the weights that overflow a half. */
 void mark_wide_tensors(const Fusion *fusion, const Tensors *order);
 
 #endif

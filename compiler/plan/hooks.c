@@ -61,7 +61,8 @@ void finish_step(Planner *p, Step *step, int64_t tiles) {
     const Hook *hook = step->hooks.at[i];
     if (hook->result) ex_collect(hook->result, &seen, &nodes);
     for (int j = 0; j < hook->sums.count; j++) ex_collect(hook->sums.at[j], &seen, &nodes);
-    for (const Store *store = hook->stores.at; store && store < hook->stores.at + hook->stores.count; store++) {
+    for (int s = 0; s < hook->stores.count; s++) {
+      const Store *store = &hook->stores.at[s];
       Expr parts[] = {store->position, store->guard, store->value};
       for (int j = 0; j < COUNT_OF(parts); j++) ex_collect(parts[j], &seen, &nodes);
     }

@@ -1,5 +1,8 @@
-/* Which float tensors cannot be halves. A mask of -3.4e38 would become infinity, and 0 times that is NaN; so a huge
- * constant, and whatever is made from it before an exponential or a comparison tames it, stays in float. */
+/* Which float tensors cannot be halves.
+ * - Wide: a mask of -3.4e38 would become infinity, and 0 times that is NaN. So a huge constant, and whatever is made
+ * from it before an exponential or a comparison tames it, stays in float, and off the tensor cores.
+ * - Exact: squares, powers and exponentials soon leave the range of a half, an epsilon is lost in one, and an angle or
+ * a number that becomes an integer needs all its digits. Those are only stored in float. */
 #include "ir/eval.h"
 #include "plan/fusion.h"
 #include <math.h>
@@ -40,10 +43,61 @@ static bool is_wide(const Fusion *fusion, Expr root) {
   return result;
 }
 
+static bool is_tiny(Expr e) { return ex_is_const(e) && e->value.f != 0 && fabs(e->value.f) < 0x1p-14; }
+
+static bool is_far_ranging(Expr root, const bool *ranging) {
+  Exprs nodes = ex_nodes(root);
+  Map far = {0};
+  for (int i = 0; i < nodes.count; i++) {
+    Expr e = nodes.at[i];
+    if (e->type != TYPE_F32) continue;
+    bool sums = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MAX;
+    bool scales = (e->op == OP_MUL || e->op == OP_DIV) && ex_is_const(e->arg[1]);
+    bool is = e->op == OP_EXP || e->op == OP_POW || (e->op == OP_MUL && e->arg[0] == e->arg[1]) ||
+              (sums && is_tiny(e->arg[1])) || (e->op == OP_LOAD && ranging[e->tensor->id]);
+    for (int j = 0; j < e->count && (sums || scales); j++) is |= map_get(&far, e->arg[j]) != NULL;
+    if (is) map_put(root->graph->ctx, &far, e, e);
+  }
+  bool result = map_get(&far, root) != NULL;
+  map_release(root->graph->ctx, &far);
+  return result;
+}
+
+static bool needs_all_digits(Expr e) {
+  bool counts = e->op == OP_CAST && e->arg[0]->type == TYPE_F32 && !type_is_float(e->type) && type_size(e->type) > 1;
+  return counts || (e->op >= OP_SIN && e->op <= OP_TAN) || e->op == OP_FLOOR || e->op == OP_CEIL;
+}
+
+static void mark_loads(Expr e, bool *marks) {
+  Exprs loads = ex_loads(e);
+  for (int i = 0; i < loads.count; i++) marks[loads.at[i]->tensor->id] = true;
+}
+
+/* Backwards through maps and outer products, as far as a real sum. */
+static void mark_digits(const Fusion *fusion, const Tensors *order) {
+  bool *digits = NEW_ARRAY(fusion->graph->ctx, bool, fusion->node_count);
+  for (int i = order->count - 1; i >= 0; i--) {
+    Tensor *t = order->at[i];
+    bool passes_on = digits[t->id] && t->type == TYPE_F32 && shape_elements(&t->inner) == 1;
+    node_of(fusion, t)->exact |= digits[t->id];
+    Expr *places[TENSOR_EXPRS];
+    for (int j = 0, count = t->constant ? 0 : tensor_exprs(t, places); j < count; j++) {
+      Exprs nodes = ex_nodes(*places[j]);
+      if (passes_on) mark_loads(*places[j], digits);
+      for (int k = 0; k < nodes.count; k++)
+        if (needs_all_digits(nodes.at[k])) mark_loads(nodes.at[k], digits);
+    }
+  }
+}
+
 void mark_wide_tensors(const Fusion *fusion, const Tensors *order) {
+  bool *ranging = NEW_ARRAY(fusion->graph->ctx, bool, fusion->node_count);
+  mark_digits(fusion, order);
   for (int i = 0; i < order->count; i++) {
     Tensor *t = order->at[i];
     Node *node = node_of(fusion, t);
+    if ((t->kind == TENSOR_MAP || t->kind == TENSOR_REDUCE) && !t->constant)
+      node->exact |= ranging[t->id] = is_far_ranging(t->body, ranging);
     if (node->role == ROLE_MEMORY)
       node->wide = t->constant && is_wide_weight(t);
     else if (t->kind == TENSOR_CONTRACT)

@@ -44,7 +44,8 @@ Buffer *pack_factor(Planner *p, const Product *product, int64_t padded_k, int64_
     layout.panel_axis = AXIS_N;
     layout.panel = panel;
   }
-  bool wide = product->group->root->origin->keep_fp32 || node_of(&p->fusion, product->group->members.at[0])->wide;
+  bool wide = product->group->root->origin->keep_fp32 || node_of(&p->fusion, product->group->members.at[0])->wide ||
+              shape.dim[AXIS_K] == 1;
   return weight_buffer(p, table, &layout, !wide && is_narrow(p, product->b));
 }
 

@@ -13,8 +13,6 @@ typedef struct {
   Expr bytes, guard, zero, scale; /* scale may be NULL */
 } Quantized;
 
-static bool is_byte(Type type) { return type == TYPE_I8 || type == TYPE_U8; }
-
 static bool match(Expr e, Quantized *q, int depth);
 
 static bool match_under(Expr guard, Expr e, Quantized *q, int depth) {
@@ -28,7 +26,7 @@ static bool match(Expr e, Quantized *q, int depth) {
   switch (e->op) {
   case OP_LOAD: {
     Expr plain = ex_load(e->tensor, load_coords(e));
-    if (!is_byte(e->type))
+    if (!type_is_byte(e->type))
       return e->tensor->kind == TENSOR_MAP && match_under(load_guard(e), ex_inline(plain), q, depth);
     *q = (Quantized){plain, load_guard(e), ex_number(e->graph, TYPE_I32, 0), NULL};
     return true;
@@ -129,7 +127,7 @@ void factor_quantized_products(Graph *graph) {
     if (t->constant || !tensor_elements(t)) continue;
     Exprs loads = t->kind == TENSOR_MAP ? tensor_loads(t) : (Exprs){0};
     for (int j = 0; j < loads.count; j++) after_product[t->id] |= after_product[loads.at[j]->tensor->id];
-    if (after_product[t->id] && is_byte(t->type)) shorten_output_stage(t);
+    if (after_product[t->id] && type_is_byte(t->type)) shorten_output_stage(t);
     if (t->kind == TENSOR_CONTRACT) after_product[t->id] = factor_product(t);
   }
 }

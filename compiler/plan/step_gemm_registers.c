@@ -35,20 +35,35 @@ static int even_block(int64_t size, int64_t most, int64_t unit) {
   return (int)round_up(ceil_div(size, ceil_div(size, round_up(most, unit))), unit);
 }
 
+typedef struct {
+  int count, size[8];
+} Blocks;
+
+/* The distinct even blocks for limits that double from `least` to `most`. */
+static Blocks blocks_between(int64_t size, int least, int most, int unit) {
+  Blocks blocks = {0};
+  for (int limit = least; limit <= most; limit *= 2) {
+    int block = even_block(size, limit, unit);
+    if (!blocks.count || blocks.size[blocks.count - 1] != block) blocks.size[blocks.count++] = block;
+  }
+  return blocks;
+}
+
 static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, int nv, int unit_m, int unit_k,
                           bool may_skip_pack) {
   int n0 = nv * q->lanes;
-  for (int rows = 12, last_bm = 0, bm; rows <= 384; rows *= 2, last_bm = bm)
-    for (int columns = 64, last_bn = 0, bn; (bm = even_block(q->m, rows, unit_m)) != last_bm && columns <= 1024;
-         columns *= 2, last_bn = bn)
-      for (int depth = 128, last_bk = 0, bk; (bn = even_block(q->n, columns, n0)) != last_bn && depth <= q->most_depth;
-           depth *= 2, last_bk = bk)
-        for (int pack = !may_skip_pack; (bk = even_block(q->k, depth, unit_k)) != last_bk && pack < 2; pack++) {
-          Tiling t = {{m0, nv, bm, bn, bk, pack}, .cost = 0};
-          int64_t floats = (pack ? bm * bk : 0) + (bk < q->k ? bm * bn : 0) + (q->packed_b ? 0 : bk * n0);
-          t.cost = estimate(q, t.value);
-          if (4 * floats <= MOST_PRIVATE_BYTES) PUSH(p->ctx, *valid, t);
-        }
+  Blocks rows = blocks_between(q->m, 12, 384, unit_m), columns = blocks_between(q->n, 64, 1024, n0),
+         depths = blocks_between(q->k, 128, q->most_depth, unit_k);
+  for (int i = 0; i < rows.count * columns.count * depths.count; i++) {
+    int bm = rows.size[i % rows.count], bn = columns.size[i / rows.count % columns.count],
+        bk = depths.size[i / rows.count / columns.count];
+    for (int pack = !may_skip_pack; pack < 2; pack++) {
+      Tiling t = {{m0, nv, bm, bn, bk, pack}, .cost = 0};
+      int64_t floats = (pack ? bm * bk : 0) + (bk < q->k ? bm * bn : 0) + (q->packed_b ? 0 : bk * n0);
+      t.cost = estimate(q, t.value);
+      if (4 * floats <= MOST_PRIVATE_BYTES) PUSH(p->ctx, *valid, t);
+    }
+  }
 }
 
 void plan_register_gemm(Planner *p, const Product *product) {

@@ -63,8 +63,6 @@ static bool is_copied(const Planner *p, const Product *product, Expr factor, int
   return buffer && type_size(buffer->type) * lanes == 16 && !count_gathers(p, load, &product->k, lanes);
 }
 
-static bool is_byte(Expr factor) { return factor->type == TYPE_I8 || factor->type == TYPE_U8; }
-
 static double epilogue_cost(Planner *p, const Group *group) {
   Exprs values = group_exprs(p, group);
   double cost = 0;
@@ -85,10 +83,10 @@ static int count_late_loads(Planner *p, const Group *group) {
 
 bool plan_tensor_gemm(Planner *p, const Product *product) {
   const Tensor *result = product->group->members.at[0];
-  bool bytes = product->type == TYPE_I32 && is_byte(product->a) && is_byte(product->b);
+  bool bytes = product->type == TYPE_I32 && type_is_byte(product->a->type) && type_is_byte(product->b->type);
   bool halves = product->type == TYPE_F32 && !result->origin->keep_fp32 && !node_of(&p->fusion, result)->wide &&
                 (result->type == TYPE_F16 || (is_narrow(p, product->a) && is_narrow(p, product->b)));
-  if (p->machine->capability < 80 || !(bytes || halves)) return false;
+  if (p->machine->capability < 80 || !(bytes || halves) || !product->k.count) return false;
 
   int lanes = bytes ? 16 : 8;
   int64_t k = axes_size(&product->k), turn = 8 * lanes;

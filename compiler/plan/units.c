@@ -29,15 +29,25 @@ static void add_nodes(Planner *p, Unit *unit, Map *seen, const Group *group) {
   }
 }
 
-/* Its first few kinds of operator, such as conv_add_relu. */
+enum { MOST_WORDS = 4 };
+
+static void add_word(const char **words, int *count, const char *word) {
+  for (int i = 0; i < *count; i++)
+    if (!strcmp(words[i], word)) return;
+  if (*word && *count < MOST_WORDS) words[(*count)++] = word;
+}
+
+/* The first few kinds of operator that it computes, such as conv_add_relu. */
 static const char *unit_name(Planner *p, const Unit *unit) {
-  enum { MOST_WORDS = 4 };
   const char *words[MOST_WORDS];
   int count = 0;
-  for (int i = 0; i < unit->nodes.count && count < MOST_WORDS; i++) {
-    int known = 0;
-    while (known < count && strcmp(words[known], unit->nodes.at[i]->op) != 0) known++;
-    if (known == count) words[count++] = unit->nodes.at[i]->op;
+  for (int s = 0; s < unit->steps.count; s++) {
+    const Group *group = unit->steps.at[s]->group;
+    for (int i = 0; group && i < group->members.count; i++) {
+      const Tensor *t = group->members.at[i];
+      if (!node_of(&p->fusion, t)->view)
+        add_word(words, &count, t->kind == TENSOR_ATTENTION ? "attention" : t->origin->op);
+    }
   }
   char *name = format(p->ctx, "%s", count ? words[0] : unit->prepare ? "repack" : "copy");
   for (int i = 1; i < count; i++) name = format(p->ctx, "%s_%s", name, words[i]);
@@ -50,7 +60,11 @@ static void add_step(Planner *p, Unit *unit, Step *step) {
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
     add_argument(p->ctx, &unit->arguments, argument);
-    if (argument.buffer->holds || argument.buffer->kind != BUFFER_SCRATCH) unit->bytes += argument.buffer->bytes;
+    bool gathers = step->group && !step->group->root; /* and so may read only a part of a table */
+    int64_t elements =
+        min_i64(tensor_elements(argument.buffer->memory), gathers ? axes_size(&step->group->domain) : INT64_MAX);
+    if (argument.buffer->holds || argument.buffer->kind != BUFFER_SCRATCH)
+      unit->bytes += elements * type_size(argument.buffer->type);
   }
   unit->groups += step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);

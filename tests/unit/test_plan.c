@@ -118,8 +118,17 @@ static void masked_scores_stay_in_float_among_halves(void **state) {
   assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, "-100"), half), BUFFER_SCRATCH), 64 * 64 * 2);
 }
 
+static void a_view_does_not_hide_a_later_group(void **state) {
+  Plan *plan = plan_portable(
+      *state, "(float[64, 64] x, float[64, 64] k, float[256, 64, 64] big) => (z, y) <int64[1] s = {-1}, int64[1] e = "
+              "{-99}, int64[1] a = {1}> { m = MatMul(x, k) f = Slice(m, s, e, a, s) u = Sin(f) v = Slice(u, s, e, a, "
+              "s) n = MatMul(k, x) p = Add(v, n) q = Mul(u, big) z = Add(p, q) y = Sub(v, n) }");
+  assert_int_equal(plan->units.count, 5);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(dead_buffers_give_way_and_equal_steps_share_a_kernel),
+  const struct CMUnitTest tests[] = {TEST(a_view_does_not_hide_a_later_group),
+                                     TEST(dead_buffers_give_way_and_equal_steps_share_a_kernel),
                                      TEST(another_layout_of_a_weight_is_prepared_and_not_stored),
                                      TEST(short_steps_share_a_launch_only_where_that_was_tried),
                                      TEST(a_batch_norm_folds_into_the_weights),

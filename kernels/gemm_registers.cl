@@ -3,9 +3,9 @@
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M; otherwise it is read in place, and the last tile overlaps the one before it. PACK_B copies each
- * panel of B likewise; a weight is stored in panels already. One that STREAMS from memory is in PANELS, of PANEL_BYTES
- * for each k, and the next to be used is prefetched a line at a time. Products are Numbers and totals are Sums:
- * bytes are multiplied as floats, in which 256 products add up exactly, and totalled as integers.
+ * panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS from memory, the
+ * next panel is prefetched a line at a time. Products are Numbers and totals are Sums: bytes are multiplied as floats,
+ * in which 256 products add up exactly, and totalled as integers.
  * Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N. */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
@@ -29,9 +29,9 @@ INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0,
   }
 }
 
-INLINE const global uchar *panel_of(PARAMETERS, int n, int k) {
-#if STREAMS
-  return (const global uchar *)PANELS + ((size_t)(n / NV) * K + k) * PANEL_BYTES;
+INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
+#ifdef PANELS
+  return (const global uchar *)PANELS + ((size_t)(batch * CEIL_DIV(N_VECTORS, NV) + n / NV) * K + k) * PANEL_BYTES;
 #else
   return 0;
 #endif
@@ -40,6 +40,7 @@ INLINE const global uchar *panel_of(PARAMETERS, int n, int k) {
 /* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. */
 INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth, const global uchar *soon) {
+  const global Vector *panel = (const global Vector *)panel_of(ARGUMENTS, batch, n, k0);
   Vector c[M0][NV];
   UNROLL
   for (int y = 0; y < M0; y++) UNROLL
@@ -48,7 +49,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, i
     Vector row[NV];
     if (STREAMS) __builtin_prefetch((const void *)(size_t)(soon + k * 64), 0, 2);
     UNROLL
-    for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : load_b(ARGUMENTS, batch, n + x, k0 + k);
+    for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];
     UNROLL
     for (int y = 0; y < M0; y++) {
 #if PACK
@@ -98,7 +99,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     NO_UNROLL
     for (int j = 0; j < vectors; j += NV) {
       const bool last = j + NV >= vectors;
-      const global uchar *next = panel_of(ARGUMENTS, last ? left : left + j + NV, last ? k0 + BK : k0);
+      const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
       NO_UNROLL
       for (int k = 0; PACK_B && k < depth; k++) {
         UNROLL

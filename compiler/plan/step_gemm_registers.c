@@ -24,8 +24,9 @@ static double estimate(const Problem *q, const int *t) {
             rows * k * a_passes * (q->m * q->k * 4 > CACHE_BYTES ? 0.3 : 0.05);
   cycles +=
       panels * (double)n0 * k * b_passes * ((q->k * q->n * 4 > CACHE_BYTES ? 0.4 : 0.05) + (q->packed_b ? 0 : 0.2));
-  if (!t[PACK] && q->k % 512 == 0) cycles *= 1.08; /* the rows fall on one set of the cache */
-  if ((int64_t)t[BK] * n0 * 4 > 16 << 10) cycles *= 1.02;
+  if (!t[PACK] && q->k % 512 == 0) cycles *= 1.04; /* the rows fall on one set of the cache */
+  int64_t panel_bytes = t[BK] * n0 * 4;            /* which should stay in the first cache while the rows pass */
+  cycles *= panel_bytes > 32 << 10 ? 1.22 : panel_bytes > 24 << 10 ? 1.05 : 1;
   double share = (double)ceil_div(tiles, q->cores) / (double)tiles;
   return (double)q->batch * cycles * (share + 0.3 / (double)tiles) + 200 * (double)tiles;
 }
@@ -53,7 +54,7 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
                           bool may_skip_pack) {
   int n0 = nv * q->lanes;
   Blocks rows = blocks_between(q->m, 12, 384, unit_m), columns = blocks_between(q->n, 64, 1024, n0),
-         depths = blocks_between(q->k, 128, q->most_depth, unit_k);
+         depths = blocks_between(q->k, 64, q->most_depth, unit_k);
   for (int i = 0; i < rows.count * columns.count * depths.count; i++) {
     int bm = rows.size[i % rows.count], bn = columns.size[i / rows.count % columns.count],
         bk = depths.size[i / rows.count / columns.count];
@@ -100,16 +101,17 @@ void plan_register_gemm(Planner *p, const Product *product) {
   add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
   Buffer *packed = q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL;
   int64_t panel_bytes = packed ? n0 * type_size(packed->type) : 0;
-  bool streams = q.batch == 1 && panel_bytes >= 64 && packed->bytes > STREAMED_BYTES;
-  if (streams) define_buffer(p, step, "PANELS", packed);
+  bool streams = panel_bytes >= 64 && packed->bytes > STREAMED_BYTES;
+  if (packed) define_buffer(p, step, "PANELS", packed);
   define(p, step, "STREAMS", streams);
+
   define(p, step, "PANEL_BYTES", panel_bytes);
   add_factor_hook(p, step, &factors, true, packed, false, q.lanes, q.k);
   add_product_store(p, step, product, q.lanes);
   define(p, step, "LANES", q.lanes);
   define(p, step, "A_LANES", a_lanes);
   define(p, step, "A_ALONG_K", along_k);
-  define(p, step, "PACK_B", !q.packed_b || product->type != TYPE_F32 || p->options->half);
+  define(p, step, "PACK_B", !packed || packed->type != factors.type);
   define_type(p, step, "Number", factors.type, 1);
   define_type(p, step, "Vector", factors.type, q.lanes);
   define_type(p, step, "VectorA", factors.type, a_lanes);

@@ -2,7 +2,8 @@
 #include "json.h"
 #include "options.h"
 
-static const char *const feature_names[] = {"fp64", "int64", "fp16", "subgroups", "int64-atomics", "arm-scheduling"};
+static const char *const feature_names[] = {"fp64",          "int64",          "fp16",       "subgroups",
+                                            "int64-atomics", "arm-scheduling", "integer-dot"};
 enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
 
 static const char *class_name(const gfb_device *device) {

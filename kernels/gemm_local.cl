@@ -3,9 +3,31 @@
  * slowest, while the next are fetched; SPLIT groups share K.
  *
  * Hooks, all with 4 lanes: load_a(batch, m, k) and load_b(batch, n, k), along K where A_ALONG_K or B_ALONG_K says so,
- * and zero past K; store(batch, m, n, sum), along N. */
+ * and zero past K; store(batch, m, n, sum), along N.
+ *
+ * Where DOT names one of the dot_ functions the factors are bytes, and an element is a word with four of K. */
 
+#ifdef DOT
+#define TURNS CEIL_DIV(K, 4 * BK * SPLIT)
+#define TAKE(load, along_k, i, k)                                                                                      \
+  words_of(along_k, load(ARGUMENTS, batch, i, 4 * (k)), load(ARGUMENTS, batch, i, 4 * (k) + 1),                        \
+           load(ARGUMENTS, batch, i, 4 * (k) + 2), load(ARGUMENTS, batch, i, 4 * (k) + 3))
+
+INLINE int4 words_of(bool along_k, int4 a, int4 b, int4 c, int4 d) {
+  if (along_k) return (int4)(pack_bytes(a), pack_bytes(b), pack_bytes(c), pack_bytes(d));
+  return (a & 255) | (b & 255) << 8 | (c & 255) << 16 | d << 24;
+}
+
+INLINE int4 multiply_add(int a, int4 b, int4 c) {
+  return (int4)(DOT(a, b.x, c.x), DOT(a, b.y, c.y), DOT(a, b.z, c.z), DOT(a, b.w, c.w));
+}
+#else
 #define TURNS CEIL_DIV(K, BK *SPLIT)
+#define TAKE(load, along_k, i, k) load(ARGUMENTS, batch, i, k)
+
+INLINE Vector multiply_add(Number a, Vector b, Vector c) { return a * b + c; }
+#endif
+
 #define SHARE(size) CEIL_DIV((size)*BK / 4, THREADS)
 
 /* Fetches this work-item's vectors of a block that starts at `first` of `total` and is `size` wide. */
@@ -13,8 +35,8 @@
   UNROLL                                                                                                               \
   for (int i = 0; i < SHARE(size); i++) {                                                                              \
     const int v = WITHIN(i * THREADS + THREAD, size * BK / 4, THREADS);                                                \
-    fetched[i] = along_k ? load(ARGUMENTS, batch, WITHIN(first + v / (BK / 4), total, size), (k0) / 4 + v % (BK / 4))  \
-                         : load(ARGUMENTS, batch, WITHIN(first / 4 + v % (size / 4), CEIL_DIV(total, 4), size / 4),    \
+    fetched[i] = along_k ? TAKE(load, true, WITHIN(first + v / (BK / 4), total, size), (k0) / 4 + v % (BK / 4))        \
+                         : TAKE(load, false, WITHIN(first / 4 + v % (size / 4), CEIL_DIV(total, 4), size / 4),         \
                                 (k0) + v / (size / 4));                                                                \
   }
 
@@ -40,7 +62,7 @@ INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b)
     UNROLL
     for (int lane = 0; lane < M0; lane++) UNROLL
     for (int x = 0; x < N0 / 4; x++) {
-      sums[lane * (N0 / 4) + x] = LANE(Number, column) * row[x] + sums[lane * (N0 / 4) + x];
+      sums[lane * (N0 / 4) + x] = multiply_add(LANE(Number, column), row[x], sums[lane * (N0 / 4) + x]);
     }
   }
 }

@@ -2,15 +2,17 @@
  * vectors that stay in registers while BK of K pass. No local memory, no barriers.
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
- * A_ALONG_K along M; otherwise it is read in place, and the last tile overlaps the one before it. PACK_B copies each
- * panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS from memory, the
- * next panel is prefetched a line at a time. Products are Numbers and totals are Sums: bytes are multiplied as floats,
- * in which 256 products add up exactly, and totalled as integers.
- * Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N. */
+ * A_ALONG_K along M; otherwise it is read from A_MEMORY, in rows A_STRIDE apart that start at place_a(batch, m, k), and
+ * the last tile overlaps the one before it. PACK_B copies each panel of B likewise. A weight lies in PANELS already, of
+ * PANEL_BYTES for each k; where it STREAMS from memory, the next panel is prefetched a line at a time. Products are
+ * Numbers and totals are Sums: bytes are multiplied as floats, in which 256 products add up exactly, and totalled as
+ * integers. Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N.
+ */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
 #define PACKED_A(i, k) (A_ALONG_K ? (i)*BK + (k) : (k)*BM + (i))
 
+#if PACK
 INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0, int depth) {
   if (A_ALONG_K) {
     NO_UNROLL
@@ -28,6 +30,7 @@ INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0,
     }
   }
 }
+#endif
 
 INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #ifdef PANELS
@@ -41,6 +44,9 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth, const global uchar *soon) {
   const global Vector *panel = (const global Vector *)panel_of(ARGUMENTS, batch, n, k0);
+#if !PACK
+  const global Number *rows = A_MEMORY + place_a(ARGUMENTS, batch, m, k0);
+#endif
   Vector c[M0][NV];
   UNROLL
   for (int y = 0; y < M0; y++) UNROLL
@@ -55,7 +61,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, i
 #if PACK
       const Vector factor = a[PACKED_A(i + y, k)];
 #else
-      const Vector factor = load_a(ARGUMENTS, batch, m + y, k0 + k);
+      const Vector factor = rows[(size_t)y * A_STRIDE + k];
 #endif
       UNROLL
       for (int x = 0; x < NV; x++) c[y][x] = factor * row[x] + c[y][x];
@@ -95,7 +101,9 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   NO_UNROLL
   for (int k0 = 0; k0 < K; k0 += BK) {
     const int depth = K % BK ? LESSER(BK, K - k0) : BK;
-    if (PACK) pack_a(ARGUMENTS, a, batch, top, rows, k0, depth);
+#if PACK
+    pack_a(ARGUMENTS, a, batch, top, rows, k0, depth);
+#endif
     NO_UNROLL
     for (int j = 0; j < vectors; j += NV) {
       const bool last = j + NV >= vectors;

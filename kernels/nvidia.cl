@@ -90,6 +90,16 @@ INLINE uint pack_bytes(int4 x) {
   return bits;
 }
 
+#define DOT_OF(signs, types)                                                                                           \
+  INLINE int dot_##signs(uint a, uint b, uint c) {                                                                     \
+    __asm__("dp4a." types " %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));                                              \
+    return c;                                                                                                          \
+  }
+DOT_OF(uu, "u32.u32")
+DOT_OF(us, "u32.s32")
+DOT_OF(su, "s32.u32")
+DOT_OF(ss, "s32.s32")
+
 /* Bytes move as whole words, since clang would move them one by one. */
 #define BYTES(type)                                                                                                    \
   INLINE int4 unpack_##type(uint w) { return (int4)((type)w, (type)(w >> 8), (type)(w >> 16), (type)(w >> 24)); }      \

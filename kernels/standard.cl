@@ -1,4 +1,4 @@
-/* Halves and the exponential in standard OpenCL; nvidia.cl has the same names. */
+/* Halves, bytes and the exponential in standard OpenCL; nvidia.cl has the same names. */
 
 /* Through a private vector, since PoCL's vload_half and vstore_half take an aligned address for granted. */
 #define HALVES(lanes, n)                                                                                               \
@@ -21,6 +21,24 @@ HALF_VECTORS(2)
 HALF_VECTORS(4)
 HALF_VECTORS(8)
 HALF_VECTORS(16)
+
+INLINE uint pack_bytes(int4 x) { return as_uint(convert_uchar4(x)); }
+
+/* c plus the four products of the bytes in a and b, each of which is unsigned or signed. The sum wraps. */
+#if defined(cl_khr_integer_dot_product) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#define DOT_OF(signs, result, left, right)                                                                             \
+  INLINE int dot_##signs(uint a, uint b, uint c) { return c + dot_4x8packed_##signs##_##result(a, b); }
+#else
+#define DOT_OF(signs, result, left, right)                                                                             \
+  INLINE int dot_##signs(uint a, uint b, uint c) {                                                                     \
+    const int4 products = convert_int4(as_##left##4(a)) * convert_int4(as_##right##4(b));                              \
+    return c + products.x + products.y + products.z + products.w;                                                      \
+  }
+#endif
+DOT_OF(uu, uint, uchar, uchar)
+DOT_OF(us, int, uchar, char)
+DOT_OF(su, int, char, uchar)
+DOT_OF(ss, int, char, char)
 
 /* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a processor. Adding 1.5 * 2^23 rounds to an
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */

@@ -95,6 +95,8 @@ static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *cons
   for (size_t i = 0; i < sizeof table / sizeof *table; i++)
     if (has_extension(texts[EXTENSIONS], table[i].extension)) device->features |= table[i].feature;
   if (!strcmp(texts[PROFILE], "FULL_PROFILE")) device->features |= GFB_FEATURE_INT64;
+  if (has_extension(texts[EXTENSIONS], "cl_khr_integer_dot_product") && !strncmp(texts[VERSION], "OpenCL 3.", 9))
+    device->features |= GFB_FEATURE_INTEGER_DOT;
   if (has_extension(texts[EXTENSIONS], "cl_arm_scheduling_controls")) {
     cl_bitfield controls = 0;
     QUERY(CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, controls);

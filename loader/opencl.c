@@ -2,6 +2,7 @@
 
 #include "platform.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const char *code_meaning(cl_int code) {
@@ -44,4 +45,12 @@ gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error
   }
   cl->SetKernelExecInfo = (__typeof__(cl->SetKernelExecInfo))lookup("clSetKernelExecInfo", user);
   return GFB_OK;
+}
+
+cl_int gfbi_build_program(const OpenCL *cl, cl_program program, const gfb_device *device, const char *options) {
+  cl_device_id id = device->cl_device;
+  char extended[256];
+  bool extends = device->features & GFB_FEATURE_INTEGER_DOT && strstr(options, OPTION_INTEGER_DOT) &&
+                 snprintf(extended, sizeof extended, "-cl-std=CL3.0 %s", options) < (int)sizeof extended;
+  return cl->BuildProgram(program, 1, &id, extends ? extended : options, NULL, NULL);
 }

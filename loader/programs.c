@@ -41,7 +41,8 @@ static gfb_status build(const Job *job, const uint8_t *bytes, size_t size, uint3
                                 : cl->CreateProgramWithBinary(context, 1, &device, &size, &bytes, NULL, &code);
   TRY(check_driver(error, code, source ? "CreateProgramWithSource" : "CreateProgramWithBinary"));
   const char *options = kind == GFB_CODE_CUBIN || kind == GFB_CODE_PTX ? "" : job->stored->options;
-  gfb_status status = CL(cl, error, BuildProgram, job->loaded->program, 1, &device, options, NULL, NULL);
+  gfb_status status = check_driver(
+      error, gfbi_build_program(cl, job->loaded->program, job->runtime->info.device, options), "BuildProgram");
   if (status) append_build_log(job, error);
   return status;
 }

@@ -44,12 +44,12 @@ static void scan_template(Context *ctx, const char *text, Strings *functions, St
   }
 }
 
-static void emit_parameters(Text *out, const Step *step) {
+static void emit_parameters(Text *out, const Step *step, bool exclusive) {
   text_printf(out, "#define PARAMETERS ");
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
-    text_printf(out, "%s%sglobal %s *b%d", i ? ", " : "", argument.written ? "" : "const ",
-                spell_memory_type(argument.buffer->type), i);
+    text_printf(out, "%s%sglobal %s *%sb%d", i ? ", " : "", argument.written ? "" : "const ",
+                spell_memory_type(argument.buffer->type), exclusive ? "restrict " : "", i);
   }
   text_printf(out, "\n#define ARGUMENTS b0");
   for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
@@ -62,7 +62,7 @@ static void emit_parameters(Text *out, const Step *step) {
 static const char *step_text(Generator *g, const Step *step) {
   Text text = {.ctx = g->ctx};
   text_printf(&text, "/* %s */\n", step->settings);
-  emit_parameters(&text, step);
+  emit_parameters(&text, step, g->plan->machine.cpu);
   for (int i = 0; i < step->hooks.count; i++) emit_hook(&text, g->plan, step, step->hooks.at[i]);
   for (int i = 0; i < step->arguments.count; i++) g->plan->fp64 |= step->arguments.at[i].buffer->type == TYPE_F64;
   const char *copy = map_get_string(&g->printed, text_string(&text));
@@ -73,6 +73,8 @@ static const char *step_text(Generator *g, const Step *step) {
   text_release(&text);
   return copy;
 }
+
+static bool chains_on_processor(const Machine *machine) { return machine->cpu && machine->chains; }
 
 static const char *emit_step(Generator *g, Program *program, const Step *step, const char *text) {
   const char *prefix = map_get(&program->steps, text);
@@ -92,6 +94,12 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
     text_printf(out, "%s\n", map_get(&program->explained, template) ? after_head(template) : template);
     map_put(g->ctx, &program->explained, template, template);
   }
+  /* As a function of its own, a step is compiled once for all its uses in a chain, and has the stack to itself. */
+  if (chains_on_processor(&g->plan->machine))
+    text_printf(out,
+                "static __attribute__((noinline)) void %s_link(PARAMETERS, int index, local uchar *shared) {\n  "
+                "tile(ARGUMENTS, index, shared);\n}\n\n",
+                prefix);
   text_printf(out, "#undef PARAMETERS\n#undef ARGUMENTS\n");
   for (int i = 0; i < step->parameters.count; i++) {
     const char *name = step->parameters.at[i].name;
@@ -139,6 +147,7 @@ static const char *with_prelude(const Generator *g, Program *program) {
   text_printf(&text, "#define CPU %d\n#define CAPABILITY %d\n\n", machine->cpu, machine->capability);
   const char *prelude[] = {"prelude", machine->capability ? "nvidia" : "standard", "math"};
   for (int i = 0; i < COUNT_OF(prelude); i++) text_printf(&text, "%s\n", template_text(g->ctx, prelude[i]));
+  if (chains_on_processor(machine)) text_printf(&text, "%s\n", template_text(g->ctx, "processor"));
   text_append(&text, text_string(&program->text), program->text.length);
   text_release(&program->text);
   return text_string(&text);

@@ -37,7 +37,7 @@ static void emit_pooled_buffers(Text *out, const Unit *unit) {
 
 static void emit_call(Text *out, const Unit *unit, const Step *step, const char *prefix, const char *function,
                       const char *tile) {
-  text_printf(out, "%s%s_%s(", unit->queue ? "      " : "  ", prefix, function);
+  text_printf(out, "%s%s_%s(", !unit->queue ? "  " : unit->group_size == 1 ? "    " : "      ", prefix, function);
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(out, "b%d, ", find(&unit->arguments, step->arguments.at[i].buffer));
   text_printf(out, "%s, %s);\n", tile, unit->local_memory ? "(local uchar *)shared" : "0");
@@ -64,6 +64,26 @@ static void emit_chain(Text *out, const Unit *unit, const char *const *prefixes)
   text_printf(out, "\n  }\n");
 }
 
+/* See kernels/processor.cl. */
+static void emit_processor_chain(Text *out, const Unit *unit, const char *const *prefixes) {
+  int queue = find(&unit->arguments, unit->queue);
+  long long before = 0, groups = unit->groups;
+  text_printf(out, "  uint emptied, count;\n  if (!join_chain(b%d)) goto leave;\n", queue);
+  for (int i = 0; i < unit->steps.count; i++) {
+    const Step *step = unit->steps.at[i];
+    if (i && step->phase != unit->steps.at[i - 1]->phase)
+      text_printf(out, "  if (!await_tiles(b%d, %lld)) goto leave;\n", queue, before);
+    text_printf(
+        out,
+        "  emptied = count = 0;\n  for (int tile; (tile = draw_tile(b%d, %lld, %d, %lld, &emptied)) >= 0; count++)\n",
+        queue, groups, i, (long long)step->tiles);
+    emit_call(out, unit, step, prefixes[i], "link", "tile");
+    text_printf(out, "  finish_tiles(b%d, count);\n", queue);
+    before += step->tiles;
+  }
+  text_printf(out, "leave:\n  leave_chain(b%d, %lld);\n", queue, groups);
+}
+
 void emit_entry(Text *out, const Unit *unit, const char *name, const char *const *prefixes) {
   text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)unit->group_size,
               name);
@@ -73,7 +93,9 @@ void emit_entry(Text *out, const Unit *unit, const char *name, const char *const
   if (unit->local_memory)
     text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
                 (long long)ceil_div(unit->local_memory, 16));
-  if (unit->queue) {
+  if (unit->queue && unit->group_size == 1) {
+    emit_processor_chain(out, unit, prefixes);
+  } else if (unit->queue) {
     emit_chain(out, unit, prefixes);
   } else {
     if (unit->steps.at[0]->begins) emit_call(out, unit, unit->steps.at[0], prefixes[0], "begin", "get_group_id(0)");

@@ -91,22 +91,22 @@ static bool is_sum(Expr e) {
 }
 
 /* A template's inner loops run over a hook's later indices, so the terms that they leave alone come first. */
-static const char *sum_value(Scope *s, Expr e) {
+static const char *sum_value(Scope *s, Expr e, bool is_address) {
   Context *ctx = s->p->ctx;
   Sum sum;
   sum_of(&sum, e);
   qsort(sum.terms, (size_t)sum.count, sizeof *sum.terms, by_last_variable);
   bool wide = !sum_fits_int(&sum);
   s->p->plan->int64 |= wide;
-  const char *text = "";
+  const char *text = "", *cast = wide ? "(long)" : is_address ? "(ptrdiff_t)" : "";
   for (int i = 0; i < sum.count; i++) {
     long long factor = sum.terms[i].factor;
     const char *atom = named(s, sum.terms[i].atom), *sign = factor < 0 ? (i ? " - " : "-") : i ? " + " : "";
-    text = format(ctx, "%s%s%s%s", text, sign, wide ? "(long)" : "", atom);
+    text = format(ctx, "%s%s%s%s", text, sign, cast, atom);
     if (llabs(factor) != 1) text = format(ctx, "%s * %lld", text, llabs(factor));
   }
   if (sum.constant) text = format(ctx, "%s %c %lld", text, sum.constant < 0 ? '-' : '+', llabs(sum.constant));
-  return format(ctx, wide && *spell_scalar_type(e) == 'i' ? "((int)(%s))" : "(%s)", text);
+  return format(ctx, wide && !is_address && *spell_scalar_type(e) == 'i' ? "((int)(%s))" : "(%s)", text);
 }
 
 static bool fits_vector(Expr e) {
@@ -176,8 +176,13 @@ static bool moves_as_words(const Scope *s, Type type, int lanes) {
   return s->p->plan->machine.capability && (type == TYPE_I8 || type == TYPE_U8) && (lanes == 4 || lanes == 8);
 }
 
+/* Summed at a pointer's width, neighbouring addresses share a register on a processor. */
+static const char *offset(Scope *s, Expr position) {
+  return s->p->plan->machine.cpu && is_sum(position) ? sum_value(s, position, true) : value(s, position);
+}
+
 static const char *pointer(Scope *s, const Tensor *memory, Expr position) {
-  return format(s->p->ctx, "%s + %s", buffer_name(s->p, memory), value(s, position));
+  return format(s->p->ctx, "%s + %s", buffer_name(s->p, memory), offset(s, position));
 }
 
 static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Access access) {
@@ -188,7 +193,7 @@ static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Ac
     return format(ctx, "load_%s_%d(%s)", spell_memory_type(type), lanes, pointer(s, load->tensor, position));
   if (lanes == 1)
     return format(ctx, type == TYPE_BOOL ? "(%s[%s] != 0)" : "%s[%s]", buffer_name(s->p, load->tensor),
-                  bare(ctx, value(s, position)));
+                  bare(ctx, offset(s, position)));
   const char *text = format(ctx, "LOAD%s(%s, %d, %s)",
                             access == ACCESS_ALIGNED     ? "_ALIGNED"
                             : access == ACCESS_ALTERNATE ? "_ALTERNATE"
@@ -232,7 +237,7 @@ static const char *variable_value(Scope *s, Expr e) {
 static const char *operator_value(Scope *s, Expr e) {
   int lanes = lanes_of(s, e);
   if (lanes > 1 && !has_vector_form(e)) return by_lanes(s, e, NULL, NULL);
-  if (is_sum(e)) return sum_value(s, e);
+  if (is_sum(e)) return sum_value(s, e, false);
   const char *operands[3];
   bool rough = s->p->plan->half && s->p->plan->machine.capability && !s->p->rounds;
   for (int i = 0; i < e->count; i++) {
@@ -270,7 +275,7 @@ static const char *write_memory(Scope *s, const Store *store, Expr position, int
     return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
                   bare(ctx, text));
   if (lanes == 1)
-    return format(ctx, "%s[%s] = %s", buffer_name(s->p, memory), bare(ctx, value(s, position)), bare(ctx, text));
+    return format(ctx, "%s[%s] = %s", buffer_name(s->p, memory), bare(ctx, offset(s, position)), bare(ctx, text));
   if (type_size(memory->type) < 4)
     text = format(ctx, "NARROW(%s, %d, %s%s)", type, lanes, memory->type == TYPE_BOOL ? "-" : "", text);
   return format(ctx, "STORE%s(%s, %d, %s, %s)", access == ACCESS_ALIGNED ? "_ALIGNED" : "", type, lanes,

@@ -1,5 +1,6 @@
-/* --dot: a box for each launch, listing the nodes fused into it, and an arrow for each buffer that passes between two.
- * Weights and the Prepare stage are left out, as they would triple the boxes and say little. */
+/* --dot: a box for each step, listing the nodes fused into it, and an arrow for each buffer that passes between two.
+ * A frame holds the steps of a chain. Weights and the Prepare stage are left out, as they would triple the boxes and
+ * say little. */
 #include "driver/names.h"
 #include "driver/reports.h"
 
@@ -23,8 +24,8 @@ static const char *typed(Context *ctx, const Buffer *buffer) {
   return format(ctx, "%s%s", type_name(buffer->type), shape_string(ctx, &buffer->shape));
 }
 
-static void print_box(Text *out, const Unit *unit, int id) {
-  text_printf(out, "  unit%d [label=\"%d %s\\l%s\\l\\l", id, id, unit->name, escaped(out->ctx, unit->settings));
+static void print_box(Text *out, const Unit *unit, int id, const char *number) {
+  text_printf(out, "  unit%d [label=\"%s %s\\l%s\\l\\l", id, number, unit->name, escaped(out->ctx, unit->settings));
   for (int i = 0; i < unit->nodes.count && i < MOST_NODES; i++)
     text_printf(out, "%s  %s\\l", unit->nodes.at[i]->op, escaped(out->ctx, unit->nodes.at[i]->node));
   if (unit->nodes.count > MOST_NODES) text_printf(out, "and %d more\\l", unit->nodes.count - MOST_NODES);
@@ -45,6 +46,21 @@ static void print_arrows(Text *out, const Unit *unit, int id, int *writers) {
   }
 }
 
+/* Returns how many boxes it took. The arrows follow the frame, which would draw in whatever they name. */
+static int print_launch(Text *out, const Unit *unit, int number, int first, int *writers) {
+  if (!unit->queue) {
+    print_box(out, unit, first, format(out->ctx, "%d", number));
+    print_arrows(out, unit, first, writers);
+    return 1;
+  }
+  text_printf(out, "  subgraph cluster%d {\n  label=\"%d %s\";\n", number, number, unit->name);
+  for (int i = 0; i < unit->links.count; i++)
+    print_box(out, unit->links.at[i], first + i, format(out->ctx, "%d.%d", number, i));
+  text_printf(out, "  }\n");
+  for (int i = 0; i < unit->links.count; i++) print_arrows(out, unit->links.at[i], first + i, writers);
+  return unit->links.count;
+}
+
 void print_drawing(Text *out, const Plan *plan, const char *title) {
   Context *ctx = out->ctx;
   text_printf(out,
@@ -60,10 +76,7 @@ void print_drawing(Text *out, const Plan *plan, const char *title) {
                 escaped(ctx, buffer->name), typed(ctx, buffer));
   }
   int *writers = NEW_ARRAY(ctx, int, plan->buffers.count);
-  for (int i = 0; i < plan->units.count; i++) {
-    if (plan->units.at[i]->prepare) continue;
-    print_box(out, plan->units.at[i], i);
-    print_arrows(out, plan->units.at[i], i, writers);
-  }
+  for (int i = 0, boxes = 0; i < plan->units.count; i++)
+    if (!plan->units.at[i]->prepare) boxes += print_launch(out, plan->units.at[i], i, boxes, writers);
   text_printf(out, "}\n");
 }

@@ -46,7 +46,7 @@ static void print_buffer(Text *out, const char *label, const Buffer *buffer) {
     text_printf(out, "%*s  why: %s\n", INDENT, "", printable(ctx, buffer->reason));
 }
 
-static void print_unit(Text *out, const Unit *unit, int id) {
+static void print_step(Text *out, const Unit *unit, const char *id, bool chained) {
   Context *ctx = out->ctx;
   Strings nodes = {0}, reads = {0}, weights = {0};
   for (int i = 0; i < unit->nodes.count; i++)
@@ -60,17 +60,31 @@ static void print_unit(Text *out, const Unit *unit, int id) {
     else if (unit->arguments.at[i].read)
       PUSH(ctx, reads, buffer_title(ctx, buffer));
   }
-  text_printf(out, "\n%3d %s%s\n", id, unit->name, unit->prepare ? " (once, in the Prepare stage)" : "");
+  text_printf(out, "\n%3s %s%s\n", id, unit->name, unit->prepare ? " (once, in the Prepare stage)" : "");
   print_list(out, "nodes", nodes);
   if (unit->settings) text_printf(out, "    template  %s\n", unit->settings);
   if (unit->config_id) text_printf(out, "    config    %s\n", unit->config_id);
-  text_printf(out, "    launch    %lld groups of %lld, %s of local memory; %s, %s moved\n", (long long)unit->groups,
-              (long long)unit->group_size, bytes_in_words(ctx, unit->local_memory), in_words(ctx, unit->flops, "FLOP"),
+  text_printf(out, "    %-10s%lld %s of %lld, %s of local memory; %s, %s moved\n", chained ? "step" : "launch",
+              (long long)unit->groups, chained ? "tiles" : "groups", (long long)unit->group_size,
+              bytes_in_words(ctx, unit->local_memory), in_words(ctx, unit->flops, "FLOP"),
               bytes_in_words(ctx, unit->bytes));
   print_list(out, "reads", reads);
   print_list(out, "weights", weights);
   for (int i = 0; i < unit->arguments.count; i++)
     if (unit->arguments.at[i].written) print_buffer(out, "writes", unit->arguments.at[i].buffer);
+}
+
+static void print_unit(Text *out, const Unit *unit, int id) {
+  Context *ctx = out->ctx;
+  if (!unit->queue) {
+    print_step(out, unit, format(ctx, "%d", id), false);
+    return;
+  }
+  text_printf(out, "\n%3d %s\n    launch    %lld groups of %lld, for the next %d steps; %s, %s moved\n", id, unit->name,
+              (long long)unit->groups, (long long)unit->group_size, unit->links.count,
+              in_words(ctx, unit->flops, "FLOP"), bytes_in_words(ctx, unit->bytes));
+  print_buffer(out, "writes", unit->queue);
+  for (int i = 0; i < unit->links.count; i++) print_step(out, unit->links.at[i], format(ctx, "%d.%d", id, i), true);
 }
 
 static void print_totals(Text *out, const Plan *plan) {

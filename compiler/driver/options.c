@@ -22,6 +22,7 @@
   X(DEVICE, "--device", "INDEX|TEXT", "for native, --tune and --verify; by default the first GPU")                     \
   X(TUNE, "--tune", "EFFORT", "none (the default), rapid, normal or exhaustive")                                       \
   X(TUNING_FILE, "--tuning-file", "FILE", "use these tuning results, and add new ones")                                \
+  X(NO_CHAINS, "--no-chains", "", "give each step a launch of its own, as for a profile by layer") \
   X(HEADER, "--header", "FILE.h", "write the inputs' and outputs' names, sizes and shapes as C constants")             \
   X(DEPFILE, "--depfile", "FILE", "write the files that were read as a Make rule")                                     \
   X(EXPLAIN, "--explain", "", "print each launch, and why each buffer exists")                                         \
@@ -165,6 +166,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   case FLAG_EXPLAIN: o->explain = true; break;
   case FLAG_DOT: set_once(ctx, flag, &o->dot, value); break;
   case FLAG_EMIT_CL: set_once(ctx, flag, &o->emit_cl, value); break;
+  case FLAG_NO_CHAINS: o->no_chains = true; break;
   case FLAG_DUMP_IR: o->dump_ir = true; break;
   case FLAG_VERIFY: o->verify = true; break;
   case FLAG_INPUT: add_file(ctx, flag, &o->inputs, value); break;

@@ -17,7 +17,7 @@ typedef struct {
   Vec(DimValues) dims;
   LowerOptions lower;       /* less its dims and consts, which need the model */
   OnnxNames consts, inputs; /* NAME=FILE, unsplit, since either side may hold '=' */
-  bool half;
+  bool half, no_chains;
 
   OnnxNames targets;
   const char *device;

@@ -18,6 +18,9 @@ void choose_targets(Compilation *c) {
   c->host = (Host){.tools = toolchain_find(c->ctx), .selector = o->device};
   if (native || o->tune != TUNE_NONE || o->verify) c->host.device = device_describe(c->ctx, o->device);
   if (native) announce_native(c);
-  for (int i = 0; i < o->targets.count; i++) PUSH(c->ctx, c->targets, target_named(c->ctx, &c->host, o->targets.at[i]));
+  for (int i = 0; i < o->targets.count; i++) {
+    PUSH(c->ctx, c->targets, target_named(c->ctx, &c->host, o->targets.at[i]));
+    if (o->no_chains) c->targets.at[i].machine.chains = false;
+  }
   if (!c->host.tools.clang) warn(c->ctx, "clang was not found, so the kernels' syntax is not checked");
 }

@@ -52,13 +52,14 @@ typedef Vec(const char *) Strings;
 typedef struct Step Step;
 
 /* One launch, in one dimension: `groups` groups of `group_size` work-items. */
-typedef struct {
+typedef struct Unit {
   const char *name; /* an identifier, after what was fused into it */
   bool prepare;
   Vec(Step *) steps;
-  Buffer *queue;       /* with several steps, the counters that order their tiles */
-  Arguments arguments; /* each buffer that it touches */
-  Arguments signature; /* its kernel's parameters */
+  Buffer *queue;            /* with several steps, the counters that order their tiles */
+  Vec(struct Unit *) links; /* and, for reports, each step as a unit of its own */
+  Arguments arguments;      /* each buffer that it touches */
+  Arguments signature;      /* its kernel's parameters */
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;
   Vec(const Origin *) nodes; /* each once, in order */
@@ -108,6 +109,7 @@ typedef struct {
   Vec(Arena) arenas;
   Vec(Unit *) units; /* the Prepare stage, then the Run stage, each in order */
   bool fp64, int64;  /* whether the kernels use those types; set by codegen/ */
+  bool integer_dot;  /* whether they would use cl_khr_integer_dot_product */
   int64_t peak_live; /* the most scratch bytes that are live at once */
 } Plan;
 

@@ -92,7 +92,8 @@ enum { TILING_VALUES = 8 };
 typedef struct {
   int value[TILING_VALUES];
   double cost;
-  bool chains; /* see can_chain() */
+  bool chains;                  /* see can_chain() */
+  const char *template, *names; /* if it is for another template than the step began with */
 } Tiling;
 
 typedef Vec(Tiling) Tilings;
@@ -136,6 +137,11 @@ void plan_scatter(Planner *p, const Group *group);
 
 /* product.c */
 
+static inline bool multiplies_bytes(const Product *product) {
+  return product->type == TYPE_I32 && type_is_byte(product->a->type) && type_is_byte(product->b->type);
+}
+static inline char sign_letter(Expr byte) { return byte->type == TYPE_U8 ? 'u' : 's'; }
+
 enum { AXIS_BATCH, AXIS_K, AXIS_N };
 
 /* A weight b as [batch, K, N], in panels of N, or with K fastest when `panel` is 0. */
@@ -147,6 +153,7 @@ const char *product_work(Planner *p, const Product *product);
 Hook *add_factor_hook(Planner *p, Step *step, const Product *product, bool is_b, const Buffer *packed, bool along_k,
                       int lanes, int64_t padded_k);
 void add_product_store(Planner *p, Step *step, const Product *product, int lanes);
+void define_sizes(Planner *p, Step *step, const Product *product); /* M, N, K and its FLOPs */
 void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, int64_t bn, int64_t split);
 
 /* units.c, memory.c */

@@ -104,13 +104,17 @@ void add_product_store(Planner *p, Step *step, const Product *product, int lanes
   hook_stores(&b, product->group, STORE_ALL);
 }
 
+void define_sizes(Planner *p, Step *step, const Product *product) {
+  define(p, step, "M", axes_size(&product->m));
+  define(p, step, "N", axes_size(&product->n));
+  define(p, step, "K", axes_size(&product->k));
+  step->flops = product->flops;
+}
+
 void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, int64_t bn, int64_t split) {
-  int64_t batch = axes_size(&product->batch), m = axes_size(&product->m), n = axes_size(&product->n),
-          k = axes_size(&product->k);
-  int64_t tiles = batch * ceil_div(m, bm) * ceil_div(n, bn);
-  define(p, step, "M", m);
-  define(p, step, "N", n);
-  define(p, step, "K", k);
+  int64_t tiles =
+      axes_size(&product->batch) * ceil_div(axes_size(&product->m), bm) * ceil_div(axes_size(&product->n), bn);
+  define_sizes(p, step, product);
   if (split > 1) {
     Buffer *partials = new_buffer(p, BUFFER_SCRATCH, product->type, SHAPE(tiles, split, bm * bn));
     Buffer *arrivals = new_buffer(p, BUFFER_COUNTERS, TYPE_U32, SHAPE(tiles));
@@ -120,7 +124,6 @@ void finish_product(Planner *p, Step *step, const Product *product, int64_t bm, 
     define_buffer(p, step, "PARTIALS", partials);
     define_buffer(p, step, "ARRIVALS", arrivals);
   }
-  step->flops = product->flops;
   finish_step(p, step, tiles * split);
 }
 

@@ -1,9 +1,9 @@
 /* Steps on kernels/gemm_registers.cl. */
-#include "plan/planner.h"
-#include <math.h>
+#include "ir/index.h"
+#include "plan/processor.h"
 
 enum { M0, NV, BM, BN, BK, PACK };
-enum { EXACT_DEPTH = 256, STREAMED_BYTES = 128 << 10, MOST_PRIVATE_BYTES = 448 << 10, CACHE_BYTES = 512 << 10 };
+enum { EXACT_DEPTH = 256 };
 
 typedef struct {
   int64_t batch, m, n, k;
@@ -17,7 +17,7 @@ typedef struct {
 static double estimate(const Problem *q, const int *t) {
   int64_t n0 = t[NV] * q->lanes, tiles = q->batch * ceil_div(q->m, t[BM]) * ceil_div(q->n, t[BN]);
   double rows = (double)round_up(q->m, t[M0]), panels = (double)ceil_div(q->n, n0), k = (double)q->k;
-  double turn = fmax(fmax(t[M0] * t[NV], t[M0] + t[NV]) / 2, 4) + 0.12 * (t[M0] + 2 * t[NV]);
+  double turn = tile_turn(t[M0], t[NV]);
   double cycles = rows / t[M0] * panels * (k * turn + (double)(ceil_div(q->k, t[BK]) * (20 + 2 * t[M0] * t[NV])));
   double a_passes = (double)ceil_div(q->n, t[BN]), b_passes = (double)ceil_div(q->m, t[BM]);
   cycles += rows * k * a_passes * (t[PACK] ? q->pack_a : 0) +
@@ -27,27 +27,7 @@ static double estimate(const Problem *q, const int *t) {
   if (!t[PACK] && q->k % 512 == 0) cycles *= 1.04; /* the rows fall on one set of the cache */
   int64_t panel_bytes = t[BK] * n0 * 4;            /* which should stay in the first cache while the rows pass */
   cycles *= panel_bytes > 32 << 10 ? 1.22 : panel_bytes > 24 << 10 ? 1.05 : 1;
-  double share = (double)ceil_div(tiles, q->cores) / (double)tiles;
-  return (double)q->batch * cycles * (share + 0.3 / (double)tiles) + 200 * (double)tiles;
-}
-
-/* The least multiple of `unit` that covers `size` in as few blocks as `most` would. */
-static int even_block(int64_t size, int64_t most, int64_t unit) {
-  return (int)round_up(ceil_div(size, ceil_div(size, round_up(most, unit))), unit);
-}
-
-typedef struct {
-  int count, size[8];
-} Blocks;
-
-/* The distinct even blocks for limits that double from `least` to `most`. */
-static Blocks blocks_between(int64_t size, int least, int most, int unit) {
-  Blocks blocks = {0};
-  for (int limit = least; limit <= most; limit *= 2) {
-    int block = even_block(size, limit, unit);
-    if (!blocks.count || blocks.size[blocks.count - 1] != block) blocks.size[blocks.count++] = block;
-  }
-  return blocks;
+  return across_cores((double)q->batch * cycles, tiles, q->cores);
 }
 
 static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, int nv, int unit_m, int unit_k,
@@ -67,6 +47,31 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
   }
 }
 
+/* A's load on the indices (batch, m, k) where its rows lie evenly apart in memory, each in one piece; else NULL. */
+static Expr load_in_place(Planner *p, const Product *product, int64_t *row_stride) {
+  if (product->a->op != OP_LOAD || product->a->tensor->constant) return NULL;
+  const Axes *parts[] = {&product->batch, &product->m, &product->k};
+  Bindings bindings = {0};
+  for (int i = 0; i < COUNT_OF(parts); i++) bind_axes(&bindings, parts[i], ex_var(p->graph, i, axes_size(parts[i])));
+  Expr load = to_memory(p, ex_substitute(product->a, &bindings));
+  int64_t stride;
+  return load->op == OP_LOAD && load->tensor->type == product->type && ex_is(load_guard(load), 1) &&
+                 !load->arg[0]->loads && index_stride(load->arg[0], 2, &stride) && stride == 1 &&
+                 index_stride(load->arg[0], 1, row_stride)
+             ? load
+             : NULL;
+}
+
+static void add_place_hook(Planner *p, Step *step, const Problem *q, Expr load, int64_t row_stride) {
+  Builder b = begin_hook(p, step, "place_a", 1);
+  hook_index(&b, "batch", q->batch);
+  hook_index(&b, "m", q->m);
+  hook_index(&b, "k", q->k);
+  b.hook->result = load->arg[0];
+  define_buffer(p, step, "A_MEMORY", map_get(&p->buffer_of, load->tensor));
+  define(p, step, "A_STRIDE", row_stride);
+}
+
 void plan_register_gemm(Planner *p, const Product *product) {
   Problem q = {axes_size(&product->batch),
                axes_size(&product->m),
@@ -77,43 +82,44 @@ void plan_register_gemm(Planner *p, const Product *product) {
                product->packed,
                0,
                0};
-  bool bytes = product->type == TYPE_I32 && type_size(product->a->type) == 1 && type_size(product->b->type) == 1;
+  bool bytes = multiplies_bytes(product);
   q.most_depth = bytes ? EXACT_DEPTH : 512;
   while (q.lanes > 4 && q.lanes / 2 >= q.n) q.lanes /= 2;
   bool along_k = runs_along_k(p, product, product->a, &product->m);
   int a_lanes = vector_lanes(p, along_k ? &product->k : &product->m, p->machine->lanes);
   q.pack_a = along_k ? 2.5 / a_lanes : 1;
-  bool direct = along_k && product->a->op == OP_LOAD && ex_is(load_guard(product->a), 1) && product->k.count < 2 &&
-                !p->options->half && product->a->tensor->type == product->type;
+  int64_t row_stride = 0;
+  Expr direct = along_k ? load_in_place(p, product, &row_stride) : NULL;
 
   Tilings valid = {0};
   for (int nv = 1; nv <= 4 && (nv - 1) * q.lanes < q.n; nv++) {
-    int most = (int)min_i64((p->machine->registers - nv - 1) / nv, 14), m0 = even_block(q.m, most, 1), unit = m0;
+    int m0 = even_block(q.m, most_tile_rows(p->machine, nv), 1), unit = m0;
     while (!along_k && unit % a_lanes) unit += m0;
     add_blockings(p, &valid, &q, m0, nv, unit, along_k ? a_lanes : 1, direct);
   }
+  const char *work = product_work(p, product);
+  Convolution convolution;
+  if (read_convolution(p, product, &convolution)) {
+    add_winograd_tilings(p, product, &convolution, &valid);
+    work = format(p->ctx, "%s:%lldx%lld", work, (long long)convolution.y.extent, (long long)convolution.x.extent);
+  }
   Step *step = new_step(p, product->group, "gemm_registers", 1);
-  Tiling t = choose_tiling(p, step, product_work(p, product), "m0 nv bm bn bk pack", &valid);
-  int64_t n0 = t.value[NV] * q.lanes;
-  if (!t.value[PACK]) a_lanes = 1;
+  Tiling t = choose_tiling(p, step, work, "m0 nv bm bn bk pack", &valid);
+  if (t.template) {
+    plan_winograd(p, step, product, &convolution, &t);
+    return;
+  }
   Product factors = *product;
   if (bytes) factors.type = TYPE_F32;
-  add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
-  Buffer *packed = q.packed_b ? pack_factor(p, product, q.k, round_up(q.n, n0), n0) : NULL;
-  int64_t panel_bytes = packed ? n0 * type_size(packed->type) : 0;
-  bool streams = panel_bytes >= 64 && packed->bytes > STREAMED_BYTES;
-  if (packed) define_buffer(p, step, "PANELS", packed);
-  define(p, step, "STREAMS", streams);
-
-  define(p, step, "PANEL_BYTES", panel_bytes);
-  add_factor_hook(p, step, &factors, true, packed, false, q.lanes, q.k);
-  add_product_store(p, step, product, q.lanes);
-  define(p, step, "LANES", q.lanes);
+  if (t.value[PACK])
+    add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
+  else
+    add_place_hook(p, step, &q, direct, row_stride);
+  const Buffer *packed = add_panels(p, step, product, factors.type, q.lanes, t.value[NV]);
   define(p, step, "A_LANES", a_lanes);
   define(p, step, "A_ALONG_K", along_k);
   define(p, step, "PACK_B", !packed || packed->type != factors.type);
   define_type(p, step, "Number", factors.type, 1);
-  define_type(p, step, "Vector", factors.type, q.lanes);
   define_type(p, step, "VectorA", factors.type, a_lanes);
   define_type(p, step, "Sums", product->type, q.lanes);
   define_text(p, step, "TO_SUMS(x)", bytes ? format(p->ctx, "convert_int%d(x)", q.lanes) : "(x)");

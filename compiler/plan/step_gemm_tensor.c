@@ -83,7 +83,7 @@ static int count_late_loads(Planner *p, const Group *group) {
 
 bool plan_tensor_gemm(Planner *p, const Product *product) {
   const Tensor *result = product->group->members.at[0];
-  bool bytes = product->type == TYPE_I32 && type_is_byte(product->a->type) && type_is_byte(product->b->type);
+  bool bytes = multiplies_bytes(product);
   bool halves = product->type == TYPE_F32 && !result->origin->keep_fp32 && !node_of(&p->fusion, result)->wide &&
                 (result->type == TYPE_F16 || (is_narrow(p, product->a) && is_narrow(p, product->b)));
   if (p->machine->capability < 80 || !(bytes || halves) || !product->k.count) return false;
@@ -126,9 +126,9 @@ bool plan_tensor_gemm(Planner *p, const Product *product) {
     define(p, step, "ROW_BYTES", packed->bytes / q.n);
   }
 
-  const char *a = product->a->type == TYPE_U8 ? "u8" : "s8", *b = product->b->type == TYPE_U8 ? "u8" : "s8";
   define(p, step, "COUNT", t.value[BM] * t.value[BN] / (4 * step->threads));
-  if (bytes) define_text(p, step, "FACTORS", format(p->ctx, "\"%s.%s\"", a, b));
+  if (bytes)
+    define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(product->a), sign_letter(product->b)));
   define(p, step, "INTEGER", bytes);
   define(p, step, "EARLY_B", product->packed);
   define(p, step, "TURNS", padded_k / turn / t.value[SPLIT]);

@@ -17,7 +17,8 @@ static int compare_tilings(const void *left, const void *right) {
 }
 
 static const char *settings_of(Context *ctx, const char *template, const char *names, const Tiling *tiling) {
-  const char *settings = template;
+  const char *settings = tiling->template ? tiling->template : template;
+  if (tiling->template) names = tiling->names;
   for (int i = 0; *names; i++) {
     int length = (int)strcspn(names, " ");
     settings = format(ctx, "%s %.*s=%d", settings, length, names, tiling->value[i]);
@@ -90,8 +91,8 @@ Tiling choose_tiling(Planner *p, Step *step, const char *work, const char *names
     chosen = 0;
   }
   step->settings = settings_of(p->ctx, template, names, &valid->at[chosen]);
-
-  define_values(p, step, names, &valid->at[chosen]);
+  if (valid->at[chosen].template) step->templates.at[0] = valid->at[chosen].template;
+  define_values(p, step, valid->at[chosen].template ? valid->at[chosen].names : names, &valid->at[chosen]);
   if (p->options->tuning) list_candidates(p, step, template, names, valid, chosen);
   return valid->at[chosen];
 }

@@ -8,6 +8,10 @@
 enum { CHAIN_THREADS = 128, CHAIN_LOCAL_MEMORY = 110 << 10, CHAIN_STEPS = 14, CHAIN_GROUPS_A_CORE = 3 };
 enum { SHORT_FLOPS = 500000000, SHORT_TILES_A_CORE = 4 };
 
+/* On a processor: a row of the queue has a counter for each step; spare groups serve a computer with more cores than
+ * the one that compiles; and no tile may outlast the patience of those that wait for it. */
+enum { QUEUE_ROW = 32, SPARE_GROUPS = 16, SHORT_TILE_FLOPS = 32 << 20, FLOPS_AN_ELEMENT = 64 };
+
 static void add_origin(Planner *p, Unit *unit, Map *seen, const Origin *origin) {
   if (!*origin->op || map_get(seen, origin)) return;
   map_put(p->ctx, seen, origin, origin);
@@ -71,26 +75,41 @@ static void add_step(Planner *p, Unit *unit, Step *step) {
   unit->flops += step->flops;
 }
 
-static Unit *start_unit(Planner *p, const Step *step) {
+static Unit *new_unit(Planner *p, const Step *step) {
   Unit *unit = NEW(p->ctx, Unit);
   *unit = (Unit){.prepare = step->prepare,
                  .group_size = step->threads,
                  .config_id = step->config_id,
                  .settings = step->settings,
                  .candidates = step->candidates};
-  PUSH(p->ctx, p->plan->units, unit);
   return unit;
 }
 
-static void finish_unit(Planner *p, Unit *unit) {
+static void name_unit(Planner *p, Unit *unit) {
   Map seen = {0};
   for (int i = 0; i < unit->steps.count; i++) add_nodes(p, unit, &seen, unit->steps.at[i]->group);
   map_release(p->ctx, &seen);
   unit->name = unit_name(p, unit);
-  if (unit->steps.count == 1) return;
-  int64_t resident = min_i64(2 * CHAIN_LOCAL_MEMORY / (unit->local_memory + 1), CHAIN_GROUPS_A_CORE);
-  unit->groups = min_i64(unit->groups, p->machine->cores * max_i64(resident, 2));
-  unit->queue = new_buffer(p, BUFFER_COUNTERS, TYPE_U32, SHAPE(2, 128));
+}
+
+static int64_t chain_groups(const Machine *machine, const Unit *unit) {
+  int64_t resident = min_i64(2 * CHAIN_LOCAL_MEMORY / (unit->local_memory + 1), CHAIN_GROUPS_A_CORE), widest = 1;
+  if (!machine->cpu) return min_i64(unit->groups, machine->cores * max_i64(resident, 2));
+  for (int i = 0; i < unit->steps.count; i++) widest = max_i64(widest, unit->steps.at[i]->tiles);
+  return min_i64(widest, max_i64(machine->cores, SPARE_GROUPS));
+}
+
+static void finish_chain(Planner *p, Unit *unit) {
+  for (int i = 0; i < unit->steps.count; i++) {
+    Unit *link = new_unit(p, unit->steps.at[i]);
+    add_step(p, link, unit->steps.at[i]);
+    name_unit(p, link);
+    PUSH(p->ctx, unit->links, link);
+  }
+  unit->name = format(p->ctx, "%s_chain", unit->name);
+  unit->groups = chain_groups(p->machine, unit);
+  unit->queue =
+      new_buffer(p, BUFFER_COUNTERS, TYPE_U32, p->machine->cpu ? SHAPE(unit->groups + 1, QUEUE_ROW) : SHAPE(2, 128));
   unit->queue->name = unit->name;
   unit->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";
   add_argument(p->ctx, &unit->arguments, (Argument){unit->queue, .read = true, .written = true});
@@ -100,9 +119,18 @@ bool can_chain(const Planner *p, int64_t flops, int64_t threads, int64_t local_m
   return p->machine->chains && flops < SHORT_FLOPS && threads == CHAIN_THREADS && local_memory <= CHAIN_LOCAL_MEMORY;
 }
 
-/* A long step is better off with the registers and the scheduling of a kernel of its own. */
+static bool has_short_tiles(const Step *step) {
+  const Tensor *root = step->group->root;
+  if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return false; /* its time is unknown */
+  return step->flops / FLOPS_AN_ELEMENT + axes_size(&step->group->domain) <
+         step->tiles * (SHORT_TILE_FLOPS / FLOPS_AN_ELEMENT);
+}
+
+/* On a GPU, a long step is better off with the registers and the scheduling of a kernel of its own. */
 static bool is_link(const Planner *p, const Step *step) {
-  return !p->options->tuning && !step->prepare && can_chain(p, step->flops, step->threads, step->local_memory) &&
+  if (p->options->tuning || step->prepare || !p->machine->chains) return false;
+  if (p->machine->cpu) return has_short_tiles(step);
+  return can_chain(p, step->flops, step->threads, step->local_memory) &&
          step->tiles <= SHORT_TILES_A_CORE * p->machine->cores;
 }
 
@@ -124,14 +152,18 @@ void form_units(Planner *p) {
     for (int i = 0; i < p->steps.count; i++) {
       Step *step = p->steps.at[i];
       if (step->prepare != (stage == 0)) continue;
-      bool joins = open && is_link(p, step) && open->steps.count < CHAIN_STEPS &&
+      bool joins = open && is_link(p, step) && open->steps.count < (p->machine->cpu ? QUEUE_ROW : CHAIN_STEPS) &&
                    open->arguments.count + step->arguments.count < p->machine->arguments;
       step->phase = phase += !joins || depends_on_last_phase(open, step);
-      Unit *unit = joins ? open : start_unit(p, step);
+      Unit *unit = joins ? open : new_unit(p, step);
+      if (!joins) PUSH(p->ctx, p->plan->units, unit);
       add_step(p, unit, step);
       open = is_link(p, step) ? unit : NULL;
     }
-  for (int i = 0; i < p->plan->units.count; i++) finish_unit(p, p->plan->units.at[i]);
+  for (int i = 0; i < p->plan->units.count; i++) {
+    name_unit(p, p->plan->units.at[i]);
+    if (p->plan->units.at[i]->steps.count > 1) finish_chain(p, p->plan->units.at[i]);
+  }
 }
 
 bool same_pool(const Unit *unit, Argument a, Argument b) {

@@ -86,7 +86,9 @@ static bool compiles_into_shared_cache(const gfb_device *device) {
  * again in the build that follows. */
 void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
                        bool for_binary) {
-  int count = (int)min_i64(count_cores(), plan->units.count / UNITS_A_PART);
+  int steps = 0;
+  for (int i = 0; i < plan->units.count; i++) steps += plan->units.at[i]->steps.count;
+  int count = (int)min_i64(count_cores(), min_i64(steps / UNITS_A_PART, plan->units.count + for_binary));
   if (count < 2 || !compiles_into_shared_cache(target->host->device)) return;
   Job *jobs = NEW_ARRAY(ctx, Job, count);
   Work *works = NEW_ARRAY(ctx, Work, count);
@@ -134,7 +136,7 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
                               Sources sources) {
   Work work = {.target = target, .plan = plan, .weights = weights, .shares = 1, .fetch = true};
   BundleProgram *programs = NEW_ARRAY(ctx, BundleProgram, sources.count);
-  for (int i = 0; i < sources.count; i++) programs[i].options = BUILD_OPTIONS;
+  for (int i = 0; i < sources.count; i++) programs[i].options = build_options(plan);
   if (is_cross_compiled(target)) {
     const Job *jobs = run_on_each(ctx, work, sources, cross_compile, "compiling");
     for (int i = 0; i < sources.count; i++) add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);

@@ -7,41 +7,16 @@
 #include <unistd.h>
 
 #include "target/build.h"
+#include "target/heat.h"
 #include "target/samples.h"
-#include "target/search.h"
-#include "target/session.h"
 
-enum { BUILD_SECONDS = 900, COMPILING_LAUNCH_SECONDS = 60, LAUNCH_SECONDS = 10, MIN_PASSES = 4, MAX_PASSES = 200 };
-enum { BATCH_MODIFIER_REACH = 2 };
-
-typedef struct {
-  const Config *config;
-  Trial *trial;
-  Unit *unit;
-} Entrant;
-
-/* Entrants that are built together. */
-typedef struct {
-  const Search *search;
-  int round;
-  Plan plan; /* with the units to build alone */
-  const Weights *weights;
-  const int *users;
-  Entrant *entrants;
-  int count;
-  BundleCode *codes;
-  int programs;
-} Heat;
+enum { COMPILING_LAUNCH_SECONDS = 60 };
 
 /* The system drops a dead process's lock. Unlocking first keeps two that both want it alone from deadlock. */
 static void hold_lock(const Search *search, short type) {
   alarm(0);
   (void)fcntl(search->lock, F_SETLK, &(struct flock){.l_type = F_UNLCK});
   (void)fcntl(search->lock, F_SETLKW, &(struct flock){.l_type = type});
-}
-
-static void limit_time(const Entrant *e, unsigned seconds) {
-  alarm(seconds + (unsigned)(100 * e->config->trials[0].seconds));
 }
 
 static void reject(Trial *trial, const char *fault) {
@@ -82,14 +57,18 @@ static bool holds(Context *ctx, const Heat *heat, Session *session, const Buffer
   return near;
 }
 
+static void restore_record(Context *ctx, Session *session, const Config *config, Arguments passing) {
+  CHECK(ctx, passing.count == config->snapshots.count);
+  for (int k = 0; k < passing.count; k++) {
+    CHECK(ctx, passing.at[k].buffer->bytes == config->snapshots.at[k].bytes);
+    session_write(session, passing.at[k].buffer, config->snapshots.at[k].before);
+  }
+}
+
 static bool replays(Context *ctx, const Heat *heat, Session *session, const Entrant *e) {
   Arguments passing = passing_arguments(ctx, e->unit, heat->users);
   const Snapshot *snapshots = e->config->snapshots.at;
-  CHECK(ctx, passing.count == e->config->snapshots.count);
-  for (int k = 0; k < passing.count; k++) {
-    CHECK(ctx, passing.at[k].buffer->bytes == snapshots[k].bytes);
-    session_write(session, passing.at[k].buffer, snapshots[k].before);
-  }
+  restore_record(ctx, session, e->config, passing);
   (void)session_launch(session, e->unit);
   for (int k = 0; k < passing.count; k++)
     if (snapshots[k].after && !holds(ctx, heat, session, passing.at[k].buffer, snapshots[k].after)) return false;
@@ -108,34 +87,22 @@ static void replay(Context *ctx, const Heat *heat, Session *session) {
   }
 }
 
-static void time_once(Session *session, const Entrant *e, int reach) {
-  Trial trial = *e->trial;
-  limit_time(e, LAUNCH_SECONDS);
-  e->trial->state = TRIAL_RUNNING;
-  for (int modifier = -reach; modifier <= reach; modifier++) {
-    if (reach) session_set_batch_modifier(session, e->unit, modifier);
-    double seconds = session_launch(session, e->unit);
-    if (seconds < trial.seconds) trial = (Trial){.state = trial.state, .seconds = seconds, .batch_modifier = modifier};
-  }
-  *e->trial = trial;
+static Session *open_heat(Context *ctx, const Heat *heat) {
+  Session *session = session_open(ctx, heat->search->target->host->selector, &heat->plan, heat->weights);
+  for (int i = 0; i < heat->programs; i++) session_add_program(session, heat->codes[i]);
+  for (int i = 0; i < heat->plan.units.count; i++)
+    if (heat->plan.units.at[i]->prepare) (void)session_launch(session, heat->plan.units.at[i]);
+  return session;
 }
 
-/* Units take turns, so that each meets the caches much as it does in a run. Noise only ever adds time, so the best
- * pass counts, and the default gets more passes, as an unlucky one would let worse settings win. */
-static void time_all(const Heat *heat, Session *session) {
-  const gfb_device *device = heat->search->target->host->device;
-  int reach = device->features & GFB_FEATURE_ARM_SCHEDULING ? BATCH_MODIFIER_REACH : 0;
-  double end = seconds_now() + (device->device_class == GFB_CLASS_CPU ? 0.6 : 0.1) * (heat->round ? 1 : 3);
-  for (int i = 0; i < heat->count; i++)
-    heat->entrants[i].trial->seconds = heat->round ? INFINITY : BUILD_SECONDS / 100.0;
-  for (int pass = 0; pass < MIN_PASSES || (pass < MAX_PASSES && seconds_now() < end); pass++) {
-    for (const Entrant *e = heat->entrants; e < heat->entrants + heat->count; e++) {
-      bool hopeless = pass > 1 && e->trial->seconds > 2 * e->config->trials[0].seconds;
-      if (e->trial->state == TRIAL_RIGHT && !hopeless) time_once(session, e, reach);
-    }
+static Session *open_defaults(Context *ctx, const Heat *heat) {
+  Session *session = open_heat(ctx, heat->defaults);
+  for (const Entrant *e = heat->entrants; e < heat->entrants + heat->count; e++) {
+    const Unit *unit = run_unit(heat->search->plan, e->config->position);
+    restore_record(ctx, session, e->config, passing_arguments(ctx, unit, heat->defaults->users));
+    (void)session_launch(session, unit);
   }
-  for (int i = 0; i < heat->count; i++)
-    if (heat->entrants[i].trial->state == TRIAL_RIGHT) heat->entrants[i].trial->state = TRIAL_TIMED;
+  return session;
 }
 
 static void run_on_device(Context *ctx, void *user, Text *output) {
@@ -143,16 +110,13 @@ static void run_on_device(Context *ctx, void *user, Text *output) {
   (void)output;
   hold_lock(heat->search, F_RDLCK);
   alarm(BUILD_SECONDS);
-  Session *session = session_open(ctx, heat->search->target->host->selector, &heat->plan, heat->weights);
-  for (int i = 0; i < heat->programs; i++) session_add_program(session, heat->codes[i]);
-  for (int i = 0; i < heat->plan.units.count; i++)
-    if (heat->plan.units.at[i]->prepare) (void)session_launch(session, heat->plan.units.at[i]);
+  Session *session = open_heat(ctx, heat), *defaults = heat->defaults ? open_defaults(ctx, heat) : NULL;
   if (heat->round)
     replay(ctx, heat, session);
   else
     record(ctx, heat, session);
   hold_lock(heat->search, F_WRLCK);
-  time_all(heat, session);
+  time_heat(ctx, heat, session, defaults);
 }
 
 /* ---- Around the device ---- */
@@ -166,15 +130,20 @@ static bool reject_culprit(const Heat *heat, const char *fault) {
   return false;
 }
 
-static void build_and_run(Context *ctx, void *user) {
-  Heat *heat = user;
-  hold_lock(heat->search, F_RDLCK);
+static void build(Context *ctx, Heat *heat) {
   /* The other rounds fill the other cores, so only round 0 gains from several programs. */
   int parts = heat->round ? 1 : count_parts(heat->search->target, &heat->plan);
   Sources sources = plan_sources(ctx, &heat->plan, parts, "tuning");
   heat->codes = build_for_session(ctx, heat->search->target, &heat->plan, sources);
   heat->programs = sources.count;
-  if (!heat->round) warm_driver_cache(ctx, heat->search->target, &heat->plan, heat->weights, sources.at[0], false);
+  if (heat->entrants && !heat->round)
+    warm_driver_cache(ctx, heat->search->target, &heat->plan, heat->weights, sources.at[0], false);
+}
+
+static void build_and_run(Context *ctx, void *user) {
+  Heat *heat = user;
+  hold_lock(heat->search, F_RDLCK);
+  build(ctx, heat);
   hold_lock(heat->search, F_UNLCK);
   Job job = {.body = run_on_device, .user = heat};
   do run_jobs(ctx, &job, 1, (Progress){0});
@@ -245,6 +214,13 @@ void run_round(Context *ctx, void *round, Text *output) {
     /* The planner puts the default in place of settings that it finds invalid. */
     if (number && !strcmp(unit->settings, c->settings.at[0])) continue;
     heat.entrants[heat.count++] = (Entrant){c, &c->trials[number], unit};
+  }
+  /* A processor's speed drifts by more than candidates differ. Its driver has round 0's program in its cache. */
+  if (number && search->target->machine.cpu) {
+    heat.defaults = NEW(ctx, Heat);
+    *heat.defaults = (Heat){
+        .search = search, .plan = *search->plan, .weights = &search->weights, .users = count_users(ctx, search->plan)};
+    build(ctx, heat.defaults);
   }
   if (number)
     run_heat(ctx, plan, heat);

@@ -11,6 +11,7 @@ struct Session {
   const Plan *plan;
   const Weights *weights;
   OpenCL cl;
+  const gfb_device *description;
   cl_device_id device;
   cl_context context;
   cl_command_queue queue;
@@ -19,6 +20,9 @@ struct Session {
   cl_mem *memory; /* by buffer */
   Map pools;      /* by kind and number */
 };
+
+/* Some drivers print their warnings on the app's standard error. */
+const char *build_options(const Plan *plan) { return plan->integer_dot ? "-w " OPTION_INTEGER_DOT : "-w"; }
 
 static void check(const Session *s, cl_int status, const char *doing) {
   if (status) fail(s->ctx, "the driver could not %s (OpenCL error %d)", doing, status);
@@ -30,6 +34,7 @@ Session *session_open(Context *ctx, const char *selector, const Plan *plan, cons
   *s = (Session){.ctx = ctx,
                  .plan = plan,
                  .weights = weights,
+                 .description = device,
                  .device = device->cl_device,
                  .memory = NEW_ARRAY(ctx, cl_mem, plan->buffers.count)};
   gfb_error error;
@@ -60,7 +65,7 @@ void session_add_program(Session *s, BundleCode code) {
                            ? s->cl.CreateProgramWithSource(s->context, 1, &text, &size, &status)
                            : s->cl.CreateProgramWithBinary(s->context, 1, &s->device, &size, &binary, NULL, &status);
   check(s, status, "take the program");
-  status = s->cl.BuildProgram(program, 1, &s->device, BUILD_OPTIONS, NULL, NULL);
+  status = gfbi_build_program(&s->cl, program, s->description, build_options(s->plan));
   if (status)
     fail(s->ctx, "the driver could not build the program (OpenCL error %d):\n%s", status, build_log(s, program));
   PUSH(s->ctx, s->programs, program);

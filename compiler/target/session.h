@@ -6,7 +6,7 @@
 #include "bundle/bundle.h"
 #include "plan/plan.h"
 
-#define BUILD_OPTIONS "-w" /* some drivers print their warnings on the app's standard error */
+const char *build_options(const Plan *plan);
 
 typedef struct Session Session;
 

@@ -5,6 +5,12 @@
 
 enum { OLDEST_CAPABILITY = 75 };
 
+#if defined(__x86_64__)
+enum { CHAINS_WERE_TRIED = true };
+#else
+enum { CHAINS_WERE_TRIED = false };
+#endif
+
 #if defined(__aarch64__)
 enum { NARROW_REGISTERS = 32 };
 #else
@@ -66,6 +72,7 @@ static void describe_native(Context *ctx, Target *target, const gfb_device *devi
     choose_nvidia_path(ctx, target, (int)device->nvidia_capability);
   } else if (device->device_class == GFB_CLASS_CPU) {
     *machine = width >= 16 ? machine_cpu(16, 32, cores) : machine_cpu(width >= 8 ? 8 : 4, NARROW_REGISTERS, cores);
+    machine->chains = CHAINS_WERE_TRIED;
   } else {
     *machine = machine_gpu(cores, (int)min_i64(group_size, 1024), (int64_t)device->local_memory);
   }

@@ -1,8 +1,10 @@
 /* check_kernels TARGET fp32|fp16 ROUNDS GRAPH...
  *
  * Runs graphs on the device and compares every output with the unfused host evaluator's. Round 0 takes the default
- * tilings; each later one draws others from the tuner's candidates. A GRAPH is a model, or random:SEED:PARTS. */
+ * tilings; each later one draws others from the tuner's candidates. A GRAPH is a model, random:SEED:PARTS or
+ * integers:SEED:PARTS. */
 #include "base/hash.h"
+#include "integer_products.h"
 #include "ir/eval.h"
 #include "ops/lower.h"
 #include "random_graph.h"
@@ -27,6 +29,10 @@ static Graph *make_graph(Context *ctx, const char *name) {
   if (!strncmp(name, "random:", 7)) {
     uint64_t seed = strtoull(name + 7, &rest, 10);
     return random_graph(ctx, seed, (int)strtol(rest + 1, NULL, 10));
+  }
+  if (!strncmp(name, "integers:", 9)) {
+    uint64_t seed = strtoull(name + 9, &rest, 10);
+    return lower_model(ctx, integer_products(ctx, seed, (int)strtol(rest + 1, NULL, 10)), &(LowerOptions){0});
   }
   const OnnxModel *model = onnx_read_model(ctx, name);
   const Graph *open = lower_model(ctx, model, &(LowerOptions){0});
@@ -63,8 +69,9 @@ static void run_trial(Context *ctx, void *user) {
   const void **inputs = NEW_ARRAY(ctx, const void *, reference->inputs.count);
   for (int i = 0; i < reference->inputs.count; i++) {
     Tensor *t = reference->inputs.at[i].tensor;
-    inputs[i] = t->data =
-        random_elements(ctx, t->type, tensor_elements(t), 1000 * (uint64_t)trial->round + (uint64_t)i);
+    void *data = random_elements(ctx, t->type, tensor_elements(t), 1000 * (uint64_t)trial->round + (uint64_t)i);
+    push_to_extremes(t, data);
+    inputs[i] = t->data = data;
   }
   Weights weights = {0};
   Map settings = draw_settings(ctx, trial);

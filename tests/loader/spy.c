@@ -1,6 +1,7 @@
 #include "spy.h"
 
 #include <CL/cl_ext.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,6 +109,7 @@ static cl_int spy_GetDeviceInfo(cl_device_id device, INFO) {
   PRETEND(CL_DEVICE_MEM_BASE_ADDR_ALIGN, d->alignment_bits);
   PRETEND(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, major);
   PRETEND(CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, controls);
+  PRETEND_TEXT(CL_DEVICE_VERSION, d->version);
   PRETEND_TEXT(CL_DRIVER_VERSION, d->driver_version);
   PRETEND_TEXT(CL_DEVICE_PROFILE, d->profile);
   PRETEND_TEXT(CL_DEVICE_EXTENSIONS, extensions);
@@ -184,8 +186,10 @@ PLAIN(GetMemObjectInfo, (cl_mem m, INFO), m, ASK)
 PLAIN(GetProgramInfo, (cl_program p, INFO), p, ASK)
 PLAIN(GetProgramBuildInfo, (cl_program p, cl_device_id d, INFO), p, d, ASK)
 PLAIN(GetEventProfilingInfo, (cl_event e, INFO), e, ASK)
-PLAIN(BuildProgram, (cl_program p, cl_uint n, const cl_device_id *d, const char *o, BuildCallback f, void *u),
-      p, n, d, o, f, u)
+static cl_int spy_BuildProgram(cl_program p, cl_uint n, const cl_device_id *d, const char *o, BuildCallback f, void *u) {
+  (void)snprintf(spy.build_options, sizeof spy.build_options, "%s", o);
+  return FAILS(BuildProgram) ? spy.failure : spy.real.BuildProgram(p, n, d, o, f, u);
+}
 PLAIN(SetKernelArg, (cl_kernel k, cl_uint i, size_t n, const void *v), k, i, n, v)
 PLAIN(EnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, void *v, WAIT),
       q, m, b, at, n, v, count, list, event)

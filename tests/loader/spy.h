@@ -16,7 +16,7 @@ typedef enum {
 /* 0 and NULL leave the truth. */
 typedef struct {
   cl_device_type type;
-  const char *driver_version, *profile, *extensions;
+  const char *version, *driver_version, *profile, *extensions;
   cl_uint nvidia_capability;
   cl_ulong max_allocation, global_memory, local_memory;
   size_t max_group_size, max_argument_bytes;
@@ -33,6 +33,7 @@ typedef struct {
   long live_objects, live_allocations;
   long events, host_pointer_buffers, read_only_buffers;
   cl_int batch_modifier;
+  char build_options[64]; /* the latest */
 
   /* Counting from 1, the call or allocation that fails. */
   long failing_call, failing_allocation;

@@ -192,6 +192,26 @@ static void the_batch_modifier_goes_only_to_a_driver_that_has_it(void **state) {
   assert_int_equal(spy.batch_modifier, -2);
 }
 
+static void opencl_c_3_is_asked_for_only_where_dot_products_need_it(void **state) {
+  Fixture *f = *state;
+  const Disguise able = {.extensions = "cl_khr_integer_dot_product", .version = "OpenCL 3.0 "};
+  fixture_open(f);
+  expect(f, able, SPIED(), "portable", GFB_CODE_SOURCE);
+  assert_string_equal(spy.build_options, "-DN=8");
+  gfb_runtime_release(f->runtime);
+  f->runtime = NULL;
+  f->sample->targets.at[0].programs.at[0].options = "-DN=8 -DINTEGER_DOT";
+  fixture_open(f);
+  expect(f, able, SPIED(), "portable", GFB_CODE_SOURCE);
+  assert_string_equal(spy.build_options, "-cl-std=CL3.0 -DN=8 -DINTEGER_DOT");
+  const Disguise unable[] = {{.extensions = "cl_khr_icd", .version = able.version},
+                             {.extensions = able.extensions, .version = "OpenCL 2.1 "}};
+  for (int i = 0; i < COUNT_OF(unable); i++) {
+    expect(f, unable[i], SPIED(), "portable", GFB_CODE_SOURCE);
+    assert_string_equal(spy.build_options, "-DN=8 -DINTEGER_DOT");
+  }
+}
+
 static bool starts_from_cache(Fixture *f, Disguise disguise, gfb_runtime_options options) {
   expect(f, disguise, options, "portable", GFB_CODE_SOURCE);
   uint32_t cached = gfb_runtime_describe(f->runtime)->cached_programs;
@@ -246,6 +266,7 @@ int main(void) {
       LOADER_TEST(the_choice_is_known_beforehand),
       LOADER_TEST(a_failed_build_gives_the_drivers_words),
       LOADER_TEST(the_batch_modifier_goes_only_to_a_driver_that_has_it),
+      LOADER_TEST(opencl_c_3_is_asked_for_only_where_dot_products_need_it),
       LOADER_TEST(the_cache_serves_the_same_source_options_and_driver),
       LOADER_TEST(a_bad_cache_costs_only_time),
   };

@@ -257,10 +257,11 @@ typedef enum gfb_device_class {
 enum {
   GFB_FEATURE_FP64 = 1,
   GFB_FEATURE_INT64 = 2,
-  GFB_FEATURE_FP16 = 4,           /* cl_khr_fp16 */
-  GFB_FEATURE_SUBGROUPS = 8,      /* cl_khr_subgroups or cl_intel_subgroups */
-  GFB_FEATURE_INT64_ATOMICS = 16, /* cl_khr_int64_base_atomics */
-  GFB_FEATURE_ARM_SCHEDULING = 32 /* cl_arm_scheduling_controls, with its batch size modifier */
+  GFB_FEATURE_FP16 = 4,            /* cl_khr_fp16 */
+  GFB_FEATURE_SUBGROUPS = 8,       /* cl_khr_subgroups or cl_intel_subgroups */
+  GFB_FEATURE_INT64_ATOMICS = 16,  /* cl_khr_int64_base_atomics */
+  GFB_FEATURE_ARM_SCHEDULING = 32, /* cl_arm_scheduling_controls, with its batch size modifier */
+  GFB_FEATURE_INTEGER_DOT = 64     /* cl_khr_integer_dot_product, with OpenCL C 3.0 */
 };
 
 typedef struct gfb_device {

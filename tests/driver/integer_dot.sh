@@ -1,0 +1,16 @@
+#!/bin/bash
+# A portable product of bytes calls cl_khr_integer_dot_product exactly where the compiler offers it.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+
+cat >bytes.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 17]>
+bytes (uint8[20, 40] a, int8[40, 24] b) => (int32[20, 24] c) { c = MatMulInteger(a, b) }
+END
+exits 0 gpufusec bytes.onnxtxt -o bytes.gfb --target portable --emit-cl source
+command -v clang >/dev/null || skip "clang is not installed"
+translate() { clang -target spir64 -cl-std="$1" -cl-no-stdinc -include opencl-c.h -S -emit-llvm -o - source/portable.cl; }
+exits 0 translate CL2.0
+holds out dot_4x8packed_us_int
+exits 0 translate CL1.2
+lacks out dot_4x8packed

@@ -8,6 +8,7 @@
  * Where DOT names one of the dot_ functions the factors are bytes, and an element is a word with four of K. */
 
 #ifdef DOT
+#define DEPTH_UNROLL _Pragma("unroll 2") /* without the instruction, more would take a driver minutes to compile */
 #define TURNS CEIL_DIV(K, 4 * BK * SPLIT)
 #define TAKE(load, along_k, i, k)                                                                                      \
   words_of(along_k, load(ARGUMENTS, batch, i, 4 * (k)), load(ARGUMENTS, batch, i, 4 * (k) + 1),                        \
@@ -22,6 +23,7 @@ INLINE int4 multiply_add(int a, int4 b, int4 c) {
   return (int4)(DOT(a, b.x, c.x), DOT(a, b.y, c.y), DOT(a, b.z, c.z), DOT(a, b.w, c.w));
 }
 #else
+#define DEPTH_UNROLL UNROLL
 #define TURNS CEIL_DIV(K, BK *SPLIT)
 #define TAKE(load, along_k, i, k) load(ARGUMENTS, batch, i, k)
 
@@ -52,7 +54,7 @@ INLINE void put(local Vector *block, int size, bool along_k, int v, Vector x) {
 }
 
 INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b) {
-  UNROLL
+  DEPTH_UNROLL
   for (int k = 0; k < BK; k++) {
     Vector column[M0 / 4], row[N0 / 4];
     UNROLL

@@ -33,7 +33,7 @@ static Tilings local_tilings(Planner *p, const Product *product) {
   static const int splits[] = {1, 2, 3, 4, 6, 8, 12, 16};
   Tilings valid = {0};
   for (int i = 0; i < COUNT_OF(shapes); i++)
-    for (int bk = 8; bk <= 32; bk *= 2)
+    for (int bk = 8; bk <= 32 / per_element(product); bk *= 2)
       for (int j = 0; j < (p->machine->capability ? COUNT_OF(splits) : 1); j++) {
         Tiling t = {{shapes[i][0], shapes[i][1], bk, shapes[i][2], shapes[i][3], splits[j]}, .cost = 0};
         int64_t threads = threads_of(t.value), staged = bk * (t.value[BM] + t.value[BN]) / threads;

@@ -211,6 +211,46 @@ static bool reads_alternately(const Scope *s, Expr load) {
          is_convex(s, load_guard(load));
 }
 
+/* In how many lanes a convex guard holds when it holds in some but not all, if those are always the same first ones,
+ * as at the end of a row that is no whole number of vectors. Else 0. */
+static int lanes_left(const Scope *s, Expr guard) {
+  int lanes = s->p->hook->lanes;
+  if (guard->op == OP_AND) {
+    int left = lanes_left(s, guard->arg[varies(s, guard->arg[1])]);
+    return !varies(s, guard->arg[0]) || left == lanes_left(s, guard->arg[0]) ? left : 0;
+  }
+  Sum excess;
+  sum_of(&excess, ex_sub(guard->arg[0], guard->arg[1]));
+  for (int i = 0; i < excess.count; i++)
+    if (varies(s, excess.terms[i].atom) ? excess.terms[i].factor != 1 : excess.terms[i].factor % lanes) return 0;
+  return (int)(((guard->op == OP_LE) - excess.constant) & (lanes - 1));
+}
+
+/* A processor moves those lanes as a few shorter vectors. */
+static int lanes_in_tail(const Scope *s, Expr guard, Type type, Access access) {
+  return s->p->plan->machine.cpu && type != TYPE_BOOL && access != ACCESS_ALTERNATE ? lanes_left(s, guard) : 0;
+}
+
+/* The next piece of a tail, as the components of a vector. */
+static const char *tail_piece(Context *ctx, int first, int count, int *lanes) {
+  for (*lanes = 8; first + *lanes > count;) *lanes /= 2;
+  return format(ctx, "s%.*s", *lanes, &"0123456789abcdef"[first]);
+}
+
+static const char *load_with_tail(Scope *s, Expr e, const char *whole, int count) {
+  Context *ctx = s->p->ctx;
+  const char *all = value(s, in_all_lanes(s, load_guard(e))), *some = value(s, at_lane(load_guard(e), 0));
+  const char *name = fresh_name(s->p), *pieces = "";
+  for (int first = 0, lanes; first < count; first += lanes) {
+    const char *piece = tail_piece(ctx, first, count, &lanes);
+    pieces = format(ctx, "%s%s%s.%s = %s", pieces, first ? ", " : "", name, piece,
+                    read_memory(s, e, at_lane(e->arg[0], first), lanes, ACCESS_CONSECUTIVE));
+  }
+  text_printf(&s->text, "  %s %s = 0;\n  if (%s) %s = %s;\n  else if (%s) %s;\n", type_of(s, e, s->p->hook->lanes),
+              name, bare(ctx, all), name, whole, bare(ctx, some), pieces);
+  return name;
+}
+
 static const char *load_value(Scope *s, Expr e) {
   int lanes = lanes_of(s, e);
   Expr position = e->arg[0], guard = load_guard(e);
@@ -218,6 +258,8 @@ static const char *load_value(Scope *s, Expr e) {
   if (access == ACCESS_SCATTERED && reads_alternately(s, e)) access = ACCESS_ALTERNATE;
   if (access == ACCESS_SCATTERED) return by_lanes(s, e, NULL, NULL);
   const char *text = read_memory(s, e, lanes > 1 ? at_lane(position, 0) : position, lanes, access);
+  int tail = lanes_of(s, guard) > 1 ? lanes_in_tail(s, guard, e->tensor->type, access) : 0;
+  if (tail) return load_with_tail(s, e, text, tail);
   if (lanes_of(s, guard) > 1) return by_lanes(s, e, value(s, in_all_lanes(s, guard)), text);
   if (!ex_is(guard, 1)) text = format(s->p->ctx, "(%s ? %s : (%s)0)", value(s, guard), text, type_of(s, e, lanes));
   return declare(s, e, text);
@@ -267,10 +309,10 @@ static const char *value(Scope *s, Expr e) {
   return text;
 }
 
-static const char *write_memory(Scope *s, const Store *store, Expr position, int lanes, Access access) {
+static const char *write_text(Scope *s, const Store *store, Expr position, int lanes, Access access, const char *text) {
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
-  const char *text = widened(s, store->value, value(s, store->value), lanes), *type = spell_memory_type(memory->type);
+  const char *type = spell_memory_type(memory->type);
   if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
     return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
                   bare(ctx, text));
@@ -280,6 +322,10 @@ static const char *write_memory(Scope *s, const Store *store, Expr position, int
     text = format(ctx, "NARROW(%s, %d, %s%s)", type, lanes, memory->type == TYPE_BOOL ? "-" : "", text);
   return format(ctx, "STORE%s(%s, %d, %s, %s)", access == ACCESS_ALIGNED ? "_ALIGNED" : "", type, lanes,
                 pointer(s, memory, position), bare(ctx, text));
+}
+
+static const char *write_memory(Scope *s, const Store *store, Expr position, int lanes, Access access) {
+  return write_text(s, store, position, lanes, access, widened(s, store->value, value(s, store->value), lanes));
 }
 
 static const char *when(Scope *s, Expr guard, const char *statement) {
@@ -298,6 +344,17 @@ static void store_by_lanes(Scope *s, const Store *store, const char *before) {
   end_lanes(&loop, before, when(&loop, store->guard, write_memory(&loop, store, store->position, 1, ACCESS_SCATTERED)));
 }
 
+static const char *write_tail(Scope *s, const Store *store, int count) {
+  Context *ctx = s->p->ctx;
+  const char *vector = widened(s, store->value, value(s, store->value), s->p->hook->lanes), *pieces = "";
+  for (int first = 0, lanes; first < count; first += lanes) {
+    const char *piece = format(ctx, "(%s).%s", vector, tail_piece(ctx, first, count, &lanes));
+    pieces = format(ctx, "%s%s%s", pieces, first ? ", " : "",
+                    write_text(s, store, at_lane(store->position, first), lanes, ACCESS_CONSECUTIVE, piece));
+  }
+  return when(s, at_lane(store->guard, 0), pieces);
+}
+
 static void emit_store(Scope *s, const Store *store) {
   int lanes = s->p->hook->lanes;
   Access access = lanes > 1 ? access_of(s, store->buffer->type, store->position, store->guard) : ACCESS_ALIGNED;
@@ -308,7 +365,11 @@ static void emit_store(Scope *s, const Store *store) {
   if (varies(s, store->guard)) named(s, store->value);
   const char *statement = write_memory(s, store, at_lane(store->position, 0), lanes, access);
   statement = when(s, in_all_lanes(s, store->guard), statement);
-  if (varies(s, store->guard) && !ex_is(in_all_lanes(s, store->guard), 1))
+  bool partial = varies(s, store->guard) && !ex_is(in_all_lanes(s, store->guard), 1);
+  int tail = partial ? lanes_in_tail(s, store->guard, store->buffer->type, access) : 0;
+  if (tail)
+    text_printf(&s->text, "  %s;\n  else %s;\n", statement, write_tail(s, store, tail));
+  else if (partial)
     store_by_lanes(s, store, format(s->p->ctx, "%s;\n  else ", statement));
   else
     text_printf(&s->text, "  %s;\n", statement);

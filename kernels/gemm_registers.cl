@@ -10,7 +10,11 @@
  */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
-#define PACKED_A(i, k) (A_ALONG_K ? (i)*BK + (k) : (k)*BM + (i))
+#if PACK
+#define A_PLACE(i, k) (A_ALONG_K ? (i)*BK + (k) : (k)*BM + (i))
+#else
+#define A_PLACE(i, k) ((i)*A_STRIDE + (k))
+#endif
 
 #if PACK
 INLINE void pack_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0, int depth) {
@@ -40,29 +44,28 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #endif
 }
 
-/* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. */
+/* Adds `depth` of K to one tile. It is at row i of the packed block, which is row m of A. Indices as wide as
+ * a pointer let all its rows share one register. */
 INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth, const global uchar *soon) {
   const global Vector *panel = (const global Vector *)panel_of(ARGUMENTS, batch, n, k0);
-#if !PACK
+#if PACK
+  const Number *rows = a + A_PLACE(i, 0);
+#else
   const global Number *rows = A_MEMORY + place_a(ARGUMENTS, batch, m, k0);
 #endif
   Vector c[M0][NV];
   UNROLL
   for (int y = 0; y < M0; y++) UNROLL
   for (int x = 0; x < NV; x++) c[y][x] = 0;
-  _Pragma("unroll 2") for (int k = 0; k < depth; k++) {
+  _Pragma("unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
     Vector row[NV];
     if (STREAMS) __builtin_prefetch((const void *)(size_t)(soon + k * 64), 0, 2);
     UNROLL
     for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];
     UNROLL
     for (int y = 0; y < M0; y++) {
-#if PACK
-      const Vector factor = a[PACKED_A(i + y, k)];
-#else
-      const Vector factor = rows[(size_t)y * A_STRIDE + k];
-#endif
+      const Vector factor = rows[A_PLACE((ptrdiff_t)y, k)];
       UNROLL
       for (int x = 0; x < NV; x++) c[y][x] = factor * row[x] + c[y][x];
     }

@@ -15,8 +15,10 @@ Blocks blocks_between(int64_t size, int least, int most, int unit) {
   return blocks;
 }
 
+/* With 32 registers, LLVM spills in the inner loop of a tile of 9 x 3. */
 int most_tile_rows(const Machine *machine, int vectors) {
-  return (int)min_i64((machine->registers - vectors - 1) / vectors, 14);
+  int spare = machine->registers > 16 ? vectors : 1;
+  return (int)min_i64((machine->registers - vectors - spare) / vectors, 14);
 }
 
 double tile_turn(int rows, int vectors) {

@@ -22,7 +22,7 @@ int most_tile_rows(const Machine *machine, int vectors) {
 }
 
 double tile_turn(int rows, int vectors) {
-  return fmax(fmax(rows * vectors, rows + vectors) / 2, 4) + 0.12 * (rows + 2 * vectors);
+  return fmax(fmax(rows * vectors, rows + vectors) / 2, 4.6) + 0.3 * rows + 0.2 * vectors;
 }
 
 double across_cores(double cycles, int64_t tiles, int cores) {

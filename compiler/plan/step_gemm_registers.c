@@ -21,12 +21,12 @@ static double estimate(const Problem *q, const int *t) {
   double cycles = rows / t[M0] * panels * (k * turn + (double)(ceil_div(q->k, t[BK]) * (20 + 2 * t[M0] * t[NV])));
   double a_passes = (double)ceil_div(q->n, t[BN]), b_passes = (double)ceil_div(q->m, t[BM]);
   cycles += rows * k * a_passes * (t[PACK] ? q->pack_a : 0) +
-            rows * k * a_passes * (q->m * q->k * 4 > CACHE_BYTES ? 0.3 : 0.05);
+            rows * k * a_passes * (q->m * q->k * 4 > CACHE_BYTES ? 0.3 : 0.09);
   cycles +=
-      panels * (double)n0 * k * b_passes * ((q->k * q->n * 4 > CACHE_BYTES ? 0.4 : 0.05) + (q->packed_b ? 0 : 0.2));
-  if (!t[PACK] && q->k % 512 == 0) cycles *= 1.04; /* the rows fall on one set of the cache */
-  int64_t panel_bytes = t[BK] * n0 * 4;            /* which should stay in the first cache while the rows pass */
-  cycles *= panel_bytes > 32 << 10 ? 1.22 : panel_bytes > 24 << 10 ? 1.05 : 1;
+      panels * (double)n0 * k * b_passes * ((q->k * q->n * 4 > CACHE_BYTES ? 0.28 : 0.03) + (q->packed_b ? 0 : 0.2));
+  if (!t[PACK] && t[M0] > 8 && q->k % 256 == 0) cycles *= 1.04; /* the rows overfill a few sets of the cache */
+  int64_t panel_bytes = t[BK] * n0 * 4; /* which should stay in the first cache while the rows pass */
+  cycles *= panel_bytes > 32 << 10 ? 1.22 : panel_bytes > 16 << 10 ? 1.03 : 1;
   return across_cores((double)q->batch * cycles, tiles, q->cores);
 }
 
@@ -87,7 +87,7 @@ void plan_register_gemm(Planner *p, const Product *product) {
   while (q.lanes > 4 && q.lanes / 2 >= q.n) q.lanes /= 2;
   bool along_k = runs_along_k(p, product, product->a, &product->m);
   int a_lanes = vector_lanes(p, along_k ? &product->k : &product->m, p->machine->lanes);
-  q.pack_a = along_k ? 2.5 / a_lanes : 1;
+  q.pack_a = along_k ? 5.5 / a_lanes : 1;
   int64_t row_stride = 0;
   Expr direct = along_k ? load_in_place(p, product, &row_stride) : NULL;
 

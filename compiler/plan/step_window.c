@@ -42,6 +42,7 @@ static double estimate(const Machine *machine, const int *t, int64_t items, int 
   int results = t[BY] * t[BX];
   if (machine->cpu) {
     double line = 1.5 * loads + (double)(results * terms) + (results < 4 ? 2.0 * (double)terms : 0) + 6;
+    if (results > 8) line *= 1.25; /* as measured */
     return (double)items * (t[LINES] * line + 4 * results + 8) * (results + terms > machine->registers - 3 ? 1.5 : 1);
   }
   double each =

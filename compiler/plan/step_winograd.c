@@ -45,7 +45,7 @@ static double estimate(const Machine *machine, const Product *product, const Con
   double resume = (t[BK] < depth ? 3 : 2) * t[M0] * t[NV] + 20;
   double multiply =
       points * rows / t[M0] * panels * (channels * tile_turn(t[M0], t[NV]) + (double)ceil_div(depth, DEPTH) * resume);
-  double taps = (double)ceil_div(patches, t[BM]) * panels * t[NV] * channels * side * 20;
+  double taps = (double)ceil_div(patches, t[BM]) * panels * t[NV] * channels * side * 26;
   double inputs = (double)(ceil_div(n, t[BN]) * ceil_div(depth, machine->lanes)) * rows * points * 8;
   double outputs = (double)patches * panels * t[NV] * points * 6;
   return across_cores((double)axes_size(&product->batch) * (multiply + taps + inputs + outputs),
@@ -60,7 +60,7 @@ void add_winograd_tilings(Planner *p, const Product *product, const Convolution 
       int64_t patches = count_patches(c, patch);
       int m0 = even_block(patches, most_tile_rows(p->machine, nv), 1);
       Blocks rows = blocks_between(patches, 7, 112, m0), columns = blocks_between(n, 32, 512, nv * lanes),
-             depths = blocks_between(axes_size(&c->channels), DEPTH, 512, DEPTH);
+             depths = blocks_between(axes_size(&c->channels), DEPTH, 256, DEPTH);
       for (int i = 0; i < rows.count * columns.count * depths.count; i++) {
         Tiling t = {{patch, m0, nv, rows.size[i % rows.count], columns.size[i / rows.count % columns.count],
                      depths.size[i / rows.count / columns.count]},

@@ -8,8 +8,9 @@
 /* Bounds on the code of one kernel, and on one inlined tensor. */
 enum { MOST_MEMBERS = 400, MOST_INLINED_NODES = 400, MOST_INLINED_READS = 12, SPARE_ARGUMENTS = 4 };
 
-/* In simple instructions: a launch; writing and reading an element; one more load; dequantizing a byte. */
-enum { LAUNCH_COST = 4 << 20, ELEMENT_COST = 8, LOAD_COST = 2, WIDENING_COST = 4 };
+/* In simple instructions: a launch; writing and reading an element; one more load; dequantizing a byte; a guarded
+ * gather. */
+enum { LAUNCH_COST = 4 << 20, ELEMENT_COST = 8, LOAD_COST = 2, WIDENING_COST = 4, GATHER_COST = 200 };
 
 /* The rows and columns of a typical tile of a product: each factor is read once a tile. */
 enum { TILE_ROWS = 64, TILE_COLUMNS = 128 };
@@ -49,6 +50,13 @@ static bool first_of_its_tensor(const Exprs *loads, int i) {
   return true;
 }
 
+static bool divides_coordinates(Expr load) {
+  Exprs nodes = ex_nodes(load);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_FLOORMOD) return true;
+  return false;
+}
+
 /* What inlining t would cost, its inlined operands included. */
 static void weigh(const Fusion *f, Tensor *t) {
   Node *node = node_of(f, t);
@@ -60,6 +68,8 @@ static void weigh(const Fusion *f, Tensor *t) {
     const Node *operand = node_of(f, loads.at[i]->tensor);
     bool inlined = operand->role == ROLE_INLINE;
     node->cost += (inlined ? operand->cost : 0) + (i ? LOAD_COST : 0);
+    /* Reshaped, each source of a concatenation is gathered, so a run of channel shuffles must not pile up. */
+    if (inlined && operand->reads > 2 && divides_coordinates(loads.at[i])) node->cost += GATHER_COST * operand->reads;
     node->size += inlined || operand->view ? operand->size : 0;
     if (first_of_its_tensor(&loads, i)) node->reads += inlined ? operand->reads : 1;
   }

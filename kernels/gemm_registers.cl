@@ -2,12 +2,13 @@
  * vectors that stay in registers while BK of K pass. No local memory, no barriers.
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
- * A_ALONG_K along M; otherwise it is read from A_MEMORY, in rows A_STRIDE apart that start at place_a(batch, m, k), and
- * the last tile overlaps the one before it. PACK_B copies each panel of B likewise. A weight lies in PANELS already, of
- * PANEL_BYTES for each k; where it STREAMS from memory, the next panel is prefetched a line at a time. Products are
- * Numbers and totals are Sums: bytes are multiplied as floats, in which 256 products add up exactly, and totalled as
- * integers. Hooks: load_a(batch, m, k), load_b(batch, n, k), store(batch, m, n, sum); the last two have LANES along N.
- */
+ * A_ALONG_K along M. Otherwise it is read from A_MEMORY, where its rows are A_STRIDE apart, and the last tile overlaps
+ * the one before it. PACK_B copies each panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each
+ * k; where it STREAMS from memory, the next panel is prefetched a line at a time. Products are Numbers and totals are
+ * Sums: bytes are multiplied as floats, in which 256 products add up exactly, and totalled as integers.
+ *
+ * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, k), its index in A_MEMORY; load_b(batch, n, k) and
+ * store(batch, m, n, sum), with LANES along N. */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
 #if PACK

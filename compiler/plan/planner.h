@@ -99,7 +99,7 @@ typedef struct {
 typedef Vec(Tiling) Tilings;
 
 /* Takes the options' settings for `work` if they are among the valid tilings, else the cheapest. Each of the words of
- * `names` becomes a parameter, in capitals. */
+ * `names` becomes a parameter, in capitals. A tiling with a template of its own makes that the step's. */
 Tiling choose_tiling(Planner *p, Step *step, const char *work, const char *names, Tilings *valid);
 
 /* One for each kind of step. */

@@ -49,17 +49,16 @@ static void add_blockings(Planner *p, Tilings *valid, const Problem *q, int m0, 
 
 /* A's load on the indices (batch, m, k) where its rows lie evenly apart in memory, each in one piece; else NULL. */
 static Expr load_in_place(Planner *p, const Product *product, int64_t *row_stride) {
+  enum { SLOT_M = 1, SLOT_K };
   if (product->a->op != OP_LOAD || product->a->tensor->constant) return NULL;
   const Axes *parts[] = {&product->batch, &product->m, &product->k};
   Bindings bindings = {0};
   for (int i = 0; i < COUNT_OF(parts); i++) bind_axes(&bindings, parts[i], ex_var(p->graph, i, axes_size(parts[i])));
   Expr load = to_memory(p, ex_substitute(product->a, &bindings));
+  if (load->op != OP_LOAD || load->tensor->type != product->type || !ex_is(load_guard(load), 1)) return NULL;
   int64_t stride;
-  return load->op == OP_LOAD && load->tensor->type == product->type && ex_is(load_guard(load), 1) &&
-                 !load->arg[0]->loads && index_stride(load->arg[0], 2, &stride) && stride == 1 &&
-                 index_stride(load->arg[0], 1, row_stride)
-             ? load
-             : NULL;
+  bool whole_rows = index_stride(load->arg[0], SLOT_K, &stride) && stride == 1;
+  return whole_rows && !load->arg[0]->loads && index_stride(load->arg[0], SLOT_M, row_stride) ? load : NULL;
 }
 
 static void add_place_hook(Planner *p, Step *step, const Problem *q, Expr load, int64_t row_stride) {
@@ -97,7 +96,8 @@ void plan_register_gemm(Planner *p, const Product *product) {
     while (!along_k && unit % a_lanes) unit += m0;
     add_blockings(p, &valid, &q, m0, nv, unit, along_k ? a_lanes : 1, direct);
   }
-  const char *work = product_work(p, product);
+  /* Steps with one config id must have the same valid settings. */
+  const char *work = format(p->ctx, "%s%s", product_work(p, product), direct ? ":in_place" : "");
   Convolution convolution;
   if (read_convolution(p, product, &convolution)) {
     add_winograd_tilings(p, product, &convolution, &valid);

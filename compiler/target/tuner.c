@@ -124,8 +124,8 @@ static void run_waves(Context *ctx, Tuner *tuner) {
   const char *name = tuner->search.target->name;
   double started = seconds_now();
   run_wave(ctx, tuner, 0, 1, (Progress){.label = format(ctx, "tuning %s: timing the defaults", name)});
-  /* The bundle is still to be built: as the defaults were, and for a driver's binary about twice over. */
-  tuner->deadline -= (seconds_now() - started) * (tuner->search.target->kind == GFB_CODE_DRIVER_BINARY ? 2 : 1);
+  /* The bundle is still to be built: as the defaults were, and for a driver's binary half as much again. */
+  tuner->deadline -= (seconds_now() - started) * (tuner->search.target->kind == GFB_CODE_DRIVER_BINARY ? 1.5 : 1);
   int rounds = drop_minor_configs(tuner), cores = count_cores();
   for (int first = 1; first < rounds && !tuner->interrupted; first += cores) {
     double now = seconds_now(), wave = now - started;

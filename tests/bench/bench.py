@@ -8,7 +8,7 @@
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
   models      mobilenet_v2 resnet50 vit_b_16 minilm (together: headline), efficientnet_b0 lraspp (all six: zoo),
-              convnext_tiny densenet121 distilgpt2 (others), matmul_4096, or any torchvision classifier
+              squeezenet1_1 inception_v3 maxvit_t (others), distilgpt2, matmul_4096, or any torchvision classifier
   precisions  fp32 fp16 qdq qoperator dynamic int4, or int8 for whichever of qdq and dynamic suits the model
 
 It writes results.json, results.md and log.txt as it goes, and exits 1 if any step failed or any error is too large.

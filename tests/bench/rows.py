@@ -13,7 +13,7 @@ TEXT_MODELS = ("minilm", "distilgpt2")
 GROUPS = {
     "headline": ("mobilenet_v2", "resnet50", "vit_b_16", "minilm"),
     "zoo": ("mobilenet_v2", "resnet50", "efficientnet_b0", "vit_b_16", "lraspp", "minilm"),
-    "others": ("convnext_tiny", "densenet121", "distilgpt2"),
+    "others": ("squeezenet1_1", "inception_v3", "maxvit_t"),
 }
 QUANTIZED = ("qdq", "qoperator", "dynamic", "int4")
 PRECISIONS = ("fp32", "fp16", "int8", *QUANTIZED)

@@ -126,6 +126,46 @@ static void a_view_does_not_hide_a_later_group(void **state) {
   assert_int_equal(plan->units.count, 5);
 }
 
+static void winograd_takes_only_dense_windows_of_three(void **state) {
+  const char *graph =
+      "(float[1, 28, 28, 64] x, float[64, 64, %d, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x) "
+      "y = Conv <pads = [1, 1, 1, 1], strides = [%d, 1], dilations = [1, %d]> (t, w) }";
+  static const int windows[][3] = {{3, 1, 1}, {2, 1, 1}, {3, 2, 1}, {3, 1, 2}};
+  for (int i = 0; i < COUNT_OF(windows); i++) {
+    const char *text = format(*state, graph, windows[i][0], windows[i][1], windows[i][2]);
+    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_cpu(8, 16, 2)});
+    assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), i == 0);
+    assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * 64 * 64 * 3 * windows[i][0]);
+  }
+}
+
+static void channel_shuffles_do_not_pile_up_in_one_load(void **state) {
+  enum { BLOCKS = 8 };
+  Text text = {.ctx = *state};
+  text_printf(&text,
+              "(float[1, 64, 28, 28] x0, float[32, 32, 1, 1] w) => (x%d) <int64[2] halves = {32, 32}, int64[5] "
+              "apart = {1, 2, 32, 28, 28}, int64[4] together = {1, 64, 28, 28}> {",
+              BLOCKS);
+  for (int i = 0; i < BLOCKS; i++)
+    text_printf(
+        &text,
+        "a%d, b%d = Split <axis = 1> (x%d, halves) c%d = Conv(b%d, w) d%d = Concat <axis = 1> (a%d, c%d) "
+        "e%d = Reshape(d%d, apart) f%d = Transpose <perm = [0, 2, 1, 3, 4]> (e%d) x%d = Reshape(f%d, together) ",
+        i, i, i, i, i, i, i, i, i, i, i, i, i + 1, i);
+  text_printf(&text, "}");
+  Plan *plan = plan_portable(*state, text_string(&text));
+  for (int i = 0; i < plan->units.count; i++) assert_true(plan->units.at[i]->arguments.count <= 5);
+}
+
+static void a_step_of_unknown_length_keeps_out_of_a_processors_chain(void **state) {
+  Machine machine = machine_cpu(8, 16, 2);
+  machine.chains = true;
+  assert_int_equal(plan_with(*state, LAYERS, (PlanOptions){.machine = machine})->units.count, 1);
+  const char *graph = "(float[64, 64] x, float[64, 64] w) => (y) <int64 axis = {1}> { a = MatMul(x, w) b = CumSum(a, "
+                      "axis) y = MatMul(b, w) }";
+  assert_int_equal(plan_with(*state, graph, (PlanOptions){.machine = machine})->units.count, 3);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_view_does_not_hide_a_later_group),
                                      TEST(dead_buffers_give_way_and_equal_steps_share_a_kernel),
@@ -134,6 +174,9 @@ int main(void) {
                                      TEST(a_batch_norm_folds_into_the_weights),
                                      TEST(costly_operands_are_inlined_only_while_that_is_cheap),
                                      TEST(attention_keeps_no_scores),
+                                     TEST(winograd_takes_only_dense_windows_of_three),
+                                     TEST(channel_shuffles_do_not_pile_up_in_one_load),
+                                     TEST(a_step_of_unknown_length_keeps_out_of_a_processors_chain),
                                      TEST(a_softmax_over_the_queries_is_no_attention),
                                      TEST(quantized_tensors_stay_bytes),
                                      TEST(a_weight_that_alone_is_quantized_stays_packed),

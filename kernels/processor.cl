@@ -9,6 +9,7 @@
  * group's has the tiles that were drawn from its slice, by step. */
 
 #define QUEUE_ROW 32
+#define TURNS_A_YIELD 512
 #ifdef __x86_64__
 #define RELAX() __builtin_ia32_pause()
 #define PATIENCE (1 << 15) /* turns, for a millisecond or two */
@@ -16,6 +17,14 @@
 #define RELAX()
 #define PATIENCE (1 << 22)
 #endif
+
+/* The system may have put the awaited thread on this very core. OpenCL C has no sched_yield, so this is the call. */
+INLINE void yield_core(void) {
+#if defined(__x86_64__) && defined(__linux__)
+  long number = 24;
+  __asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
+#endif
+}
 
 /* Once a group has left, the chain is either done or short of cores. */
 INLINE bool join_chain(global uint *queue) { return !__atomic_load_n(queue + 1, __ATOMIC_RELAXED); }
@@ -38,8 +47,9 @@ INLINE void finish_tiles(global uint *queue, uint count) {
 }
 
 INLINE bool await_tiles(global uint *queue, uint count) {
-  for (int turn = 0; turn < PATIENCE; turn++) {
+  for (int turn = 1; turn < PATIENCE; turn++) {
     if (__atomic_load_n(queue, __ATOMIC_ACQUIRE) >= count) return true;
+    if (turn % TURNS_A_YIELD == 0) yield_core();
     RELAX();
   }
   return false;

@@ -107,7 +107,7 @@ class Ours:
             self.start([compiler, row.case(self.work).model, "-o", bundle, *self.compile_flags(row)], deadline)
             record["compile_s"] = time.monotonic() - started
             stamp.write_text(self.stamp(row))
-        info = json.loads(self.start([self.options.bin / "gpufuse", "info", bundle, "--json"]))
+        info = json.loads(self.start([self.options.bin / "gpufuse", "info", bundle, "--json", "--units"]))
         return record | {key: info[key] for key in SIZES if key in info} | {"bundle_bytes": bundle.stat().st_size}
 
     def error(self, row: Row, deadline: float, *flags: str) -> float:
@@ -148,14 +148,15 @@ class Ours:
     def memory(self, row: Row) -> Record:
         """The driver's own memory is that of a run of the smallest model."""
         case, compiler = row.case(self.work), self.options.bin / "gpufusec"
-        info = json.loads(self.start([self.options.bin / "gpufuse", "info", self.bundle(row), "--json", "--units"]))
         with tempfile.TemporaryDirectory(dir=self.work) as folder:
             model, bundle = Path(folder) / "smallest.onnxtxt", Path(folder) / "scratch.gfb"
             model.write_text(SMALLEST_MODEL)
             self.start([compiler, model, "-o", bundle, "--device", self.options.device])
-            return {
-                "live_bytes": largest_live_set(info["targets"][0]["units"]),
+            peaks = {
                 "driver_peak_bytes": self.peak_bytes([*self.tool("bench", bundle, None), "--runs", "1"]),
                 "run_peak_bytes": self.peak_bytes([*self.tool("bench", self.bundle(row), case), "--runs", "1"]),
                 "compile_peak_bytes": self.peak_bytes([compiler, case.model, "-o", bundle, "--target", "portable"]),
             }
+            # In a chain every tensor would count as live, so the layers are taken from the portable bundle.
+            info = json.loads(self.start([self.options.bin / "gpufuse", "info", bundle, "--json", "--units"]))
+            return peaks | {"live_bytes": largest_live_set(info["targets"][0]["units"])}

@@ -25,7 +25,8 @@ HALF_VECTORS(16)
 INLINE uint pack_bytes(int4 x) { return as_uint(convert_uchar4(x)); }
 
 /* c plus the four products of the bytes in a and b, each of which is unsigned or signed. The sum wraps. */
-#if defined(cl_khr_integer_dot_product) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#if defined(INTEGER_DOT) && defined(cl_khr_integer_dot_product) &&                                                     \
+    defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
 #define DOT_OF(signs, result, left, right)                                                                             \
   INLINE int dot_##signs(uint a, uint b, uint c) { return c + dot_4x8packed_##signs##_##result(a, b); }
 #else

@@ -47,8 +47,8 @@ static gfb_status match_program(const Target *target, const Program *program, co
 }
 
 static gfb_status match_features(uint64_t missing, gfb_error *error) {
-  static const char names[][16] = {"float64",    "64-bit integers", "cl_khr_fp16",
-                                   "sub-groups", "64-bit atomics",  "Arm scheduling"};
+  static const char names[][16] = {"float64",        "64-bit integers", "cl_khr_fp16", "sub-groups",
+                                   "64-bit atomics", "Arm scheduling",  "integer dot"};
   for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++)
     if (missing >> bit & 1) return MISMATCH(error, "it needs %s, which the device lacks", names[bit]);
   return missing ? MISMATCH(error, "it needs a feature that only a later loader knows") : GFB_OK;

@@ -100,7 +100,6 @@ void bind_options(Compilation *c) {
   for (int i = 0; i < o->inputs.count; i++) PUSH(ctx, c->samples, read_binding(c, "--input", o->inputs.at[i]));
   check_distinct(ctx, "--const", lower.consts.at, lower.consts.count);
   check_distinct(ctx, "--input", c->samples.at, c->samples.count);
-  if (lower.keep_fp32.count && !o->half) warn(ctx, "--keep-fp32 matters only with --precision fp16");
 
   int count = 1;
   for (int i = 0; i < o->dims.count; i++) count *= o->dims.at[i].values.count;

@@ -72,8 +72,9 @@ static const char *blame(const Check *check, const Unit *unit, const Buffer *buf
               in_words(text.ctx, amount), unit->name);
   for (int i = 0; i < unit->nodes.count; i++)
     text_printf(&text, "%s '%s'", i ? "," : ", for the nodes", unit->nodes.at[i]->node);
-  if (check->c->options->half && unit->nodes.count) text_printf(&text, ".\nTo keep those nodes in fp32, add");
-  for (int i = 0; i < unit->nodes.count && check->c->options->half; i++)
+  bool rounds = check->c->options->half || strstr(unit->settings, "winograd");
+  if (rounds && unit->nodes.count) text_printf(&text, ".\nTo compute those nodes plainly and in fp32, add");
+  for (int i = 0; i < unit->nodes.count && rounds; i++)
     text_printf(&text, " --keep-fp32 '%s'", unit->nodes.at[i]->node);
   return text_string(&text);
 }
@@ -94,6 +95,7 @@ static const char *find_first_drift(const Check *check) {
   Weights weights = {0};
   PlanOptions options = plan_options(check->c, check->target, &weights);
   options.keep_buffers = true;
+  options.machine.chains = false; /* or all of a chain's nodes would be blamed */
   Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
   void **contents = execute_plan(ctx, check->target, plan, &weights, check->inputs);
   feed(check, plan->graph);

@@ -37,7 +37,7 @@ typedef struct {
   Expr input; /* A over the padded image, without the taps */
 } Convolution;
 
-/* False unless the product is a 3 x 3 convolution with stride 1 that kernels/winograd.cl can do. */
+/* False unless the product is a 3 x 3 convolution with stride 1 that kernels/winograd.cl can do, and may round. */
 bool read_convolution(Planner *p, const Product *product, Convolution *c);
 void add_winograd_tilings(Planner *p, const Product *product, const Convolution *c, Tilings *valid);
 void plan_winograd(Planner *p, Step *step, const Product *product, const Convolution *c, const Tiling *t);

@@ -62,14 +62,15 @@ const char *product_work(Planner *p, const Product *product) {
   const char *a = product->a->op != OP_LOAD                                  ? "computed"
                   : ex_is(load_guard(product->a), 1) && product->k.count < 2 ? "plain"
                                                                              : "window";
+  const char *type = multiplies_bytes(product)                       ? "bytes"
+                     : p->options->half && product->type == TYPE_F32 ? "half"
+                                                                     : type_name(product->group->root->type);
   int stores = 0;
   Exprs values = group_exprs(p, product->group);
   for (int i = 0; i < values.count; i++) stores += 1 + ex_loads(values.at[i]).count;
-  return format(p->ctx, "%s:b%lld:m%lld:n%lld:k%lld:%s:%s:s%d",
-                p->options->half && product->type == TYPE_F32 ? "half" : type_name(product->group->root->type),
-                (long long)axes_size(&product->batch), (long long)axes_size(&product->m),
-                (long long)axes_size(&product->n), (long long)axes_size(&product->k), a,
-                product->packed ? "weight" : "tensor", stores);
+  return format(p->ctx, "%s:b%lld:m%lld:n%lld:k%lld:%s:%s:s%d", type, (long long)axes_size(&product->batch),
+                (long long)axes_size(&product->m), (long long)axes_size(&product->n), (long long)axes_size(&product->k),
+                a, product->packed ? "weight" : "tensor", stores);
 }
 
 Hook *add_factor_hook(Planner *p, Step *step, const Product *product, bool is_b, const Buffer *packed, bool along_k,

@@ -1,4 +1,5 @@
 /* Steps on kernels/winograd.cl. */
+#include "ir/eval.h"
 #include "plan/processor.h"
 #include <math.h>
 
@@ -13,6 +14,31 @@ static Expr without_tap(Expr e, Axis axis, Axis tap) {
   return e->vars >> tap.slot & 1 ? NULL : e;
 }
 
+/* Whole numbers count exactly, and weights of one sign never cancel. Masks and normalized convolutions rely on that, as
+ * they round, compare or divide by the result, and Winograd's method keeps neither. Trained features are not so. */
+static bool is_counting(const float *weights, int64_t count) {
+  bool negative = false, positive = false, fractional = false;
+  for (int64_t i = 0; i < count && !(negative && positive && fractional); i++) {
+    negative |= weights[i] < 0;
+    positive |= weights[i] > 0;
+    fractional |= 16 * weights[i] != rintf(16 * weights[i]); /* halves and quarters are as exact */
+  }
+  return negative != positive || (positive && !fractional);
+}
+
+static bool has_counting_feature(Planner *p, const Product *product) {
+  Axes features = axes_join(&product->batch, &product->n);
+  Shape shape = SHAPE(axes_size(&features), axes_size(&product->k));
+  Bindings bindings = {0};
+  bind_axes(&bindings, &features, ex_var(p->graph, 0, shape.dim[0]));
+  bind_axes(&bindings, &product->k, ex_var(p->graph, 1, shape.dim[1]));
+  float *weights = evaluate_block(tensor_map(TYPE_F32, shape, ex_cast(ex_substitute(product->b, &bindings), TYPE_F32)));
+  bool found = false;
+  for (int64_t i = 0; i < shape.dim[0] && !found; i++) found = is_counting(weights + i * shape.dim[1], shape.dim[1]);
+  release_block(p->ctx, weights);
+  return found;
+}
+
 bool read_convolution(Planner *p, const Product *product, Convolution *c) {
   const Axes *m = &product->m, *k = &product->k;
   if (product->type != TYPE_F32 || !product->packed || m->count < 2 || k->count < 3) return false;
@@ -20,7 +46,8 @@ bool read_convolution(Planner *p, const Product *product, Convolution *c) {
   c->images.count -= 2;
   c->input = without_tap(without_tap(product->a, c->y, k->at[0]), c->x, k->at[1]);
   return c->input && min_i64(axes_size(&c->channels), axes_size(&product->n)) >= FEWEST_CHANNELS &&
-         !count_gathers(p, c->input, &c->channels, p->machine->lanes);
+         !count_gathers(p, c->input, &c->channels, p->machine->lanes) && !product->group->root->origin->keep_fp32 &&
+         !has_counting_feature(p, product);
 }
 
 static int64_t count_patches(const Convolution *c, int patch) {
@@ -34,7 +61,9 @@ static int64_t count_tiles(const Product *product, const Convolution *c, const i
 
 static int64_t private_bytes(const Convolution *c, const int *t, int lanes) {
   int64_t side = t[PATCH] + TAPS - 1, panel = t[NV] * lanes;
-  return 4 * side * (side * t[BM] * (t[BK] + (t[BK] < axes_size(&c->channels) ? t[BN] : panel)) + DEPTH * panel);
+  int64_t inputs = t[BM] * t[BK] + lanes, taps = DEPTH * panel + lanes;
+  int64_t sums = (t[BM] * panel + lanes) * (t[BK] < axes_size(&c->channels) ? t[BN] / panel : 1);
+  return 4 * side * (side * (inputs + sums) + taps);
 }
 
 /* In the cycles of step_gemm_registers.c. Spreading and gathering are bound by their loads and stores. */

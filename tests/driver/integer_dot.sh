@@ -9,8 +9,10 @@ bytes (uint8[20, 40] a, int8[40, 24] b) => (int32[20, 24] c) { c = MatMulInteger
 END
 exits 0 gpufusec bytes.onnxtxt -o bytes.gfb --target portable --emit-cl source
 command -v clang >/dev/null || skip "clang is not installed"
-translate() { clang -target spir64 -cl-std="$1" -cl-no-stdinc -include opencl-c.h -S -emit-llvm -o - source/portable.cl; }
-exits 0 translate CL2.0
+translate() { clang -target spir64 "$@" -cl-no-stdinc -include opencl-c.h -S -emit-llvm -o - source/portable.cl; }
+exits 0 translate -cl-std=CL2.0 -DINTEGER_DOT
 holds out dot_4x8packed_us_int
-exits 0 translate CL1.2
+exits 0 translate -cl-std=CL1.2 -DINTEGER_DOT
+lacks out dot_4x8packed
+exits 0 translate -cl-std=CL2.0
 lacks out dot_4x8packed

@@ -21,6 +21,7 @@ refuses 1 "is int32[1,2], but its file holds int32[]" "${scale[@]}" -o misfit.gf
 half=(overflow.onnxtxt -o half.gfb --target native --device 0 --precision fp16 --verify)
 refuses 1 "The first tensor to drift is 'loud'" "${half[@]}"
 holds err "--keep-fp32 'amplify'"
+lacks err attenuate
 lacks err "may never meet"
 [[ ! -e half.gfb ]] || die "a bundle that fails verification was written"
 exits 0 gpufusec "${half[@]}" --keep-fp32 amplify

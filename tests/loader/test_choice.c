@@ -161,6 +161,7 @@ static void the_choice_is_known_beforehand(void **state) {
   Fixture *f = *state;
   add_source_target(f, "cpu")->device_class = GFB_CLASS_CPU;
   add_source_target(f, "later")->features = (uint64_t)1 << 40;
+  add_source_target(f, "dot")->features = GFB_FEATURE_INTEGER_DOT;
   fixture_open(f);
   assert_ok(f, create_as(f, (Disguise){.type = CL_DEVICE_TYPE_CPU}, SPIED()));
   const gfb_runtime_info *info = gfb_runtime_describe(f->runtime);
@@ -169,6 +170,9 @@ static void the_choice_is_known_beforehand(void **state) {
   assert_true(target == 1 && info->target == 1);
   assert_refused(f, gfb_bundle_match(f->bundle, 2, 0, info->device, 0, NULL, &f->error), GFB_ERROR_NO_TARGET,
                  "later loader");
+  gfb_device plain = *info->device;
+  plain.features = 0;
+  assert_refused(f, gfb_bundle_match(f->bundle, 3, 0, &plain, 0, NULL, &f->error), GFB_ERROR_NO_TARGET, "integer dot");
   assert_refused(f, gfb_bundle_choose(f->bundle, 0, info->device, GFB_NO_SOURCE, &target, &f->error),
                  GFB_ERROR_NO_TARGET, "cpu: source");
 }

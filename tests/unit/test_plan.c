@@ -128,8 +128,8 @@ static void a_view_does_not_hide_a_later_group(void **state) {
 
 static void winograd_takes_only_dense_windows_of_three(void **state) {
   const char *graph =
-      "(float[1, 28, 28, 64] x, float[64, 64, %d, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x) "
-      "y = Conv <pads = [1, 1, 1, 1], strides = [%d, 1], dilations = [1, %d]> (t, w) }";
+      "(float[1, 28, 28, 64] x, float[64, 64, %d, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x) s = Sin(w) "
+      "y = Conv <pads = [1, 1, 1, 1], strides = [%d, 1], dilations = [1, %d]> (t, s) }";
   static const int windows[][3] = {{3, 1, 1}, {2, 1, 1}, {3, 2, 1}, {3, 1, 2}};
   for (int i = 0; i < COUNT_OF(windows); i++) {
     const char *text = format(*state, graph, windows[i][0], windows[i][1], windows[i][2]);
@@ -137,6 +137,28 @@ static void winograd_takes_only_dense_windows_of_three(void **state) {
     assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), i == 0);
     assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * 64 * 64 * 3 * windows[i][0]);
   }
+}
+
+static void winograd_leaves_convolutions_that_count(void **state) {
+  const char *graph = "(float[1, 28, 28, 64] x, float[63, 64, 3, 3] w, float[1, 64, 3, 3] w_last) => (y) { "
+                      "t = Transpose <perm = [0, 3, 1, 2]> (x) trained = Sin(w) s = Sin(w_last) last = %s "
+                      "all = Concat <axis = 0> (trained, last) y = Conv <pads = [1, 1, 1, 1]> (t, all) }";
+  static const struct {
+    const char *last_feature;
+    bool winograd;
+  } cases[] = {{"Neg(s)", true}, {"Sub(s, s)", true}, {"Abs(s)", false}, {"Sign(s)", false}, {"Neg(w_last)", false}};
+  for (int i = 0; i < COUNT_OF(cases); i++) {
+    const char *text = format(*state, graph, cases[i].last_feature);
+    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_cpu(8, 16, 2)});
+    assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), cases[i].winograd);
+  }
+}
+
+static void products_of_bytes_have_config_ids_of_their_own(void **state) {
+  Plan *plan = plan_portable(*state, "(int32[64, 256] a, int32[256, 64] b, uint8[64, 256] p, uint8[256, 64] q) => "
+                                     "(y, z) { y = MatMul(a, b) z = MatMulInteger(p, q) }");
+  assert_int_equal(plan->units.count, 2);
+  assert_string_not_equal(plan->units.at[0]->config_id, plan->units.at[1]->config_id);
 }
 
 static void channel_shuffles_do_not_pile_up_in_one_load(void **state) {
@@ -175,6 +197,8 @@ int main(void) {
                                      TEST(costly_operands_are_inlined_only_while_that_is_cheap),
                                      TEST(attention_keeps_no_scores),
                                      TEST(winograd_takes_only_dense_windows_of_three),
+                                     TEST(winograd_leaves_convolutions_that_count),
+                                     TEST(products_of_bytes_have_config_ids_of_their_own),
                                      TEST(channel_shuffles_do_not_pile_up_in_one_load),
                                      TEST(a_step_of_unknown_length_keeps_out_of_a_processors_chain),
                                      TEST(a_softmax_over_the_queries_is_no_attention),

@@ -111,10 +111,10 @@ void plan_register_gemm(Planner *p, const Product *product) {
   }
   Product factors = *product;
   if (bytes) factors.type = TYPE_F32;
-  if (t.value[PACK])
-    add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
-  else
+  if (direct && !t.value[PACK])
     add_place_hook(p, step, &q, direct, row_stride);
+  else
+    add_factor_hook(p, step, &factors, false, NULL, along_k, a_lanes, 0);
   const Buffer *packed = add_panels(p, step, product, factors.type, q.lanes, t.value[NV]);
   define(p, step, "A_LANES", a_lanes);
   define(p, step, "A_ALONG_K", along_k);

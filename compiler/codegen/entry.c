@@ -85,6 +85,8 @@ static void emit_processor_chain(Text *out, const Unit *unit, const char *const 
 }
 
 void emit_entry(Text *out, const Unit *unit, const char *name, const char *const *prefixes) {
+  /* A lone work-item has its own vectors. Unless told so, Intel's compiler widens it across items, and can crash. */
+  if (unit->group_size == 1) text_printf(out, "\n__attribute__((vec_type_hint(float4)))");
   text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)unit->group_size,
               name);
   emit_parameters(out, unit);

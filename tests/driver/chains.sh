@@ -11,6 +11,10 @@ holds plan.dot "subgraph cluster0" "unit0 -> unit1"
 exits 0 gpufusec "${native[@]}" -o apart.gfb --explain --no-chains
 lacks out _chain
 
+exits 0 gpufusec gate.onnxtxt --target native --device 0 -o gate.gfb --verify --emit-cl gate
+[[ $(grep -c 'size(1, 1, 1))) kernel' gate/native.cl) == $(grep -c vec_type_hint gate/native.cl) ]] ||
+  die "a kernel of lone work-items may be widened"
+
 # Bytes from 0x30 to 0x3f make floats of many sizes.
 {
   printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' "{'descr': '<f4', 'fortran_order': False, 'shape': (1, 32, 16, 16), }"

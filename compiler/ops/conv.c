@@ -89,6 +89,19 @@ static Window phase_window(const Window *w, Shape input) {
   return p;
 }
 
+/* Whether a phase meets a weight at these taps of the phase window. If so, *tap gets that weight's place. */
+static Expr has_tap(const Window *w, const Window *p, Coords phase, Coords taps, Coords *tap) {
+  Expr found = ex_bool(phase.at[0]->graph, true);
+  tap->rank = w->rank;
+  for (int i = 0; i < w->rank; i++) {
+    Expr back = ix_from(p->kernel.dim[i] - 1, taps.at[i]);
+    Expr offset = ex_add(phase.at[i], ix_mul(back, w->stride[i] * p->dilation[i]));
+    found = ex_and(found, ex_and(ix_below(offset, window_span(w, i)), ix_below(ix_mod(offset, w->dilation[i]), 1)));
+    tap->at[i] = ix_div(offset, w->dilation[i]);
+  }
+  return found;
+}
+
 /* [G * M * phases, C / G, taps...] from [C, M, kernel...], flipped, with zeros where a phase has no tap. */
 static Tensor *phase_weights(Tensor *weights, int64_t groups, const Window *w, const Window *p, Shape phases) {
   Graph *g = weights->graph;
@@ -96,16 +109,37 @@ static Tensor *phase_weights(Tensor *weights, int64_t groups, const Window *w, c
   Shape features = shape_join(g->ctx, SHAPE(groups, dim_of(weights, 1)), phases);
   Shape shape = checked_shape(g->ctx, shape_join(g->ctx, SHAPE(shape_elements(&features), depth), p->kernel));
   if (!shape_elements(&shape)) return zeros(g, weights->type, shape);
-  Coords at = coords_over(g, shape), f = coords_unflatten(at.at[0], &features);
-  Coords source = COORDS(ex_add(ix_mul(f.at[0], depth), at.at[1]), f.at[1]);
-  Expr is_tap = ex_bool(g, true);
-  for (int i = 0; i < w->rank; i++) {
-    Expr back = ix_from(p->kernel.dim[i] - 1, at.at[2 + i]);
-    Expr offset = ex_add(f.at[2 + i], ix_mul(back, w->stride[i] * p->dilation[i]));
-    is_tap = ex_and(is_tap, ex_and(ix_below(offset, window_span(w, i)), ix_below(ix_mod(offset, w->dilation[i]), 1)));
-    source.at[source.rank++] = ix_div(offset, w->dilation[i]);
-  }
+  Coords at = coords_over(g, shape), f = coords_unflatten(at.at[0], &features), tap;
+  Expr is_tap = has_tap(w, p, coords_part(f, 2, f.rank), coords_part(at, 2, at.rank), &tap);
+  Coords source = coords_join(COORDS(ex_add(ix_mul(f.at[0], depth), at.at[1]), f.at[1]), tap);
   return tensor_map(weights->type, shape, ex_load_if(is_tap, weights, source));
+}
+
+static bool every_phase_has_every_tap(const Window *w) {
+  for (int i = 0; i < w->rank; i++)
+    if (w->stride[i] > 1 && (w->dilation[i] > 1 || w->kernel.dim[i] % w->stride[i])) return false;
+  return true;
+}
+
+/* The result of convolve() where some phases lack taps. A weight of 0 would not keep an infinite input from them, so
+ * each phase is a product of its own, [N, G, M / G, phases, ...], which reads only the inputs that it depends on. */
+static Tensor *convolve_each_phase(Tensor *x, Tensor *weights, int64_t groups, const Window *w, const Window *p,
+                                   Shape phases) {
+  Graph *g = x->graph;
+  int64_t depth = dim_of(weights, 1), count = shape_elements(&phases);
+  Shape features = SHAPE(groups, dim_of(weights, 0) / groups / count, count);
+  Shape shape = shape_join(g->ctx, shape_join(g->ctx, SHAPE(dim_of(x, 0)), features), p->out);
+  Shape inner = shape_join(g->ctx, SHAPE(depth), p->kernel);
+  Coords at = coords_over(g, shape), k = coords_inner(g, shape, inner), taps = coords_part(k, 1, k.rank), unused;
+  Coords source = COORDS(at.at[0], ex_add(ix_mul(at.at[1], depth), k.at[0]));
+  for (int i = 0; i < p->rank; i++)
+    source.at[source.rank++] = ix_add(window_tap(p, i, at.at[4 + i], taps.at[i]), p->before[i]);
+  Expr is_tap = has_tap(w, p, coords_unflatten(at.at[3], &phases), taps, &unused);
+  Expr feature = coords_flatten(g, coords_part(at, 1, 4), &features);
+  Expr lhs = ex_load_if(is_tap, padded_input(x, p), source);
+  Expr rhs = ex_load(weights, coords_join(COORDS(feature), k));
+  Tensor *y = tensor_contract(value_type(x->type), shape, inner, lhs, rhs);
+  return reshaped(y, shape_join(g->ctx, SHAPE(dim_of(x, 0), dim_of(weights, 0)), p->out));
 }
 
 void lower_conv_transpose(Node *n) {
@@ -117,7 +151,9 @@ void lower_conv_transpose(Node *n) {
           "%" PRId64 " channels do not divide into %" PRId64 " groups", dim_of(x, 1), groups);
   Shape phases = w.kernel;
   for (int i = 0; i < w.rank; i++) phases.dim[i] = w.stride[i];
-  Tensor *y = convolve(value_type(x->type), x, phase_weights(weights, groups, &w, &p, phases), groups, &p);
+  Tensor *by_phase = phase_weights(weights, groups, &w, &p, phases);
+  Tensor *y = every_phase_has_every_tap(&w) ? convolve(value_type(x->type), x, by_phase, groups, &p)
+                                            : convolve_each_phase(x, by_phase, groups, &w, &p, phases);
 
   Shape shape = shape_join(n->ctx, SHAPE(dim_of(x, 0), groups * dim_of(weights, 1)), w.out);
   Coords at = coords_over(n->graph, shape), source = at;

@@ -54,6 +54,19 @@ INLINE float divide_1(float a, float b) {
   return y;
 }
 
+/* Correctly rounded, which the driver's own compiler does not make of a / b or sqrt(x). */
+INLINE float exact_div_1(float a, float b) {
+  float y;
+  __asm__("div.rn.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
+  return y;
+}
+
+INLINE float exact_sqrt_1(float x) {
+  float y;
+  __asm__("sqrt.rn.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
 /* NaN if either is. */
 #if CAPABILITY >= 80
 #define EXTREME(name, beats)                                                                                           \
@@ -74,6 +87,10 @@ EXTREME(max, >)
   INLINE float##n max_##n(float##n a, float##n b) { return (float##n)(max_##h(a.lo, b.lo), max_##h(a.hi, b.hi)); }     \
   INLINE float##n round_half_##n(float##n x) { return (float##n)(round_half_##h(x.lo), round_half_##h(x.hi)); }        \
   INLINE float##n exp_##n(float##n x) { return (float##n)(exp_##h(x.lo), exp_##h(x.hi)); }                             \
+  INLINE float##n exact_sqrt_##n(float##n x) { return (float##n)(exact_sqrt_##h(x.lo), exact_sqrt_##h(x.hi)); }        \
+  INLINE float##n exact_div_##n(float##n a, float##n b) {                                                              \
+    return (float##n)(exact_div_##h(a.lo, b.lo), exact_div_##h(a.hi, b.hi));                                           \
+  }                                                                                                                    \
   INLINE float##n divide_##n(float##n a, float##n b) {                                                                 \
     return (float##n)(divide_##h(a.lo, b.lo), divide_##h(a.hi, b.hi));                                                 \
   }

@@ -58,3 +58,41 @@ EACH_WIDTH(EXPONENTIAL)
 #define QUOTIENT(lanes, n)                                                                                             \
   INLINE float##n divide_##lanes(float##n a, float##n b) { return a / b; }
 EACH_WIDTH(QUOTIENT)
+
+/* OpenCL lets a quotient be 2.5 ulp off, and a root 3. A fused multiply-add gives the remainder of such a guess
+ * exactly: one step of Newton's method comes within 1 ulp, and then the remainders tell which neighbour is nearer. */
+INLINE float neighbour(float x, bool further_from_0) { return as_float(as_int(x) + (further_from_0 ? 1 : -1)); }
+
+INLINE float corrected_quotient(float a, float b, float guess) {
+  const float near = guess + fma(-guess, b, a) / b, rest = fma(-near, b, a);
+  const float other = neighbour(near, (rest > 0) == (a > 0));
+  const float best = fabs(fma(-other, b, a)) < fabs(rest) ? other : near;
+  return guess != 0 && isfinite(best) ? best : guess;
+}
+
+INLINE float corrected_root(float x, float guess) {
+  const float near = guess + fma(-guess, guess, x) / (2 * guess);
+  const float above = neighbour(near, true), below = neighbour(near, false);
+  const float best = fma(-above, near, x) > 0 ? above : fma(-below, near, x) <= 0 ? below : near;
+  return x >= 0x1p-100f && isfinite(best) ? best : guess; /* below that, the remainders would underflow */
+}
+
+#if defined(__x86_64__) || defined(__aarch64__) /* whose instructions round correctly */
+#define EXACT(lanes, n)                                                                                                \
+  INLINE float##n exact_div_##lanes(float##n a, float##n b) { return a / b; }                                          \
+  INLINE float##n exact_sqrt_##lanes(float##n x) { return sqrt(x); }
+EACH_WIDTH(EXACT)
+#else
+INLINE float exact_div_1(float a, float b) { return corrected_quotient(a, b, a / b); }
+INLINE float exact_sqrt_1(float x) { return corrected_root(x, sqrt(x)); }
+
+#define EXACT(n, h)                                                                                                    \
+  INLINE float##n exact_div_##n(float##n a, float##n b) {                                                              \
+    return (float##n)(exact_div_##h(a.lo, b.lo), exact_div_##h(a.hi, b.hi));                                           \
+  }                                                                                                                    \
+  INLINE float##n exact_sqrt_##n(float##n x) { return (float##n)(exact_sqrt_##h(x.lo), exact_sqrt_##h(x.hi)); }
+EXACT(2, 1)
+EXACT(4, 2)
+EXACT(8, 4)
+EXACT(16, 8)
+#endif

@@ -14,9 +14,11 @@ static const char *pointer_type(Context *ctx, Argument argument) {
 }
 
 static void emit_parameters(Text *out, const Unit *unit) {
+  /* What another work-item writes would break restrict's promise that only this pointer changes the memory. */
+  bool shared = unit->queue || (unit->steps.at[0]->communicates && unit->group_size > 1);
   for (int i = 0; i < unit->signature.count; i++) {
     Argument a = unit->signature.at[i];
-    const char *type = pointer_type(out->ctx, a), *exclusive = a.written && unit->queue ? "" : "restrict ";
+    const char *type = pointer_type(out->ctx, a), *exclusive = a.written && shared ? "" : "restrict ";
     text_printf(out, "%s\n    ", i ? "," : "");
     if (a.passing == PASS_OFFSET) text_printf(out, "uint at%d", find(&unit->arguments, a.buffer));
     if (a.passing == PASS_POOL) text_printf(out, "%s%spool%d", type, exclusive, i);

@@ -126,7 +126,7 @@ static const char *operator_value(Scope *s, Expr e) {
   if (lanes > 1 && !has_vector_form(e)) return by_lanes(s, e, NULL, NULL);
   if (is_sum(e)) return sum_value(s, e, false);
   const char *operands[3];
-  bool rough = s->p->plan->half && s->p->plan->machine.capability && !s->p->rounds;
+  bool rough = s->p->plan->half && s->p->plan->machine.capability;
   for (int i = 0; i < e->count; i++) {
     operands[i] = repeats_operands(e) ? named(s, e->arg[i]) : expr_text(s, e->arg[i]);
     bool may_stay_scalar = e->op == OP_SELECT ? i == 0 : e->type == TYPE_F32 && e->op >= OP_ADD && e->op <= OP_MUL;
@@ -155,9 +155,7 @@ const char *expr_text(Scope *s, Expr e) {
 }
 
 static void count_uses(Printer *p, Expr e, Map *seen) {
-  bool again = map_get(seen, e),
-       truncates = e->op == OP_CAST && type_is_float(e->arg[0]->type) && !type_is_float(e->type);
-  p->rounds |= truncates || (e->op >= OP_FLOOR && e->op <= OP_ROUND);
+  bool again = map_get(seen, e);
   map_put(p->ctx, again ? &p->shared : seen, e, e);
   for (int i = 0; i < e->count && !again; i++) count_uses(p, e->arg[i], seen);
 }

@@ -11,7 +11,6 @@ typedef struct {
   const Hook *hook;
   uint32_t varying; /* the slots that differ among lanes */
   Map shared;       /* the nodes that are used twice */
-  bool rounds;      /* to integers, where the last bit of a quotient counts */
   int variables;
 } Printer;
 

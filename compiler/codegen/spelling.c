@@ -170,6 +170,8 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   case OP_SUB:
   case OP_MUL: return format(s->ctx, "(%s %c %s)", s->a, op == OP_ADD ? '+' : op == OP_SUB ? '-' : '*', s->b);
   case OP_DIV: return format(s->ctx, "(%s / %s)", s->a, s->b);
+  case OP_EXACT_DIV: return format(s->ctx, "exact_div_%d(%s, %s)", s->lanes, s->a, s->b);
+  case OP_EXACT_SQRT: return format(s->ctx, "exact_sqrt_%d(%s)", s->lanes, s->a);
   case OP_REM:
   case OP_POW: return format(s->ctx, "%s(%s, %s)", op == OP_REM ? "fmod" : "pow", s->a, s->b);
   case OP_MIN:

@@ -12,6 +12,7 @@
  * - Both operands of a binary operator have one type. Sized integers wrap.
  * - DIV and REM truncate, as in C (REM is fmod on floats), and an integer over 0 gives 0. FLOORDIV and FLOORMOD are
  *   for indices, by a positive constant.
+ * - A kernel's float32 DIV and SQRT may be 3 ulp off. EXACT_DIV and EXACT_SQRT are correctly rounded.
  * - MIN and MAX return NaN when either operand is NaN. ROUND takes ties to even. POW is for floats.
  * - AND, OR, XOR and NOT are logical on bool and bitwise on integers. A shift by the type's width or more gives 0, or
  *   the sign.
@@ -30,6 +31,7 @@
   X(CEIL, "ceil", 1, 1)                                                                                                \
   X(ROUND, "rint", 1, 1)                                                                                               \
   X(SQRT, "sqrt", 1, 4)                                                                                                \
+  X(EXACT_SQRT, "exact_sqrt", 1, 4)                                                                                    \
   X(EXP, "exp", 1, 10)                                                                                                 \
   X(EXPM1, "expm1", 1, 16)                                                                                             \
   X(LOG, "log", 1, 16)                                                                                                 \
@@ -51,6 +53,7 @@
   X(SUB, "sub", 2, 1)                                                                                                  \
   X(MUL, "mul", 2, 1)                                                                                                  \
   X(DIV, "div", 2, 4)                                                                                                  \
+  X(EXACT_DIV, "exact_div", 2, 4)                                                                                      \
   X(REM, "rem", 2, 16)                                                                                                 \
   X(FLOORDIV, "floordiv", 2, 2)                                                                                        \
   X(FLOORMOD, "floormod", 2, 2)                                                                                        \

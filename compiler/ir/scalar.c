@@ -59,7 +59,9 @@ static double float_apply(Op op, double a, double b) {
   case OP_ADD: return a + b;
   case OP_SUB: return a - b;
   case OP_MUL: return a * b;
-  case OP_DIV: return a / b;
+  case OP_DIV:
+  case OP_EXACT_DIV: return a / b;
+  case OP_EXACT_SQRT: return sqrt(a);
   case OP_REM: return fmod(a, b);
   case OP_POW: return pow(a, b);
   case OP_MIN: return a < b || isnan(a) ? a : b;

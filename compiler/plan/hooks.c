@@ -49,6 +49,7 @@ void add_argument(Context *ctx, Arguments *arguments, Argument argument) {
 
 void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
   bool own = buffer->kind == BUFFER_COUNTERS || (buffer->kind == BUFFER_SCRATCH && !buffer->holds);
+  step->communicates |= own;
   add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = own});
   define_text(p, step, name, format(p->ctx, "b%d", argument_index(&step->arguments, buffer)));
 }

@@ -30,5 +30,6 @@ void fold_scales(Graph *graph);
 void split_long_reductions(Graph *graph);
 void merge_siblings(Graph *graph);
 void recognise_attention(Graph *graph);
+void sharpen_sensitive_values(Graph *graph);
 
 #endif

@@ -14,6 +14,7 @@ static void rewrite_graph(Graph *graph, const PlanOptions *options) {
   merge_siblings(graph);
   if (options->machine.capability >= 80) widen_few_channels(graph, options->half);
   split_long_reductions(graph);
+  sharpen_sensitive_values(graph);
   verify_graph(graph);
 }
 

@@ -1,8 +1,9 @@
 /* Which float tensors cannot be halves.
  * - Wide: a mask of -3.4e38 would become infinity, and 0 times that is NaN. So a huge constant, and whatever is made
  * from it before an exponential or a comparison tames it, stays in float, and off the tensor cores.
- * - Exact: squares, powers and exponentials soon leave the range of a half, an epsilon is lost in one, and an angle or
- * a number that becomes an integer needs all its digits. Those are only stored in float. */
+ * - Exact: squares, powers and exponentials soon leave the range of a half, an epsilon is lost in one, and an angle,
+ * the operand of a logarithm or a number that becomes an integer needs all its digits. Those are only stored in float.
+ */
 #include "ir/eval.h"
 #include "plan/fusion.h"
 #include <math.h>
@@ -52,7 +53,7 @@ static bool is_far_ranging(Expr root, const bool *ranging) {
     Expr e = nodes.at[i];
     if (e->type != TYPE_F32) continue;
     bool sums = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MAX;
-    bool scales = (e->op == OP_MUL || e->op == OP_DIV) && ex_is_const(e->arg[1]);
+    bool scales = (e->op == OP_MUL || e->op == OP_DIV || e->op == OP_EXACT_DIV) && ex_is_const(e->arg[1]);
     bool is = e->op == OP_EXP || e->op == OP_POW || (e->op == OP_MUL && e->arg[0] == e->arg[1]) ||
               (sums && is_tiny(e->arg[1])) || (e->op == OP_LOAD && ranging[e->tensor->id]);
     for (int j = 0; j < e->count && (sums || scales); j++) is |= map_get(&far, e->arg[j]) != NULL;
@@ -65,7 +66,7 @@ static bool is_far_ranging(Expr root, const bool *ranging) {
 
 static bool needs_all_digits(Expr e) {
   bool counts = e->op == OP_CAST && e->arg[0]->type == TYPE_F32 && !type_is_float(e->type) && type_size(e->type) > 1;
-  return counts || (e->op >= OP_SIN && e->op <= OP_TAN) || e->op == OP_FLOOR || e->op == OP_CEIL;
+  return counts || (e->op >= OP_SIN && e->op <= OP_TAN) || e->op == OP_FLOOR || e->op == OP_CEIL || e->op == OP_LOG;
 }
 
 static void mark_loads(Expr e, bool *marks) {
@@ -102,8 +103,9 @@ void mark_wide_tensors(const Fusion *fusion, const Tensors *order) {
       node->wide = t->constant && is_wide_weight(t);
     else if (t->kind == TENSOR_CONTRACT)
       node->wide = is_wide(fusion, t->lhs) || is_wide(fusion, t->rhs);
+    else if (t->kind == TENSOR_ATTENTION)
+      node->wide = is_wide(fusion, t->lhs) || is_wide(fusion, t->rhs) || is_wide(fusion, t->values);
     else
-      node->wide = is_wide(fusion, t->kind == TENSOR_ATTENTION ? t->values : t->body) ||
-                   (t->kind == TENSOR_SCATTER && is_wide(fusion, t->lhs));
+      node->wide = is_wide(fusion, t->body) || (t->kind == TENSOR_SCATTER && is_wide(fusion, t->lhs));
   }
 }

@@ -43,6 +43,7 @@ struct Step {
   int phase; /* it may start once every earlier phase is over */
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
+  bool communicates;  /* its work-items read what others have written to global memory */
   const Group *group; /* NULL in the Prepare stage */
   const char *config_id, *settings;
   Strings candidates;

@@ -86,6 +86,7 @@ static bool plan_tensor_attention(Planner *p, const Attention *a) {
           keys = axes_size(&a->keys);
   bool halves = root->type == TYPE_F16 || (p->options->half && !root->origin->keep_fp32 && is_narrow(p, root->lhs) &&
                                            is_narrow(p, root->rhs) && is_narrow(p, root->values));
+  halves &= !node_of(&p->fusion, a->group->members.at[0])->wide;
   if (p->machine->capability < 80 || !halves || depth > MOST_DEPTH || width > MOST_DEPTH) return false;
 
   int64_t query_bytes = QUERIES_A_TILE * (2 * depth + 16), key_bytes = 2 * (depth + width) + 32;

@@ -15,6 +15,8 @@ foreach(graph ${models} random:2:12 integers:2:8)
     $<TARGET_FILE:check_kernels> portable fp32 1 ${graph})
 endforeach()
 
+gpufuse_add_cmocka_test(kernels_exact_division SOURCES test_exact_division.c LIBRARIES gpufusec_codegen OpenCL)
+
 gpufuse_add_test(kernels_integer_dot "${CMAKE_CURRENT_SOURCE_DIR}/integer_dot.sh" $<TARGET_FILE_DIR:check_kernels>)
 
 # These need the card, and skip without it.

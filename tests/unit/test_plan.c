@@ -188,8 +188,38 @@ static void a_step_of_unknown_length_keeps_out_of_a_processors_chain(void **stat
   assert_int_equal(plan_with(*state, graph, (PlanOptions){.machine = machine})->units.count, 3);
 }
 
+static const char *source_of(Plan *plan) { return strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"); }
+
+static void only_quotients_that_become_integers_are_exact(void **state) {
+  const char *graph = "(float[64, 64] a, float[64, 64] b) => (y) { q = Div(a, b) t = Transpose(q) y = %s(t) }";
+  assert_non_null(strstr(source_of(plan_portable(*state, format(*state, graph, "Floor"))), "exact_div"));
+  assert_null(strstr(source_of(plan_portable(*state, format(*state, graph, "Relu"))), "exact_div"));
+}
+
+static void attention_on_values_beyond_halves_keeps_off_the_tensor_cores(void **state) {
+  const char *graph = "(float[2, 32, 16] q, float[2, 16, 32] k, float[2, 32, 16] v) => (y) <float a = {%s}, float b = "
+                      "{%s}> { p = Mul(q, a) u = Mul(v, b) d = MatMul(p, k) s = Softmax(d) y = MatMul(s, u) }";
+  static const char *const cases[][3] = {
+      {"2", "2", "attention_tensor "}, {"2", "1e6", "attention "}, {"1e6", "2", "attention "}};
+  for (int i = 0; i < COUNT_OF(cases); i++) {
+    PlanOptions options = {machine_nvidia(*state, 80, true), .half = true};
+    Plan *plan = plan_with(*state, format(*state, graph, cases[i][0], cases[i][1]), options);
+    assert_memory_equal(plan->units.at[0]->settings, cases[i][2], strlen(cases[i][2]));
+  }
+}
+
+static void memory_that_work_items_share_is_not_restrict(void **state) {
+  Plan *plan = plan_portable(*state, "(float[4, 300] x) => (y, places) <int64[1] k = {5}> { y, places = TopK(x, k) }");
+  const char *kernel = strstr(source_of(plan), "kernel void");
+  assert_non_null(strstr(kernel, "\n    global uchar *pool"));
+  assert_null(strstr(kernel, "\n    global uchar *restrict"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_view_does_not_hide_a_later_group),
+                                     TEST(only_quotients_that_become_integers_are_exact),
+                                     TEST(attention_on_values_beyond_halves_keeps_off_the_tensor_cores),
+                                     TEST(memory_that_work_items_share_is_not_restrict),
                                      TEST(dead_buffers_give_way_and_equal_steps_share_a_kernel),
                                      TEST(another_layout_of_a_weight_is_prepared_and_not_stored),
                                      TEST(short_steps_share_a_launch_only_where_that_was_tried),

@@ -46,15 +46,16 @@ static void check_source(Context *ctx, void *user, Text *out) {
   check_syntax(ctx, &work->target->host->tools, &work->plan->machine, work->source);
 }
 
-/* Answers with the PTX, a zero byte, and any cubin. */
+/* Answers with the PTX, and for a cubin also its warning and its bytes, with zero bytes between them. */
 static void cross_compile(Context *ctx, void *user, Text *out) {
   const Work *work = user;
   const Toolchain *tools = &work->target->host->tools;
   *out = compile_ptx(ctx, tools, work->plan, work->source);
   if (work->target->kind != GFB_CODE_CUBIN) return;
-  Text cubin = assemble_cubin(ctx, tools, &work->plan->machine, out);
+  Cubin cubin = assemble_cubin(ctx, tools, &work->plan->machine, out);
   text_append(out, "", 1);
-  text_append(out, cubin.chars, cubin.length);
+  text_append(out, cubin.warning, strlen(cubin.warning) + 1);
+  text_append(out, cubin.bytes.chars, cubin.bytes.length);
 }
 
 /* Drivers finish compiling a kernel only when it is created, or launched at its real size; a binary fetched sooner
@@ -118,14 +119,18 @@ static Job *run_on_each(Context *ctx, Work work, Sources sources, void (*body)(C
 
 /* ---- Programs ---- */
 
-static void add_cross_compiled(Context *ctx, BundleProgram *program, const Target *target, const Text *answer) {
+/* Returns ptxas's warning, or an empty text. */
+static const char *add_cross_compiled(Context *ctx, BundleProgram *program, const Target *target, const Text *answer) {
   int capability = target->machine.capability;
   int64_t length = (int64_t)strlen(text_string(answer));
+  const char *warning = "";
   if (target->kind == GFB_CODE_CUBIN) {
-    BundleBytes cubin = {answer->chars + length + 1, (int64_t)answer->length - length - 1};
-    PUSH(ctx, program->codes, (BundleCode){GFB_CODE_CUBIN, capability, cubin});
+    warning = answer->chars + length + 1;
+    const char *cubin = warning + strlen(warning) + 1, *end = answer->chars + answer->length;
+    PUSH(ctx, program->codes, (BundleCode){GFB_CODE_CUBIN, capability, {cubin, end - cubin}});
   }
   PUSH(ctx, program->codes, (BundleCode){GFB_CODE_PTX, capability, {answer->chars, length}});
+  return warning;
 }
 
 static bool is_cross_compiled(const Target *target) {
@@ -139,7 +144,10 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
   for (int i = 0; i < sources.count; i++) programs[i].options = build_options(plan);
   if (is_cross_compiled(target)) {
     const Job *jobs = run_on_each(ctx, work, sources, cross_compile, "compiling");
-    for (int i = 0; i < sources.count; i++) add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);
+    for (int i = 0; i < sources.count; i++) {
+      const char *warning = add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);
+      if (*warning) warn(ctx, "'%s' will be right but slow; try another clang. ptxas says: %s", target->name, warning);
+    }
   } else if (target->host->tools.clang) {
     (void)run_on_each(ctx, work, sources, check_source, "checking");
   }
@@ -161,7 +169,13 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
 
 BundleCode *build_for_session(Context *ctx, const Target *target, const Plan *plan, Sources sources) {
   BundleCode *codes = NEW_ARRAY(ctx, BundleCode, sources.count);
-  const BundleProgram *programs = is_cross_compiled(target) ? build_programs(ctx, target, plan, NULL, sources) : NULL;
-  for (int i = 0; i < sources.count; i++) codes[i] = programs ? programs[i].codes.at[0] : source_code(sources.at[i]);
+  for (int i = 0; i < sources.count; i++) codes[i] = source_code(sources.at[i]);
+  if (!is_cross_compiled(target)) return codes;
+  const Job *jobs = run_on_each(ctx, (Work){.target = target, .plan = plan}, sources, cross_compile, "compiling");
+  for (int i = 0; i < sources.count; i++) {
+    BundleProgram program = {0};
+    (void)add_cross_compiled(ctx, &program, target, &jobs[i].output); /* a slow candidate shows in its time */
+    codes[i] = program.codes.at[0];
+  }
   return codes;
 }

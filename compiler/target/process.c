@@ -195,7 +195,7 @@ Text run_job(Context *ctx, Job job, Progress progress) {
 
 /* ---- Other programs ---- */
 
-Text run_program(Context *ctx, const char *const *arguments, const char *input, size_t length) {
+Text run_program_logged(Context *ctx, const char *const *arguments, const char *input, size_t length, Text *log) {
   int source = nameless_file(ctx), status;
   if (!write_all(source, input, length) || lseek(source, 0, SEEK_SET))
     fail(ctx, "cannot write the input of %s: %s", arguments[0], strerror(errno));
@@ -211,8 +211,14 @@ Text run_program(Context *ctx, const char *const *arguments, const char *input, 
   }
   close(source);
   if (waitpid(child.pid, &status, 0) < 0) fail(ctx, "cannot wait for %s: %s", arguments[0], strerror(errno));
-  Text log = read_and_close(ctx, child.log), output = read_and_close(ctx, child.output);
-  if (status) fail(ctx, "%s", with_log(format(ctx, "%s %s", arguments[0], describe_end(ctx, status)), &log));
+  *log = read_and_close(ctx, child.log);
+  Text output = read_and_close(ctx, child.output);
+  if (status) fail(ctx, "%s", with_log(format(ctx, "%s %s", arguments[0], describe_end(ctx, status)), log));
+  return output;
+}
+
+Text run_program(Context *ctx, const char *const *arguments, const char *input, size_t length) {
+  Text log, output = run_program_logged(ctx, arguments, input, length, &log);
   text_release(&log);
   return output;
 }

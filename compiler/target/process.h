@@ -29,6 +29,8 @@ Text run_job(Context *ctx, Job job, Progress progress);
 
 /* Runs a program, with no shell, from `input` to what is returned. Fails with its diagnostics. */
 Text run_program(Context *ctx, const char *const *arguments, const char *input, size_t length);
+/* The same, and gives the diagnostics of a run that succeeds. */
+Text run_program_logged(Context *ctx, const char *const *arguments, const char *input, size_t length, Text *log);
 
 /* Zeroed memory that later children share with this process. */
 void *allocate_shared(Context *ctx, int64_t bytes);

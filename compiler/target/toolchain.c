@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "target/process.h"
+#include "target/ptx.h"
 
 #define OPENCL_C                                                                                                       \
   "-x", "cl", "-cl-std=CL1.2", "-cl-no-stdinc", "-include", "opencl-c.h", "-Dasm=__asm__", "-w", "-ferror-limit=5"
@@ -37,14 +38,34 @@ static const char *overridden(Context *ctx, const char *variable, const char *fo
   return found;
 }
 
+typedef struct {
+  const char *clang, *folder;
+} ResourceQuery;
+
+static void ask_resource_folder(Context *ctx, void *user) {
+  ResourceQuery *query = user;
+  Text answer = run_program(ctx, (const char *[]){query->clang, "-print-resource-dir", NULL}, "", 0);
+  query->folder = copy_string(ctx, text_string(&answer), strcspn(text_string(&answer), "\n"));
+}
+
+/* From LLVM 23, libclc lies in clang's resource folder, and that copy is sure to suit it. A clang that does not run is
+ * reported when it is used. */
+static const char *find_libclc(Context *ctx, const char *clang) {
+  ResourceQuery query = {clang, NULL};
+  if (clang && !context_try(ctx, ask_resource_folder, &query)) {
+    const char *own = format(ctx, "%s/lib/nvptx64-unknown-nvidiacl/libclc.bc", query.folder);
+    if (is_file(own, R_OK)) return own;
+  }
+  return search(ctx, "/usr/lib/clc:/usr/share/clc:/usr/lib64/clc:/usr/local/share/clc", "nvptx64--nvidiacl.bc", R_OK);
+}
+
 Toolchain toolchain_find(Context *ctx) {
   const char *path = getenv("PATH"), *clang = search(ctx, path, "clang", X_OK);
   for (int version = NEWEST_CLANG; !clang && version >= OLDEST_CLANG; version--)
     clang = search(ctx, path, format(ctx, "clang-%d", version), X_OK);
-  const char *libclc =
-      search(ctx, "/usr/lib/clc:/usr/share/clc:/usr/lib64/clc:/usr/local/share/clc", "nvptx64--nvidiacl.bc", R_OK);
-  return (Toolchain){.clang = overridden(ctx, "GPUFUSE_CLANG", clang, X_OK),
-                     .libclc = overridden(ctx, "GPUFUSE_LIBCLC", libclc, R_OK),
+  clang = overridden(ctx, "GPUFUSE_CLANG", clang, X_OK);
+  return (Toolchain){.clang = clang,
+                     .libclc = overridden(ctx, "GPUFUSE_LIBCLC", find_libclc(ctx, clang), R_OK),
                      .ptxas = overridden(ctx, "GPUFUSE_PTXAS", search(ctx, path, "ptxas", X_OK), X_OK)};
 }
 
@@ -70,65 +91,29 @@ void check_syntax(Context *ctx, const Toolchain *tools, const Machine *machine, 
   (void)run_clang(ctx, arguments, source);
 }
 
-static const char *architecture(Context *ctx, const Machine *machine) {
-  return format(ctx, "sm_%d%s", machine->capability, machine_is_exact(machine) ? "a" : "");
-}
-
-/* The oldest that knows the architecture and our instructions for it, since old drivers refuse newer PTX. */
-static const char *ptx_version(int capability) {
-  static const struct {
-    int capability;
-    const char *version;
-  } firsts[] = {{75, "7.0"},  {87, "7.8"},  {88, "9.0"},  {89, "7.8"}, {90, "8.4"},
-                {101, "8.6"}, {103, "8.8"}, {110, "9.0"}, {120, "8.7"}};
-  for (int i = 0; i < COUNT_OF(firsts); i++)
-    if (capability <= firsts[i].capability) return firsts[i].version;
-  return "8.8";
-}
-
-/* Clang knows fewer architectures than ptxas does, and drops a kernel's group size, without which ptxas may use more
- * registers than a group can have. */
-static Text complete_ptx(Context *ctx, const Plan *plan, const char *ptx) {
-  Map units = {0};
-  for (int i = 0; i < plan->units.count; i++) map_put_string(ctx, &units, plan->units.at[i]->kernel, plan->units.at[i]);
-  Text out = {.ctx = ctx};
-  const Unit *opening = NULL;
-  for (size_t length; *ptx; ptx += length + (ptx[length] == '\n')) {
-    length = strcspn(ptx, "\n");
-    const char *entry = memmem(ptx, length, ".entry ", 7);
-    if (entry) opening = map_get_string(&units, copy_string(ctx, entry + 7, strcspn(entry + 7, "( \n")));
-    if (opening && (!strncmp(ptx, ".reqntid", 8) || !strncmp(ptx, ".maxntid", 8))) continue;
-    if (opening && *ptx == '{') {
-      text_printf(&out, ".reqntid %lld, 1, 1\n", (long long)opening->group_size);
-      opening = NULL;
-    }
-    if (!strncmp(ptx, ".version ", 9))
-      text_printf(&out, ".version %s\n", ptx_version(plan->machine.capability));
-    else if (!strncmp(ptx, ".target ", 8))
-      text_printf(&out, ".target %s, texmode_independent\n", architecture(ctx, &plan->machine));
-    else
-      text_printf(&out, "%.*s\n", (int)length, ptx);
-  }
-  return out;
-}
-
+/* Everything is inlined, since from version 22 clang would keep a kernel's body behind a call. */
 Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source source) {
   const char *march = plan->machine.capability < 80 ? "-march=sm_75" : "-march=sm_80";
   // clang-format off
   const char *arguments[] = {tools->clang, OPENCL_C, "-target", NVPTX, march, "-O3", "-ffp-contract=fast",
                              "-Xclang", "-target-feature", "-Xclang", "+ptx70",
+                             "-mllvm", "-force-remove-attribute=noinline", "-mllvm", "-inline-threshold=1000000",
                              "-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools->libclc,
                              "-S", "-o", "-", "-", NULL};
   // clang-format on
   Text raw = run_clang(ctx, arguments, source), ptx = complete_ptx(ctx, plan, text_string(&raw));
   text_release(&raw);
-  const char *missing = strstr(text_string(&ptx), ".extern .func");
-  if (missing)
-    fail(ctx, "libclc lacks a built-in that %s calls: %.*s", source.name, (int)strcspn(missing, "\n"), missing);
+  check_ptx(ctx, tools->clang, source, text_string(&ptx));
   return ptx;
 }
 
-Text assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx) {
-  const char *arguments[] = {tools->ptxas, "-arch", architecture(ctx, machine), "/dev/fd/0", "-o", "/dev/fd/1", NULL};
-  return run_program(ctx, arguments, ptx->chars, ptx->length);
+Cubin assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx) {
+  const char *architecture = ptx_architecture(ctx, machine);
+  const char *arguments[] = {tools->ptxas, "-arch", architecture, "/dev/fd/0", "-o", "/dev/fd/1", NULL};
+  Text log;
+  Cubin cubin = {.bytes = run_program_logged(ctx, arguments, ptx->chars, ptx->length, &log)};
+  /* C7510 and its neighbours, which say that wgmma instructions are serialized, and why. */
+  const char *loss = strstr(text_string(&log), "Potential Performance Loss");
+  cubin.warning = loss ? copy_string(ctx, loss, strcspn(loss, "\n")) : "";
+  return cubin;
 }

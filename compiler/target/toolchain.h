@@ -14,6 +14,11 @@ typedef struct {
   const char *text;
 } Source;
 
+typedef struct {
+  Text bytes;
+  const char *warning; /* ptxas's, where it made the tensor instructions wait for one another; else empty */
+} Cubin;
+
 /* GPUFUSE_CLANG, GPUFUSE_LIBCLC and GPUFUSE_PTXAS override the search; set to nothing, they mean none. */
 Toolchain toolchain_find(Context *ctx);
 
@@ -23,7 +28,7 @@ const char *toolchain_lacks(const Toolchain *tools, bool cubin);
 /* These fail with the program's diagnostics. */
 void check_syntax(Context *ctx, const Toolchain *tools, const Machine *machine, Source source);
 Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source source);
-Text assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx);
+Cubin assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx);
 
 /* Whether the machine's code uses instructions that later cards lack, as sm_90a's does. */
 static inline bool machine_is_exact(const Machine *machine) { return machine->cubin && machine->capability == 90; }

@@ -1,4 +1,4 @@
-foreach(name process reports tuning_file tuner)
+foreach(name process ptx reports tuning_file tuner)
   gpufuse_add_cmocka_test(driver_${name} SOURCES test_${name}.c LIBRARIES gpufusec_driver)
   target_include_directories(test_driver_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()

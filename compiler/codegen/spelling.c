@@ -185,9 +185,35 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   }
 }
 
+static bool is_zero(Expr e) { return ex_is_const(e) && e->value.f == 0; }
+
+/* Where a driver knows the lane, it knows the outcome of a guard or of a choice by position. */
+static bool may_fold_to_zero(Expr e) {
+  if (e->op == OP_SELECT) return may_fold_to_zero(e->arg[1]) || may_fold_to_zero(e->arg[2]);
+  return is_zero(e) || (e->op == OP_LOAD && !ex_is_const(load_guard(e)));
+}
+
+/* Launches have one dimension, so this changes no bit; but no compiler knows that. */
+static const char *hidden(const Spelling *s, const char *x, int lanes) {
+  const char *type = spell_scalar_type(s->e);
+  const char *words = spell_vector(s->ctx, "uint", strcmp(type, "double") ? lanes : 2);
+  return format(s->ctx, "as_%s(as_%s(%s) | (uint)get_group_id(1))", spell_vector(s->ctx, type, lanes), words, x);
+}
+
+/* Mesa takes x / 0, 0 / x and x * 0 for 0 wherever it can see the zero, though each may be infinite or NaN. */
+static void hide_zeros(Spelling *s) {
+  const char **operands[] = {&s->a, &s->b};
+  for (int i = 0; i < COUNT_OF(operands); i++) {
+    if (s->e->op == OP_DIV && may_fold_to_zero(s->e->arg[i])) *operands[i] = hidden(s, *operands[i], s->lanes);
+    if (s->e->op == OP_MUL && is_zero(s->e->arg[i]))
+      *operands[i] = hidden(s, *operands[i], s->e->type == TYPE_F32 ? 1 : s->lanes); /* a float factor stays scalar */
+  }
+}
+
 const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands, bool rough_division) {
   static const char *const comparisons[] = {"<", "<=", "==", "!="};
   Spelling s = {plan->graph->ctx, e, lanes, operands[0], operands[e->count > 1]};
+  if (type_is_float(e->type) && !plan->machine.cpu && !plan->machine.capability) hide_zeros(&s);
   if (e->op == OP_SELECT) return choose(&s, s.a, s.b, operands[2]);
   if (e->op == OP_CAST) return spell_cast(&s);
   if (e->op == OP_DIV && e->type == TYPE_F32 && rough_division)

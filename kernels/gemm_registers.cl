@@ -61,7 +61,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, i
   for (int x = 0; x < NV; x++) c[y][x] = 0;
   _Pragma("unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
     Vector row[NV];
-    if (STREAMS) __builtin_prefetch((const void *)(size_t)(soon + k * 64), 0, 2);
+    if (STREAMS) PREFETCH(soon + k * 64);
     UNROLL
     for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];
     UNROLL

@@ -14,7 +14,13 @@
   for (int i = 0; i < (count); i++)
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0) /* which tells the compiler its range */
+
+/* Clang knows nothing of a group's size on NVIDIA, so a remainder tells it the range. PoCL 7 miscompiles that. */
+#if CAPABILITY
+#define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0)
+#else
+#define THREAD (THREADS > 1 ? (int)get_local_id(0) : 0)
+#endif
 
 /* `value`, or the last below `count`; free when blocks of `block` divide the count. */
 #define WITHIN(value, count, block) ((count) % (block) ? LESSER(value, (count)-1) : (value))
@@ -48,6 +54,14 @@ DECLARE_UNALIGNED(uchar);
 #define LOAD_ALIGNED(type, lanes, from) (*(const global type##lanes *)(from))
 #define STORE_ALIGNED(type, lanes, to, value) (*(global type##lanes *)(to) = (value))
 #define CHOOSE(mask, a, b) select(b, a, mask) /* Oclgrind misreads what clang makes of a vector's ?: */
+#endif
+
+/* OpenCL's prefetch() does nothing on a CPU. Clang's built-in has no form in SPIR-V, and ends Mesa's process, so it is
+ * for drivers that compile straight to a CPU's code, and for Intel's CPU runtime, which alone has this extension. */
+#if defined(__x86_64__) || defined(__aarch64__) || defined(cl_intel_exec_by_local_thread)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address) ((void)0)
 #endif
 
 #define NARROW(type, lanes, value) convert_##type##lanes(value)

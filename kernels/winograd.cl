@@ -105,7 +105,7 @@ INLINE void multiply(Vector *sums, const float *a, const Vector *b, int depth, b
   if (!first) EACH(i, M0 * NV) c[i] = sums[i];
   NO_UNROLL
   for (ptrdiff_t k = 0; k < depth; k++) {
-    if (STREAMS) __builtin_prefetch((const void *)(size_t)(soon + k * 64), 0, 2);
+    if (STREAMS) PREFETCH(soon + k * 64);
     EACH(y, M0) EACH(x, NV) c[y * NV + x] = a[y * DEPTH + k] * b[k * NV + x] + c[y * NV + x];
   }
   EACH(i, M0 * NV) sums[i] = c[i];

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
   gfb_unit info;
   const gfb_argument *arguments;
+  uint64_t loop_turns;
 } Unit;
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Which targets and which forms of their programs suit a device, and in what order to try them. All of it is decided
  * from the device's description, before the driver sees a byte. */
 #include "bundle.h"
+#include "drivers.h"
 
 #include <string.h>
 
@@ -62,6 +63,9 @@ static gfb_status match_device(const gfb_target *target, const gfb_device *devic
     return MISMATCH(error, "it needs an NVIDIA device of at most sm_%" PRIu32, target->max_capability);
   if (!named && target->device_class != GFB_CLASS_ANY && target->device_class != device->device_class)
     return MISMATCH(error, "it is made for a %s", target->device_class == GFB_CLASS_CPU ? "CPU" : "GPU");
+  if (target->device_class == GFB_CLASS_CPU && device->device_class == GFB_CLASS_CPU &&
+      !driver_takes_cpu_kernels(device))
+    return MISMATCH(error, "it needs PoCL or Intel's CPU runtime; '--target portable' runs on other drivers");
   return match_features(target->features & ~device->features, error);
 }
 
@@ -88,6 +92,15 @@ static gfb_status match_window(const gfb_unit *unit, const gfb_device *device, g
     group *= unit->local_size[i];
   }
   return match_limit(group, device->max_group_size, "work-items a group", error);
+}
+
+static gfb_status match_loops(const Unit *unit, const gfb_device *device, gfb_error *error) {
+  uint64_t limit = driver_loop_limit(device);
+  if (unit->loop_turns <= limit) return GFB_OK;
+  return MISMATCH(error,
+                  "the loops of %.200s may take %" PRIu64 " turns, and this driver stops them after %" PRIu64
+                  "; use another, such as PoCL",
+                  unit->info.name, unit->loop_turns, limit);
 }
 
 static gfb_status match_buffer(uint64_t size, const char *name, const gfb_device *device, gfb_error *error) {
@@ -131,6 +144,7 @@ gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uin
     if (i == 0 || unit->program != workload->units[i - 1].info.program)
       TRY(match_program(target, &target->programs[unit->program], device, flags, kind, error));
     TRY(match_window(unit, device, error));
+    TRY(match_loops(&workload->units[i], device, error));
     TRY(match_arguments(bundle, workload, &workload->units[i], device, error));
   }
   return match_memory(bundle, workload, shape, device, error);

@@ -27,17 +27,33 @@ const char *gfbi_read_string(Reader *reader, uint32_t offset) {
   return NULL;
 }
 
+/* As the first release wrote it. The fields that were added since then read as 0. */
+static size_t shortest_record(uint32_t kind) {
+  return kind == GFB_SECTION_UNITS ? offsetof(gfb_file_unit, loop_turns) : record_sizes[kind];
+}
+
+static gfb_status widen_records(Table *table, size_t stored, gfb_error *error) {
+  char *wide = calloc((size_t)table->count + 1, table->record_size);
+  if (!wide) return FAIL_MEMORY(error);
+  for (size_t i = 0; i < table->count; i++)
+    memcpy(wide + i * table->record_size, (const char *)table->records + i * stored, stored);
+  free(table->records);
+  table->records = wide;
+  return GFB_OK;
+}
+
 static gfb_status unpack_table(Reader *reader, uint32_t index) {
   const gfb_file_section *section = &reader->bundle->sections[index].file;
   Table *table = &reader->tables[section->kind];
   size_t known = record_sizes[section->kind], stored = section->record_size;
   REQUIRE(reader, !table->records, "it has a table twice");
-  REQUIRE(reader, stored >= known && section->size % stored == 0, "a table's records have the wrong size");
+  REQUIRE(reader, stored >= shortest_record(section->kind) && section->size % stored == 0,
+          "a table's records have the wrong size");
   uint8_t *data;
   TRY(gfbi_unpack_section(reader->bundle, index, &data, reader->error));
   *table = (Table){data, known, (uint32_t)(section->size / stored), 0};
   for (size_t i = 1; stored > known && i < table->count; i++) memmove(data + i * known, data + i * stored, known);
-  return GFB_OK;
+  return stored < known ? widen_records(table, stored, reader->error) : GFB_OK;
 }
 
 static gfb_status unpack_tables(Reader *reader) {

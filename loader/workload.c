@@ -86,6 +86,7 @@ static gfb_status read_unit(Reader *reader, const Workload *workload, const gfb_
                           .flops = record->flops,
                           .bytes = record->bytes,
                           .argument_count = record->argument_count};
+  unit->loop_turns = record->loop_turns;
   if (!unit->info.name || !unit->info.kernel || !unit->info.config_id) return GFB_ERROR_DAMAGED;
   REQUIRE(reader, has_valid_window(record), "a launch has impossible sizes");
   memcpy(unit->info.global_size, record->global_size, record->dimensions * sizeof(uint64_t));

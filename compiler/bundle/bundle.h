@@ -59,6 +59,7 @@ typedef struct {
   int64_t global_size[3], local_size[3]; /* work-items; local sizes divide the global ones, or are all 0 */
   int batch_modifier;
   int64_t flops, bytes;
+  int64_t loop_turns; /* the most of one work-item; 0 if unknown */
   Vec(BundleArgument) arguments;
 } BundleUnit;
 

@@ -127,7 +127,8 @@ static void add_unit(Writer *w, const BundleUnit *unit) {
                           .batch_modifier = unit->batch_modifier,
                           .argument_count = (uint32_t)unit->arguments.count,
                           .flops = (uint64_t)unit->flops,
-                          .bytes = (uint64_t)unit->bytes};
+                          .bytes = (uint64_t)unit->bytes,
+                          .loop_turns = (uint64_t)unit->loop_turns};
   record.name = add_string(w, unit->name); /* one at a time, as an initializer's order is not defined */
   record.kernel = add_string(w, unit->kernel);
   record.config_id = add_string(w, unit->config_id);

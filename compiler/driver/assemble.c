@@ -50,7 +50,8 @@ static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_prog
                     .local_size = {unit->group_size},
                     .batch_modifier = tuned ? tuned->batch_modifier : 0,
                     .flops = unit->flops,
-                    .bytes = unit->bytes};
+                    .bytes = unit->bytes,
+                    .loop_turns = unit->loop_turns};
   for (int i = 0; i < unit->signature.count; i++) {
     static const gfb_argument_kind kinds[] = {
         [PASS_POINTER] = GFB_ARGUMENT_TENSOR, [PASS_POOL] = GFB_ARGUMENT_BUFFER, [PASS_OFFSET] = GFB_ARGUMENT_OFFSET};

@@ -54,6 +54,15 @@ void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
   define_text(p, step, name, format(p->ctx, "b%d", argument_index(&step->arguments, buffer)));
 }
 
+/* In one call of the hooks. Of the library's functions only fmod loops, once for each bit between its exponents. */
+static int64_t library_turns(const Exprs *nodes) {
+  enum { FMOD_TURNS = 280, GPU_LANES = 4 };
+  int64_t turns = 0;
+  for (int i = 0; i < nodes->count; i++)
+    if (nodes->at[i]->op == OP_REM && type_is_float(nodes->at[i]->type)) turns += FMOD_TURNS * GPU_LANES;
+  return turns;
+}
+
 void finish_step(Planner *p, Step *step, int64_t tiles) {
   Map seen = {0};
   Exprs nodes = {0};
@@ -74,6 +83,7 @@ void finish_step(Planner *p, Step *step, int64_t tiles) {
   for (int i = 0; i < step->hooks.count; i++)
     for (int j = 0; j < step->hooks.at[i]->stores.count; j++)
       add_argument(p->ctx, &step->arguments, (Argument){step->hooks.at[i]->stores.at[j].buffer, .written = true});
+  step->loop_turns *= 1 + library_turns(&nodes);
   check_fits(p, step, step->tiles = tiles);
   define(p, step, "THREADS", step->threads);
   PUSH(p->ctx, p->steps, step);

@@ -62,6 +62,7 @@ typedef struct Unit {
   Arguments signature;      /* its kernel's parameters */
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;
+  int64_t loop_turns;        /* see Step */
   Vec(const Origin *) nodes; /* each once, in order */
 
   /* Of its first step. Steps with one config id do the same work on the same machine, and are tuned together. */

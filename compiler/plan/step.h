@@ -40,6 +40,10 @@ struct Step {
   Arguments arguments;
   int64_t tiles, threads, local_memory, flops;
 
+  /* At most this many turns in all the loops of one work-item that are not unrolled, and one more each time that it
+   * leaves a loop. Some drivers limit them (loader/drivers.h). Templates for a CPU or for NVIDIA alone give none. */
+  int64_t loop_turns;
+
   int phase; /* it may start once every earlier phase is over */
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */

@@ -76,6 +76,8 @@ static void plan_plain_attention(Planner *p, const Attention *a) {
   define_type(p, step, "Key", TYPE_F32, key_lanes);
   define_type(p, step, "Value", TYPE_F32, value_lanes);
   define_text(p, step, "EXP", format(p->ctx, "exp_%d", lanes));
+  int64_t copied = block * (ceil_div(axes_size(&a->depth), key_lanes) + ceil_div(axes_size(&a->width), value_lanes));
+  step->loop_turns = ceil_div(axes_size(&a->keys), block) * (copied / step->threads + 5) + t.value[QV] * lanes + 2;
   finish_attention(p, step, a, step->threads * t.value[QV] * lanes);
 }
 

@@ -74,5 +74,7 @@ void plan_local_gemm(Planner *p, const Product *product) {
   define(p, step, "B_ALONG_K", b_along_k);
   define_type(p, step, "Number", product->type, 1);
   define_type(p, step, "Vector", product->type, 4);
+  int64_t turns = ceil_div(depth_of(product), t.value[BK] * t.value[SPLIT]);
+  step->loop_turns = turns * (bytes ? t.value[BK] + 2 : 1) + 1; /* for bytes, a block's loop is not unrolled */
   finish_product(p, step, product, t.value[BM], t.value[BN], t.value[SPLIT]);
 }

@@ -16,6 +16,7 @@ void finish_grid_step(Planner *p, Step *step, int64_t rows, int64_t columns) {
   define(p, step, "RUN", run);
   define(p, step, "ITEMS", items);
   define(p, step, "REPEAT", repeat);
+  step->loop_turns = repeat * (run * (step->loop_turns + 1) + 2) + 1; /* around those of compute() */
   finish_step(p, step, ceil_div(items, repeat * step->threads));
 }
 

@@ -96,6 +96,7 @@ static void plan_rows(Planner *p, const Reduction *r, bool along_rows) {
   define(p, step, "REPEAT", repeat);
   step->local_memory = split > 1 && !shuffles ? step->threads * max_i64(8, along_rows ? 4 * lanes : 0) : 0;
   step->flops = axes_size(&r->rows) * axes_size(&r->columns) * (r->group->root ? 2 : r->pass_count);
+  step->loop_turns = repeat * ((r->pass_count + 1) * (columns / split + 1) + 1) + 1;
   finish_step(p, step, ceil_div(rows, repeat * step->threads / split));
 }
 

@@ -52,6 +52,7 @@ void plan_scan(Planner *p, const Group *group) {
   define(p, step, "ROWS", rows);
   define(p, step, "SPLIT", split);
   step->local_memory = split > 1 ? 8 * split : 0;
+  step->loop_turns = 2 * (ceil_div(length, split) + 1) + split;
   finish_step(p, step, ceil_div(rows, step->threads / split));
 }
 
@@ -61,6 +62,13 @@ static Buffer *sort_space(Planner *p, const Tensor *root, Type type) {
   buffer->name = root->origin->node;
   buffer->reason = "the rows while they are sorted";
   return buffer;
+}
+
+/* A bitonic network has 1 + 2 + ... + log2(length) passes; loading and storing are two more. */
+static int64_t sort_turns(int64_t length, int64_t threads) {
+  int64_t passes = 2;
+  for (int64_t run = 1, depth = 1; run < length; run *= 2, depth++) passes += depth;
+  return passes * (ceil_div(length, threads) + 4);
 }
 
 void plan_sort(Planner *p, const Group *group) {
@@ -78,6 +86,7 @@ void plan_sort(Planner *p, const Group *group) {
   define_buffer(p, step, "KEYS", sort_space(p, root, root->body->type));
   define_buffer(p, step, "PLACES", sort_space(p, root, TYPE_I32));
   define(p, step, "KEPT", line_length(root));
+  step->loop_turns = sort_turns(root->inner.dim[0], step->threads);
   finish_step(p, step, tensor_elements(root) / line_length(root));
 }
 
@@ -104,5 +113,6 @@ void plan_scatter(Planner *p, const Group *group) {
   add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = true});
   define(p, step, "ROWS", axes_size(&rows));
   define(p, step, "COLUMNS", axes_size(&columns));
+  step->loop_turns = axes_size(&columns) + 1;
   finish_step(p, step, ceil_div(axes_size(&rows), step->threads));
 }

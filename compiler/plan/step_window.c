@@ -131,6 +131,7 @@ void plan_window(Planner *p, const Reduction *r) {
   }
   define_type(p, step, "Sum", type, t.value[LANES]);
   step->flops = 2 * axes_size(&r->rows) * axes_size(&r->columns);
+  step->loop_turns = t.value[LINES] + 1;
   Axes blocks = blocks_of(&w, &t);
   finish_grid_step(p, step, axes_size(&blocks), ceil_div(axes_size(&w.channels), t.value[LANES]));
 }

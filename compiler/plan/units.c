@@ -73,6 +73,7 @@ static void add_step(Planner *p, Unit *unit, Step *step) {
   unit->groups += step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);
   unit->flops += step->flops;
+  unit->loop_turns += step->loop_turns;
 }
 
 static Unit *new_unit(Planner *p, const Step *step) {

@@ -1,5 +1,6 @@
 #include "target/session.h"
 
+#include "loader/drivers.h"
 #include "loader/opencl.h"
 #include "target/device.h"
 
@@ -171,7 +172,15 @@ static double elapsed(const Session *s, cl_event event) {
   return (double)(end - start) * 1e-9;
 }
 
+static void check_loops(const Session *s, const Unit *unit) {
+  uint64_t limit = driver_loop_limit(s->description);
+  if ((uint64_t)unit->loop_turns <= limit) return;
+  fail(s->ctx, "the loops of %s may take %lld turns, and %s stops them after %llu; use another driver, such as PoCL",
+       unit->name, (long long)unit->loop_turns, s->description->name, (unsigned long long)limit);
+}
+
 double session_launch(Session *s, const Unit *unit) {
+  check_loops(s, unit);
   cl_kernel kernel = kernel_of(s, unit);
   for (int i = 0; i < unit->signature.count; i++) {
     Argument argument = unit->signature.at[i];

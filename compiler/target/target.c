@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loader/drivers.h"
+
 enum { OLDEST_CAPABILITY = 75 };
 
 #if defined(__x86_64__)
@@ -70,11 +72,12 @@ static void describe_native(Context *ctx, Target *target, const gfb_device *devi
   target->device_class = (gfb_device_class)device->device_class;
   if (device->nvidia_capability >= OLDEST_CAPABILITY) {
     choose_nvidia_path(ctx, target, (int)device->nvidia_capability);
-  } else if (device->device_class == GFB_CLASS_CPU) {
+  } else if (device->device_class == GFB_CLASS_CPU && driver_takes_cpu_kernels(device)) {
     *machine = width >= 16 ? machine_cpu(16, 32, cores) : machine_cpu(width >= 8 ? 8 : 4, NARROW_REGISTERS, cores);
     machine->chains = CHAINS_WERE_TRIED;
   } else {
     *machine = machine_gpu(cores, (int)min_i64(group_size, 1024), (int64_t)device->local_memory);
+    if (device->device_class == GFB_CLASS_CPU) target->device_class = GFB_CLASS_ANY; /* its kernels are plain OpenCL */
   }
   machine->cores = cores;
   machine->arguments = (int)min_i64(machine->arguments, (int64_t)(device->max_argument_bytes / sizeof(uint64_t)));
@@ -106,6 +109,7 @@ bool target_runs_here(const Target *target) {
   const gfb_device *device = target->host->device;
   if (target->kind == GFB_CODE_CUBIN) return (int)device->nvidia_capability == target->machine.capability;
   if (target->kind == GFB_CODE_PTX) return (int)device->nvidia_capability >= target->machine.capability;
+  if (target->device_class == GFB_CLASS_CPU && !driver_takes_cpu_kernels(device)) return false;
   return target->device_class == GFB_CLASS_ANY || target->device_class == device->device_class;
 }
 

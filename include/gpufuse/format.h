@@ -132,6 +132,7 @@ typedef struct {
   uint32_t argument_count;
   uint64_t global_size[3], local_size[3];
   uint64_t flops, bytes;
+  uint64_t loop_turns; /* the first release's records end before it */
 } gfb_file_unit;
 
 typedef struct {

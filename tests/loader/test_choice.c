@@ -177,6 +177,27 @@ static void the_choice_is_known_beforehand(void **state) {
                  GFB_ERROR_NO_TARGET, "cpu: source");
 }
 
+static void kernels_go_only_to_drivers_that_run_them_rightly(void **state) {
+  Fixture *f = *state;
+  add_source_target(f, "cpu")->device_class = GFB_CLASS_CPU;
+  add_source_target(f, "long")->workloads.at[0].units.at[UNIT_BIAS].loop_turns = 65536;
+  f->sample->targets.at[0].workloads.at[0].units.at[UNIT_BIAS].loop_turns = 65535;
+  fixture_open(f);
+  assert_ok(f, create_as(f, (Disguise){.type = CL_DEVICE_TYPE_CPU}, SPIED()));
+  gfb_device device = *gfb_runtime_describe(f->runtime)->device;
+  assert_ok(f, gfb_bundle_match(f->bundle, 1, 0, &device, 0, NULL, &f->error));
+  assert_ok(f, gfb_bundle_match(f->bundle, 2, 0, &device, 0, NULL, &f->error));
+
+  device.platform_name = "rusticl";
+  device.name = "llvmpipe (LLVM 19.1.7, 256 bits)";
+  uint32_t target = 1;
+  assert_ok(f, gfb_bundle_choose(f->bundle, 0, &device, 0, &target, &f->error));
+  assert_int_equal(target, 0);
+  assert_refused(f, gfb_bundle_match(f->bundle, 1, 0, &device, 0, NULL, &f->error), GFB_ERROR_NO_TARGET, "needs PoCL");
+  assert_refused(f, gfb_bundle_match(f->bundle, 2, 0, &device, 0, NULL, &f->error), GFB_ERROR_NO_TARGET,
+                 "may take 65536 turns");
+}
+
 static void a_failed_build_gives_the_drivers_words(void **state) {
   Fixture *f = *state;
   const char *source = "kernel void add(void) { undeclared_name; }";
@@ -268,6 +289,7 @@ int main(void) {
       LOADER_TEST(limits_and_features_rule_a_target_out),
       LOADER_TEST(what_cannot_fit_is_refused_before_anything_is_built),
       LOADER_TEST(the_choice_is_known_beforehand),
+      LOADER_TEST(kernels_go_only_to_drivers_that_run_them_rightly),
       LOADER_TEST(a_failed_build_gives_the_drivers_words),
       LOADER_TEST(the_batch_modifier_goes_only_to_a_driver_that_has_it),
       LOADER_TEST(opencl_c_3_is_asked_for_only_where_dot_products_need_it),

@@ -15,11 +15,11 @@ static uint64_t larger_if_it_fits(const gfb_runtime *runtime, uint64_t size, uin
   return other > size && other <= runtime->info.device->max_allocation && other <= SIZE_MAX ? other : size;
 }
 
-static gfb_status make_port(gfb_runtime *runtime, uint32_t number, gfb_error *error) {
+gfb_status gfbi_create_port_buffer(gfb_runtime *runtime, uint32_t number, cl_mem *buffer, gfb_error *error) {
   uint64_t size = 0;
   for (uint32_t shape = 0; shape < runtime->bundle->model.shape_count; shape++)
     size = larger_if_it_fits(runtime, size, shape_ports(runtime->bundle, shape)[number].size);
-  return gfbi_create_buffer(runtime, CL_MEM_READ_WRITE, size, NULL, &runtime->ports[number].own, error);
+  return gfbi_create_buffer(runtime, CL_MEM_READ_WRITE, size, NULL, buffer, error);
 }
 
 static gfb_status make_slot(gfb_runtime *runtime, const Binding *binding, const gfb_file_arena *arena,
@@ -82,7 +82,8 @@ static gfb_status set_fixed_arguments(gfb_runtime *runtime, const Binding *bindi
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error) {
   const Workload *workload = binding->workload;
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++)
-    if (!runtime->ports[i].own && shape_ports(runtime->bundle, shape)[i].size) TRY(make_port(runtime, i, error));
+    if (!runtime->ports[i].own && shape_ports(runtime->bundle, shape)[i].size)
+      TRY(gfbi_create_port_buffer(runtime, i, &runtime->ports[i].own, error));
   for (uint32_t i = 0; i < workload->info.unit_count; i++) TRY(set_fixed_arguments(runtime, binding, i, error));
   return GFB_OK;
 }

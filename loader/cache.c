@@ -1,5 +1,6 @@
 /* The folder of programs built from source. An entry is named after a hash of all that its binary depends on: the
  * source, the options and the device's identity. It holds the binary, then that hash and a checksum. */
+#include "devices.h"
 #include "runtime.h"
 
 #include <stdio.h>
@@ -7,7 +8,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { PATH_BYTES = 4096, MAX_ENTRY_BYTES = 1 << 30, MAX_PROGRAM_DEVICES = 64 };
+enum { PATH_BYTES = 4096, MAX_ENTRY_BYTES = 1 << 30 };
 
 typedef struct {
   uint64_t key[3];
@@ -55,19 +56,22 @@ uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, con
   return NULL;
 }
 
-/* A program has a binary for each device of its context, though only ours was built. Leaves room for a trailer. */
+/* A program has a place for a binary for each device of its context, and only ours was built. Drivers disagree on which
+ * place is whose: PoCL lists all the devices but only the built binaries. So ours is the first that is not empty,
+ * unless our device's own place is filled. Leaves room for a trailer. */
 static uint8_t *fetch_binary(const gfb_runtime *runtime, cl_program program, size_t *size) {
   const OpenCL *cl = &runtime->cl;
-  cl_device_id devices[MAX_PROGRAM_DEVICES] = {0};
-  size_t sizes[MAX_PROGRAM_DEVICES] = {0}, bytes = 0, ours = 0;
-  uint8_t *binaries[MAX_PROGRAM_DEVICES] = {0};
+  cl_device_id devices[MAX_DEVICES] = {0};
+  size_t sizes[MAX_DEVICES] = {0}, bytes = 0;
+  uint8_t *binaries[MAX_DEVICES] = {0};
   if (cl->GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, &bytes)) return NULL;
-  size_t count = bytes / sizeof *devices;
-  while (ours < count && devices[ours] != runtime->info.device->cl_device) ours++;
-  if (ours == count || cl->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL))
-    return NULL;
+  size_t count = bytes / sizeof *devices, ours = count;
+  if (cl->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL)) return NULL;
+  for (size_t i = 0; i < count; i++)
+    if (sizes[i] && (ours == count || devices[i] == runtime->info.device->cl_device)) ours = i;
+  if (ours == count) return NULL;
   *size = sizes[ours];
-  binaries[ours] = *size ? malloc(*size + sizeof(Trailer)) : NULL;
+  binaries[ours] = malloc(*size + sizeof(Trailer));
   if (binaries[ours] && !cl->GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL))
     return binaries[ours];
   free(binaries[ours]);

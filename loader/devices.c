@@ -1,11 +1,13 @@
 #include "devices.h"
 
+#include "platform.h"
+
 #include <CL/cl_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 /* of one platform */ };
+enum { MAX_PLATFORMS = 32 };
 
 /* The driver's texts. Those before EXTENSIONS make up a device's identity. */
 enum { PLATFORM, PLATFORM_VERSION, NAME, VERSION, DRIVER, EXTENSIONS, PROFILE, TEXT_COUNT };
@@ -13,6 +15,7 @@ enum { PLATFORM, PLATFORM_VERSION, NAME, VERSION, DRIVER, EXTENSIONS, PROFILE, T
 typedef struct Device {
   gfb_device info;
   char *texts[TEXT_COUNT], *identity;
+  cl_bool available;
   struct Device *next;
 } Device;
 
@@ -126,6 +129,8 @@ static gfb_status add_device(const OpenCL *cl, cl_device_id id, gfb_devices *dev
   gfb_status status = read_limits(cl, &device->info, error);
   if (!status) status = read_texts(cl, device, error);
   if (!status) status = read_features(cl, &device->info, device->texts, error);
+  if (!status)
+    status = CL(cl, error, GetDeviceInfo, id, CL_DEVICE_AVAILABLE, sizeof(cl_bool), &device->available, NULL);
   while (*last) last = &(*last)->next;
   if (status)
     free_device(device);
@@ -134,43 +139,48 @@ static gfb_status add_device(const OpenCL *cl, cl_device_id id, gfb_devices *dev
   return status;
 }
 
-static gfb_status add_platform(const OpenCL *cl, cl_platform_id platform, gfb_devices *devices, gfb_error *error) {
-  cl_device_id ids[MAX_DEVICES];
-  cl_uint count = 0;
-  cl_int code = cl->GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count);
-  if (code == CL_DEVICE_NOT_FOUND) return GFB_OK;
-  TRY(check_driver(error, code, "GetDeviceIDs"));
-  for (cl_uint i = 0; i < count && i < MAX_DEVICES; i++) TRY(add_device(cl, ids[i], devices, error));
+/* A broken device or driver does not hide the others: its failure is reported only when no device is left. Only the
+ * lack of our own memory ends the listing. `last` keeps the latest failure. */
+static gfb_status add_each(const OpenCL *cl, const cl_device_id *ids, size_t count, gfb_devices *devices,
+                           gfb_error *last) {
+  for (size_t i = 0; i < count && i < MAX_DEVICES; i++)
+    if (add_device(cl, ids[i], devices, last) && is_own_lack_of_memory(last)) return last->status;
   return GFB_OK;
 }
 
-/* A broken driver does not hide the others: its failure is reported only when no device is left. */
-static gfb_status add_all(const OpenCL *cl, gfb_devices *devices, gfb_error *error) {
+static gfb_status add_platforms(const OpenCL *cl, gfb_devices *devices, gfb_error *last) {
   cl_platform_id platforms[MAX_PLATFORMS];
   cl_uint count = 0;
   cl_int code = cl->GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
   if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0))
-    return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL driver is installed; get the GPU's, or PoCL for the processor");
-  TRY(check_driver(error, code, "GetPlatformIDs"));
+    return FAIL(last, GFB_ERROR_NO_DEVICE, "no OpenCL driver is installed; get the GPU's, or PoCL for the processor");
+  TRY(check_driver(last, code, "GetPlatformIDs"));
+  for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++) {
+    cl_device_id ids[MAX_DEVICES];
+    cl_uint found = 0;
+    code = cl->GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &found);
+    if (code == CL_DEVICE_NOT_FOUND || check_driver(last, code, "GetDeviceIDs")) continue;
+    TRY(add_each(cl, ids, found, devices, last));
+  }
+  return GFB_OK;
+}
+
+gfb_status gfbi_list_devices(const OpenCL *cl, const cl_device_id *ids, size_t count, gfb_devices **devices,
+                             gfb_error *error) {
+  gfb_devices *list = calloc(1, sizeof *list);
+  if (!list) return FAIL_MEMORY(error);
   gfb_error last;
   gfbi_set_error(&last, GFB_ERROR_NO_DEVICE,
                  "the OpenCL drivers offer no device (PoCL offers none when it cannot make its cache folder)");
-  for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++)
-    if (add_platform(cl, platforms[i], devices, &last) == GFB_ERROR_HOST_MEMORY) break;
-  if (devices->first && last.status != GFB_ERROR_HOST_MEMORY) return GFB_OK;
-  if (error) *error = last;
-  return last.status;
-}
-
-gfb_status gfbi_list_devices(const OpenCL *cl, cl_device_id only, gfb_devices **devices, gfb_error *error) {
-  gfb_devices *list = calloc(1, sizeof *list);
-  if (!list) return FAIL_MEMORY(error);
-  gfb_status status = only ? add_device(cl, only, list, error) : add_all(cl, list, error);
-  if (status)
+  gfb_status status = count ? add_each(cl, ids, count, list, &last) : add_platforms(cl, list, &last);
+  if (status || !list->first) {
     gfb_devices_close(list);
-  else
-    *devices = list;
-  return status;
+    if (error) *error = last;
+    return last.status;
+  }
+  gfbi_watch_forks(); /* drivers start their threads when they are asked for devices */
+  *devices = list;
+  return GFB_OK;
 }
 
 gfb_status gfb_devices_open(const gfb_devices_options *options, gfb_devices **devices, gfb_error *error) {
@@ -180,7 +190,7 @@ gfb_status gfb_devices_open(const gfb_devices_options *options, gfb_devices **de
   OpenCL cl;
   TRY(gfbi_read_options(&own, sizeof own, options, error));
   TRY(gfbi_load_opencl(&cl, own.lookup, own.lookup_user, error));
-  return gfbi_list_devices(&cl, NULL, devices, error);
+  return gfbi_list_devices(&cl, NULL, 0, devices, error);
 }
 
 void gfb_devices_close(gfb_devices *devices) {
@@ -209,26 +219,32 @@ static bool mentions(const char *name, const char *text) {
   return false;
 }
 
-static const gfb_device *find_device(const gfb_devices *devices, const char *text) {
-  if (!text || !*text) {
-    for (const Device *device = devices->first; device; device = device->next)
-      if (device->info.device_class == GFB_CLASS_GPU) return &device->info;
-    return gfb_devices_get(devices, 0);
-  }
+enum { FIRST_CHOICE, SECOND_CHOICE, UNAVAILABLE, NO_MATCH };
+
+static int preference(const Device *device, unsigned long index, const char *text) {
+  const gfb_device *info = &device->info;
   /* Up to two digits are an index; more are part of a name, such as 4090. */
   size_t digits = strspn(text, "0123456789");
-  if (!text[digits] && digits <= 2) return gfb_devices_get(devices, (uint32_t)strtoul(text, NULL, 10));
-  for (const Device *device = devices->first; device; device = device->next)
-    if (mentions(device->info.name, text)) return &device->info;
-  for (const Device *device = devices->first; device; device = device->next)
-    if (mentions(device->info.platform_name, text)) return &device->info;
+  if (digits && digits <= 2 && !text[digits]) return strtoul(text, NULL, 10) == index ? FIRST_CHOICE : NO_MATCH;
+  if (*text && !mentions(info->name, text) && !mentions(info->platform_name, text)) return NO_MATCH;
+  if (!device->available) return UNAVAILABLE;
+  bool preferred = *text ? mentions(info->name, text) : info->device_class == GFB_CLASS_GPU;
+  return preferred ? FIRST_CHOICE : SECOND_CHOICE;
+}
+
+const gfb_device *gfbi_device_choice(const gfb_devices *devices, const char *text, uint32_t number) {
+  for (int wanted = FIRST_CHOICE; wanted < NO_MATCH; wanted++) {
+    unsigned long index = 0;
+    for (const Device *device = devices->first; device; device = device->next, index++)
+      if (preference(device, index, text ? text : "") == wanted && number-- == 0) return &device->info;
+  }
   return NULL;
 }
 
 gfb_status gfb_devices_find(const gfb_devices *devices, const char *text, const gfb_device **device, gfb_error *error) {
   if (device) *device = NULL;
   if (!devices || !device) return FAIL_NULL(error);
-  *device = find_device(devices, text);
+  *device = gfbi_device_choice(devices, text, 0);
   if (*device) return GFB_OK;
   gfbi_set_error(error, GFB_ERROR_NO_DEVICE, "no OpenCL device matches '%.200s'; there is", text ? text : "");
   int index = 0;

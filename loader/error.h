@@ -29,6 +29,11 @@ void gfbi_extend_error(gfb_error *error, const char *format, ...) GFBI_PRINTF(2)
     if (tried) return tried;                                                                                           \
   } while (0)
 
+/* As opposed to a driver's, which says nothing of other drivers. */
+static inline bool is_own_lack_of_memory(const gfb_error *error) {
+  return error->status == GFB_ERROR_HOST_MEMORY && !error->driver_code;
+}
+
 /* Copies the app's options, which may be NULL or of an earlier or later release, into `size` bytes of ours. */
 gfb_status gfbi_read_options(void *ours, size_t size, const void *theirs, gfb_error *error);
 

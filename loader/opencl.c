@@ -36,14 +36,15 @@ gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error
     if (!user) return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL driver is installed: the OpenCL library is missing");
   }
 #define X(name) "cl" #name "\0"
-  const char *name = OPENCL_FUNCTIONS(X); /* in the table's order */
+  const char *name = OPENCL_FUNCTIONS(X) OPENCL_OPTIONAL_FUNCTIONS(X); /* in the table's order */
 #undef X
-  for (char *entry = (char *)cl; *name; name += strlen(name) + 1, entry += sizeof(gfb_function)) {
+  for (size_t offset = 0; *name; name += strlen(name) + 1, offset += sizeof(gfb_function)) {
     gfb_function function = lookup(name, user);
-    if (!function) return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL 1.2 driver is installed: %s is missing", name);
-    memcpy(entry, &function, sizeof function);
+    bool required = offset < offsetof(OpenCL, SetKernelExecInfo);
+    if (!function && required)
+      return FAIL(error, GFB_ERROR_NO_DEVICE, "no OpenCL 1.2 driver is installed: %s is missing", name);
+    memcpy((char *)cl + offset, &function, sizeof function);
   }
-  cl->SetKernelExecInfo = (__typeof__(cl->SetKernelExecInfo))lookup("clSetKernelExecInfo", user);
   return GFB_OK;
 }
 

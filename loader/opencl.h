@@ -23,12 +23,17 @@
   X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(EnqueueFillBuffer) X(EnqueueNDRangeKernel)                              \
   X(EnqueueBarrierWithWaitList) X(EnqueueMarkerWithWaitList) X(GetEventProfilingInfo) X(ReleaseEvent)                  \
   X(Flush) X(Finish)
+
+/* These may be NULL. The first came with OpenCL 2.0. The first release did not ask for the rest, so an app's look-up
+ * function need not know them. */
+#define OPENCL_OPTIONAL_FUNCTIONS(X)                                                                                   \
+  X(SetKernelExecInfo) X(GetEventInfo) X(RetainEvent) X(EnqueueCopyBuffer)
 /* clang-format on */
 
 typedef struct {
 #define X(name) __typeof__(cl##name) *name;
   OPENCL_FUNCTIONS(X)
-  X(SetKernelExecInfo) /* NULL before OpenCL 2.0 */
+  OPENCL_OPTIONAL_FUNCTIONS(X)
 #undef X
 } OpenCL;
 

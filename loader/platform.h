@@ -38,6 +38,11 @@ bool gfbi_replace_file(const char *path, const void *data, size_t size);
 void *gfbi_open_opencl(void);
 gfb_function gfbi_find_function(const char *name, void *library);
 
+/* A driver's threads do not survive fork(), so a child that used the driver would wait for them forever. After a call
+ * of the first, the second is true in every process forked from this one. */
+void gfbi_watch_forks(void);
+bool gfbi_was_forked(void);
+
 uint64_t gfbi_clock_ns(void);
 
 #endif

@@ -100,6 +100,18 @@ gfb_function gfbi_find_function(const char *name, void *library) {
   return function;
 }
 
+static bool forked; /* written only while a new child has its one thread */
+
+static void note_fork(void) { forked = true; }
+static void install_fork_handler(void) { pthread_atfork(NULL, NULL, note_fork); }
+
+void gfbi_watch_forks(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, install_fork_handler);
+}
+
+bool gfbi_was_forked(void) { return forked; }
+
 uint64_t gfbi_clock_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

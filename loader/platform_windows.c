@@ -109,6 +109,9 @@ void *gfbi_open_opencl(void) { return LoadLibraryExW(L"OpenCL.dll", NULL, LOAD_L
 
 gfb_function gfbi_find_function(const char *name, void *library) { return (gfb_function)GetProcAddress(library, name); }
 
+void gfbi_watch_forks(void) {}
+bool gfbi_was_forked(void) { return false; }
+
 uint64_t gfbi_clock_ns(void) {
   LARGE_INTEGER now, frequency;
   QueryPerformanceCounter(&now);

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Kernels load and store whole vectors, of up to 16 floats, and a CPU faults on one that is not aligned. */
+enum { VECTOR_ALIGNMENT = 64 };
+
 static const gfb_tensor *selected_ports(const gfb_runtime *runtime) {
   return shape_ports(runtime->bundle, runtime->info.shape);
 }
@@ -51,6 +54,12 @@ static gfb_status check_host_access(const Port *port, cl_mem_flags forbidding, g
   return FAIL(error, GFB_ERROR_ARGUMENT, "the bound buffer's flags forbid this access from the host");
 }
 
+static gfb_status write_buffer(gfb_runtime *runtime, cl_mem buffer, const void *data, size_t size, gfb_error *error) {
+  TRY_BLOCKING(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, buffer, CL_TRUE, 0, size, data, 0, NULL,
+               gfbi_command_event(runtime));
+  return GFB_OK;
+}
+
 gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
   const gfb_tensor *tensor;
   TRY(find_port(runtime, GFB_PLACE_INPUT, name, &tensor, error));
@@ -58,10 +67,13 @@ gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *dat
   if (!size) return GFB_OK;
   Port *port = port_of(runtime, tensor);
   TRY(check_host_access(port, CL_MEM_HOST_READ_ONLY, error));
-  TRY(CL_QUEUE(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, port_buffer(port), CL_TRUE, 0, size, data, 0,
-               NULL, NULL));
-  if (!port->bound) port->filled = true;
-  return GFB_OK;
+  gfb_status status = write_buffer(runtime, port_buffer(port), data, size, error);
+  if (!port->bound) port->filled = !status;
+  if (status) { /* the next run checks again that the input has a value */
+    port->stale = true;
+    runtime->ready = false;
+  }
+  return status;
 }
 
 static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, size_t offset, void *data,
@@ -71,8 +83,8 @@ static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl
     return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
   if (!size) return GFB_OK;
   if (is_port(tensor)) TRY(check_host_access(port_of(runtime, tensor), CL_MEM_HOST_WRITE_ONLY, error));
-  TRY(CL_QUEUE(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
-               NULL));
+  TRY_BLOCKING(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
+               gfbi_command_event(runtime));
   gfbi_write_cache(runtime);
   return GFB_OK;
 }
@@ -119,14 +131,53 @@ static gfb_status inspect_buffer(gfb_runtime *runtime, const gfb_tensor *tensor,
   return size < tensor->size ? fail_size(tensor, size, error) : GFB_OK;
 }
 
+/* A driver aligns the memory that it allocates, but may use the app's own (CL_MEM_USE_HOST_PTR) wherever that lies.
+ * Kernels then get a buffer of ours, and each run copies. */
+static gfb_status stage_if_misaligned(gfb_runtime *runtime, const gfb_tensor *tensor, Port *next, gfb_error *error) {
+  void *host = NULL;
+  TRY(CL(&runtime->cl, error, GetMemObjectInfo, next->bound_root, CL_MEM_HOST_PTR, sizeof host, &host, NULL));
+  next->staged = host && tensor->size && ((uintptr_t)host + next->bound_offset) % VECTOR_ALIGNMENT;
+  if (!next->staged) return GFB_OK;
+  if (!runtime->cl.EnqueueCopyBuffer)
+    return FAIL(error, GFB_ERROR_ARGUMENT,
+                "the buffer for the %s '%s' is not aligned to %d bytes, and the look-up lacks clEnqueueCopyBuffer",
+                role(tensor), tensor->name, VECTOR_ALIGNMENT);
+  Port *port = port_of(runtime, tensor);
+  if (!port->staging)
+    TRY(gfbi_create_port_buffer(runtime, port_number(runtime->bundle, tensor), &port->staging, error));
+  next->staging = port->staging;
+  return GFB_OK;
+}
+
+gfb_status gfbi_copy_staged(gfb_runtime *runtime, gfb_place place, cl_command_queue queue, gfb_error *error) {
+  const gfb_tensor *tensors = selected_ports(runtime);
+  for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
+    const Port *port = &runtime->ports[i];
+    if (!port->staged || tensors[i].place != place) continue;
+    cl_mem from = place == GFB_PLACE_INPUT ? port->bound : port->staging;
+    cl_mem to = place == GFB_PLACE_INPUT ? port->staging : port->bound;
+    TRY(CL_QUEUE(runtime, error, EnqueueCopyBuffer, queue, from, to, 0, 0, (size_t)tensors[i].size, 0, NULL,
+                 gfbi_command_event(runtime)));
+  }
+  return GFB_OK;
+}
+
+/* The port with its own buffers and no binding. */
+static Port unbound(const gfb_runtime *runtime, const Port *port) {
+  return (Port){.own = port->own, .staging = port->staging, .changed_at = runtime->runs, .stale = true};
+}
+
 static gfb_status bind_port(gfb_runtime *runtime, gfb_place place, const char *name, cl_mem buffer, gfb_error *error) {
   const gfb_tensor *tensor;
   TRY(find_port(runtime, place, name, &tensor, error));
   Port *port = port_of(runtime, tensor);
   if (buffer == port->bound) return GFB_OK;
-  Port next = {.own = port->own, .bound = buffer, .changed_at = runtime->runs, .filled = port->filled, .stale = true};
+  Port next = unbound(runtime, port);
+  next.bound = buffer;
+  next.filled = port->filled;
   if (buffer) {
     TRY(inspect_buffer(runtime, tensor, &next, error));
+    TRY(stage_if_misaligned(runtime, tensor, &next, error));
     TRY(CL(&runtime->cl, error, RetainMemObject, buffer));
   }
   if (port->bound) runtime->cl.ReleaseMemObject(port->bound);
@@ -147,9 +198,24 @@ void gfbi_reset_ports(gfb_runtime *runtime) {
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
     Port *port = &runtime->ports[i];
     if (port->bound) runtime->cl.ReleaseMemObject(port->bound);
-    *port = (Port){.own = port->own, .changed_at = runtime->runs, .stale = true};
+    *port = unbound(runtime, port);
   }
   runtime->ready = false;
+}
+
+void gfbi_release_ports(gfb_runtime *runtime) {
+  gfbi_reset_ports(runtime);
+  for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
+    Port *port = &runtime->ports[i];
+    if (port->own) runtime->cl.ReleaseMemObject(port->own);
+    if (port->staging) runtime->cl.ReleaseMemObject(port->staging);
+    *port = (Port){0};
+  }
+}
+
+void gfbi_forget_outputs(gfb_runtime *runtime) {
+  for (uint32_t i = runtime->bundle->model.input_count; i < runtime->bundle->port_count; i++)
+    runtime->ports[i].changed_at = runtime->runs;
 }
 
 static gfb_status check_overlaps(const gfb_runtime *runtime, uint32_t output, gfb_error *error) {
@@ -174,7 +240,8 @@ static gfb_status connect_unit(gfb_runtime *runtime, uint32_t id, gfb_error *err
     if (!port || !port->stale) continue;
     if (tensor->place == GFB_PLACE_INPUT && tensor->size && !port->bound && !port->filled)
       return FAIL(error, GFB_ERROR_ARGUMENT, "the input '%s' has not been set", tensor->name);
-    cl_mem buffer = tensor->size ? port_buffer(port) : NULL;
+    cl_mem buffer = port->staged ? port->staging : port_buffer(port);
+    if (!tensor->size) buffer = NULL;
     TRY(CL(&runtime->cl, error, SetKernelArg, runtime->selected->launches[id].kernel, i, sizeof buffer, &buffer));
   }
   return GFB_OK;
@@ -184,7 +251,11 @@ gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error) {
   const gfb_bundle *bundle = runtime->bundle;
   for (uint32_t i = bundle->model.input_count; i < bundle->port_count; i++) TRY(check_overlaps(runtime, i, error));
   for (uint32_t i = 0; i < runtime->selected->workload->info.unit_count; i++) TRY(connect_unit(runtime, i, error));
-  for (uint32_t i = 0; i < bundle->port_count; i++) runtime->ports[i].stale = false;
+  runtime->staging = false;
+  for (uint32_t i = 0; i < bundle->port_count; i++) {
+    runtime->ports[i].stale = false;
+    runtime->staging |= runtime->ports[i].staged;
+  }
   runtime->ready = true;
   return GFB_OK;
 }

@@ -4,25 +4,11 @@
 
 #include <stdlib.h>
 
-gfb_status gfbi_check_usable(const gfb_runtime *runtime, gfb_error *error) {
-  if (!runtime) return FAIL(error, GFB_ERROR_ARGUMENT, "the runtime is a null pointer");
-  if (runtime->lost.status && error) *error = runtime->lost;
-  return runtime->lost.status;
-}
-
-gfb_status gfbi_check_queue(gfb_runtime *runtime, cl_int code, const char *function, gfb_error *error) {
-  if (code == CL_SUCCESS) return GFB_OK;
-  gfb_error cause;
-  gfbi_driver_error(&cause, code, function);
-  gfbi_set_error(&runtime->lost, GFB_ERROR_DEVICE_LOST, "the device is lost: %s", cause.message);
-  runtime->lost.driver_code = code;
-  return gfbi_check_usable(runtime, error);
-}
-
 static gfb_status fail_launch(gfb_runtime *runtime, const Unit *unit, cl_int code, gfb_error *error) {
-  gfbi_check_queue(runtime, code, "EnqueueNDRangeKernel", NULL);
-  gfbi_extend_error(&runtime->lost, " (in %s)", unit->info.name);
-  return gfbi_check_usable(runtime, error);
+  gfb_status status = gfbi_check_queue(runtime, code, "EnqueueNDRangeKernel", error);
+  gfbi_extend_error(error, " (in %s)", unit->info.name);
+  if (runtime->lost.status) gfbi_extend_error(&runtime->lost, " (in %s)", unit->info.name);
+  return status;
 }
 
 /* `events` is NULL, or has a place for each unit of the workload. */
@@ -34,9 +20,9 @@ static gfb_status enqueue_stage(gfb_runtime *runtime, const Binding *binding, gf
            end = stage == GFB_STAGE_RUN ? workload->unit_count : prepared;
   for (uint32_t i = first; i < end; i++) {
     const Launch *launch = &binding->launches[i];
-    cl_int code =
-        runtime->cl.EnqueueNDRangeKernel(queue, launch->kernel, launch->dimensions, NULL, launch->global,
-                                         launch->local[0] ? launch->local : NULL, 0, NULL, events ? &events[i] : NULL);
+    cl_event *event = events ? &events[i] : gfbi_command_event(runtime);
+    cl_int code = runtime->cl.EnqueueNDRangeKernel(queue, launch->kernel, launch->dimensions, NULL, launch->global,
+                                                   launch->local[0] ? launch->local : NULL, 0, NULL, event);
     if (code != CL_SUCCESS) return fail_launch(runtime, &binding->workload->units[i], code, error);
     if (++unflushed != runtime->flush_every) continue;
     unflushed = 0;
@@ -45,28 +31,34 @@ static gfb_status enqueue_stage(gfb_runtime *runtime, const Binding *binding, gf
   return GFB_OK;
 }
 
+static gfb_status finish(gfb_runtime *runtime, gfb_error *error) {
+  TRY_BLOCKING(runtime, error, Finish, runtime->info.cl_queue);
+  return GFB_OK;
+}
+
 gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error) {
+  TRY(gfbi_check_awaited(runtime, error));
   TRY(enqueue_stage(runtime, binding, GFB_STAGE_PREPARE, runtime->info.cl_queue, NULL, error));
-  return CL_QUEUE(runtime, error, Finish, runtime->info.cl_queue);
+  return finish(runtime, error);
+}
+
+static gfb_status enqueue_run(gfb_runtime *runtime, cl_command_queue queue, cl_event *events, gfb_error *error) {
+  if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_INPUT, queue, error));
+  TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, queue, events, error));
+  if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_OUTPUT, queue, error));
+  runtime->runs++;
+  return GFB_OK;
 }
 
 static gfb_status get_ready(gfb_runtime *runtime, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
+  TRY(gfbi_check_awaited(runtime, error));
   return runtime->ready ? GFB_OK : gfbi_connect_ports(runtime, error);
 }
 
 gfb_status gfb_run(gfb_runtime *runtime, gfb_error *error) {
   TRY(get_ready(runtime, error));
-  TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, runtime->info.cl_queue, NULL, error));
-  runtime->runs++;
-  return GFB_OK;
-}
-
-static gfb_status wait_for_events(gfb_runtime *runtime, uint32_t count, const cl_event *events, gfb_error *error) {
-  cl_int code = runtime->cl.EnqueueBarrierWithWaitList(runtime->info.cl_queue, count, events, NULL);
-  if (code == CL_INVALID_EVENT_WAIT_LIST || code == CL_INVALID_CONTEXT)
-    return FAIL(error, GFB_ERROR_ARGUMENT, "an event to wait for is not valid in the runtime's context");
-  return gfbi_check_queue(runtime, code, "EnqueueBarrierWithWaitList", error);
+  return enqueue_run(runtime, runtime->info.cl_queue, NULL, error);
 }
 
 gfb_status gfb_run_async(gfb_runtime *runtime, uint32_t wait_count, const gfb_cl_event *wait, gfb_cl_event *done,
@@ -74,8 +66,8 @@ gfb_status gfb_run_async(gfb_runtime *runtime, uint32_t wait_count, const gfb_cl
   if (done) *done = NULL;
   if (wait_count && !wait) return FAIL_NULL(error);
   TRY(get_ready(runtime, error));
-  if (wait_count) TRY(wait_for_events(runtime, wait_count, wait, error));
-  TRY(gfb_run(runtime, error));
+  if (wait_count) TRY(gfbi_await(runtime, wait_count, wait, error));
+  TRY(enqueue_run(runtime, runtime->info.cl_queue, NULL, error));
   cl_event marker = NULL;
   if (done) TRY(CL_QUEUE(runtime, error, EnqueueMarkerWithWaitList, runtime->info.cl_queue, 0, NULL, &marker));
   gfb_status status = CL_QUEUE(runtime, error, Flush, runtime->info.cl_queue);
@@ -86,7 +78,7 @@ gfb_status gfb_run_async(gfb_runtime *runtime, uint32_t wait_count, const gfb_cl
 
 gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
-  TRY(CL_QUEUE(runtime, error, Finish, runtime->info.cl_queue));
+  TRY(finish(runtime, error));
   if (runtime->runs) gfbi_write_cache(runtime);
   return GFB_OK;
 }
@@ -98,10 +90,10 @@ static gfb_status run_with_events(gfb_runtime *runtime, cl_event *events, gfb_er
     runtime->profiling_queue = runtime->cl.CreateCommandQueue(runtime->info.cl_context, runtime->info.device->cl_device,
                                                               CL_QUEUE_PROFILING_ENABLE, &code);
   TRY(check_driver(error, code, "CreateCommandQueue"));
-  TRY(CL_QUEUE(runtime, error, Finish, runtime->info.cl_queue));
-  TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, runtime->profiling_queue, events, error));
-  runtime->runs++;
-  return CL_QUEUE(runtime, error, Finish, runtime->profiling_queue);
+  TRY(finish(runtime, error));
+  gfb_status status = enqueue_run(runtime, runtime->profiling_queue, events, error);
+  code = runtime->cl.Finish(runtime->profiling_queue); /* part of a run must not overlap the next one either */
+  return status ? status : gfbi_check_queue(runtime, code, "Finish", error);
 }
 
 static gfb_status read_times(const OpenCL *cl, cl_event event, uint64_t *start, uint64_t *end, gfb_error *error) {

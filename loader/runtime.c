@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CONTEXT_DEVICES = 64 };
-
 static gfb_status derive_from_queue(const OpenCL *cl, gfb_runtime_options *options, gfb_error *error) {
   cl_command_queue queue = options->cl_queue;
   cl_command_queue_properties properties = 0;
@@ -25,23 +23,31 @@ static gfb_status derive_from_queue(const OpenCL *cl, gfb_runtime_options *optio
   return GFB_OK;
 }
 
-static gfb_status derive_from_context(const OpenCL *cl, gfb_runtime_options *options, gfb_error *error) {
-  cl_device_id devices[MAX_CONTEXT_DEVICES] = {0};
-  TRY(CL(cl, error, GetContextInfo, options->cl_context, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL));
-  if (!options->cl_device) options->cl_device = devices[0];
-  for (int i = 0; i < MAX_CONTEXT_DEVICES; i++)
-    if (devices[i] == options->cl_device) return GFB_OK;
-  return FAIL(error, GFB_ERROR_ARGUMENT, "the device is not among those of the context");
-}
-
-static gfb_status find_device(gfb_runtime *runtime, gfb_runtime_options *options, gfb_error *error) {
+/* Lists the devices that the app's handles leave to choose from. */
+static gfb_status list_devices(gfb_runtime *runtime, gfb_runtime_options *options, gfb_error *error) {
+  const OpenCL *cl = &runtime->cl;
+  cl_device_id ids[MAX_DEVICES] = {0};
+  size_t bytes = 0;
   TRY(gfbi_load_opencl(&runtime->cl, options->lookup, options->lookup_user, error));
   if (options->cl_queue)
-    TRY(derive_from_queue(&runtime->cl, options, error));
+    TRY(derive_from_queue(cl, options, error));
   else if (options->cl_context)
-    TRY(derive_from_context(&runtime->cl, options, error));
-  TRY(gfbi_list_devices(&runtime->cl, options->cl_device, &runtime->devices, error));
-  return gfb_devices_find(runtime->devices, options->cl_device ? NULL : options->device, &runtime->info.device, error);
+    TRY(CL(cl, error, GetContextInfo, options->cl_context, CL_CONTEXT_DEVICES, sizeof ids, ids, &bytes));
+  size_t count = bytes / sizeof *ids;
+  if (!options->cl_device) return gfbi_list_devices(cl, ids, count, &runtime->devices, error);
+  size_t place = 0;
+  while (place < count && ids[place] != options->cl_device) place++;
+  if (count && place == count) return FAIL(error, GFB_ERROR_ARGUMENT, "the device is not among those of the context");
+  return gfbi_list_devices(cl, &options->cl_device, 1, &runtime->devices, error);
+}
+
+static gfb_status start_drivers(gfb_runtime *runtime, gfb_runtime_options *options, gfb_error *error) {
+  uint64_t start = gfbi_clock_ns();
+  gfbi_lock(&runtime->bundle->lock); /* PoCL shows no device to a thread that asks while another is starting it */
+  gfb_status status = list_devices(runtime, options, error);
+  gfbi_unlock(&runtime->bundle->lock);
+  runtime->info.context_ns = gfbi_clock_ns() - start;
+  return status;
 }
 
 static gfb_status open_context(gfb_runtime *runtime, cl_context given, gfb_error *error) {
@@ -64,16 +70,62 @@ static gfb_status open_queue(gfb_runtime *runtime, cl_command_queue given, gfb_e
   return GFB_OK;
 }
 
-static gfb_status start_driver(gfb_runtime *runtime, gfb_runtime_options *options, gfb_error *error) {
+/* Everything here was made after the queue. */
+static void release_device_objects(gfb_runtime *runtime) {
+  const OpenCL *cl = &runtime->cl;
+  const gfb_bundle *bundle = runtime->bundle;
+  if (runtime->profiling_queue) {
+    cl->Finish(runtime->profiling_queue);
+    cl->ReleaseCommandQueue(runtime->profiling_queue);
+  }
+  if (cl->Finish(runtime->info.cl_queue) == CL_SUCCESS && !runtime->lost.status) gfbi_write_cache(runtime);
+  gfbi_release_awaited(runtime);
+  for (uint32_t i = 0; i < bundle->model.shape_count; i++) {
+    gfbi_release_binding(runtime, &runtime->bindings[i]);
+    free(runtime->bindings[i].report);
+    runtime->bindings[i].report = NULL;
+  }
+  gfbi_release_ports(runtime);
+  gfbi_release_weights(runtime);
+  cl->ReleaseCommandQueue(runtime->info.cl_queue);
+}
+
+/* Leaves the runtime as it was before it had a device. */
+static void leave_device(gfb_runtime *runtime) {
+  if (runtime->info.cl_queue) release_device_objects(runtime);
+  if (runtime->info.cl_context) runtime->cl.ReleaseContext(runtime->info.cl_context);
+  runtime->info = (gfb_runtime_info){.context_ns = runtime->info.context_ns};
+  runtime->lost.status = GFB_OK;
+}
+
+static gfb_status try_device(gfb_runtime *runtime, const gfb_device *device, const gfb_runtime_options *options,
+                             gfb_error *error) {
   uint64_t start = gfbi_clock_ns();
-  gfbi_lock(&runtime->bundle->lock); /* PoCL shows no device to a thread that asks while another is starting it */
-  gfb_status status = find_device(runtime, options, error);
-  gfbi_unlock(&runtime->bundle->lock);
-  TRY(status);
+  runtime->info.device = device;
   TRY(open_context(runtime, options->cl_context, error));
   TRY(open_queue(runtime, options->cl_queue, error));
-  runtime->info.context_ns = gfbi_clock_ns() - start;
-  return GFB_OK;
+  runtime->info.context_ns += gfbi_clock_ns() - start;
+  return gfb_select_shape(runtime, options->shape, error);
+}
+
+/* Takes the first device on which the bundle loads. If there is none, the status is that of the most preferred. */
+static gfb_status try_devices(gfb_runtime *runtime, const gfb_runtime_options *options, gfb_error *outcome) {
+  const char *text = options->cl_device || options->cl_context ? NULL : options->device;
+  const gfb_device *device;
+  TRY(gfb_devices_find(runtime->devices, text, &device, outcome));
+  for (uint32_t number = 0; (device = gfbi_device_choice(runtime->devices, text, number)); number++) {
+    gfb_error cause;
+    if (!try_device(runtime, device, options, &cause)) return GFB_OK;
+    leave_device(runtime);
+    bool hopeless = cause.status == GFB_ERROR_DAMAGED || is_own_lack_of_memory(&cause);
+    if (number == 0 || hopeless)
+      *outcome = cause;
+    else
+      gfbi_extend_error(outcome, "; then on %s: %s", device->name, cause.message);
+    if (hopeless) break;
+    TRY(gfbi_report_device(runtime, device, cause.message, outcome));
+  }
+  return outcome->status;
 }
 
 /* An empty text counts as none. */
@@ -95,8 +147,11 @@ static gfb_status set_up(gfb_runtime *runtime, gfb_runtime_options *options, gfb
   if (!runtime->bindings || !runtime->programs || !runtime->slots || !runtime->ports ||
       !copy_text(options->target, &runtime->target_name) || !copy_text(options->cache_dir, &runtime->cache_dir))
     return FAIL_MEMORY(error);
-  TRY(start_driver(runtime, options, error));
-  return gfb_select_shape(runtime, options->shape, error);
+  TRY(start_drivers(runtime, options, error));
+  gfb_error outcome;
+  gfb_status status = try_devices(runtime, options, &outcome);
+  if (status && error) *error = outcome;
+  return status;
 }
 
 static gfb_status check_options(const gfb_bundle *bundle, const gfb_runtime_options *options, gfb_error *error) {
@@ -114,49 +169,8 @@ static gfb_status check_options(const gfb_bundle *bundle, const gfb_runtime_opti
   return GFB_ERROR_NO_TARGET;
 }
 
-gfb_status gfb_runtime_create(gfb_bundle *bundle, const gfb_runtime_options *options, gfb_runtime **runtime,
-                              gfb_error *error) {
-  if (runtime) *runtime = NULL;
-  if (!bundle || !runtime) return FAIL_NULL(error);
-  gfb_runtime_options own;
-  TRY(gfbi_read_options(&own, sizeof own, options, error));
-  TRY(check_options(bundle, &own, error));
-  gfb_runtime *made = calloc(1, sizeof *made);
-  if (!made) return FAIL_MEMORY(error);
-  gfbi_bundle_retain(bundle);
-  made->bundle = bundle;
-  gfb_status status = set_up(made, &own, error);
-  if (status)
-    gfb_runtime_release(made);
-  else
-    *runtime = made;
-  return status;
-}
-
-/* Everything here was made after the queue. */
-static void release_device_objects(gfb_runtime *runtime) {
-  const OpenCL *cl = &runtime->cl;
-  const gfb_bundle *bundle = runtime->bundle;
-  if (runtime->profiling_queue) {
-    cl->Finish(runtime->profiling_queue);
-    cl->ReleaseCommandQueue(runtime->profiling_queue);
-  }
-  if (cl->Finish(runtime->info.cl_queue) == CL_SUCCESS && !runtime->lost.status) gfbi_write_cache(runtime);
-  for (uint32_t i = 0; i < bundle->model.shape_count; i++) {
-    gfbi_release_binding(runtime, &runtime->bindings[i]);
-    free(runtime->bindings[i].report);
-  }
-  gfbi_reset_ports(runtime);
-  for (uint32_t i = 0; i < bundle->port_count; i++)
-    if (runtime->ports[i].own) cl->ReleaseMemObject(runtime->ports[i].own);
-  gfbi_release_weights(runtime);
-  cl->ReleaseCommandQueue(runtime->info.cl_queue);
-}
-
-void gfb_runtime_release(gfb_runtime *runtime) {
-  if (!runtime) return;
-  if (runtime->info.cl_queue) release_device_objects(runtime);
-  if (runtime->info.cl_context) runtime->cl.ReleaseContext(runtime->info.cl_context);
+static void destroy(gfb_runtime *runtime) {
+  leave_device(runtime);
   gfb_devices_close(runtime->devices);
   gfb_bundle_close(runtime->bundle);
   free(runtime->bindings);
@@ -165,7 +179,33 @@ void gfb_runtime_release(gfb_runtime *runtime) {
   free(runtime->ports);
   free(runtime->target_name);
   free(runtime->cache_dir);
+  free(runtime->device_report);
   free(runtime);
+}
+
+gfb_status gfb_runtime_create(gfb_bundle *bundle, const gfb_runtime_options *options, gfb_runtime **runtime,
+                              gfb_error *error) {
+  if (runtime) *runtime = NULL;
+  if (!bundle || !runtime) return FAIL_NULL(error);
+  gfb_runtime_options own;
+  TRY(gfbi_read_options(&own, sizeof own, options, error));
+  TRY(check_options(bundle, &own, error));
+  if (gfbi_was_forked()) return FAIL_FORKED(error, GFB_ERROR_NO_DEVICE);
+  gfb_runtime *made = calloc(1, sizeof *made);
+  if (!made) return FAIL_MEMORY(error);
+  gfbi_bundle_retain(bundle);
+  made->bundle = bundle;
+  gfb_status status = set_up(made, &own, error);
+  if (status)
+    destroy(made);
+  else
+    *runtime = made;
+  return status;
+}
+
+/* In a forked child all that a runtime holds is the parent's, the driver's locks included. */
+void gfb_runtime_release(gfb_runtime *runtime) {
+  if (runtime && !gfbi_was_forked()) destroy(runtime);
 }
 
 const gfb_runtime_info *gfb_runtime_describe(const gfb_runtime *runtime) { return runtime ? &runtime->info : NULL; }

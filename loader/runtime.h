@@ -37,6 +37,8 @@ typedef struct {
 
 typedef struct {
   cl_mem own, bound;
+  cl_mem staging; /* what kernels use in place of a bound buffer that is misaligned; kept for the next such */
+  bool staged;
   cl_mem bound_root; /* with the offset, where the bound buffer's memory lies */
   size_t bound_offset;
   cl_mem_flags bound_flags;
@@ -60,9 +62,14 @@ struct gfb_runtime {
   Port *ports;
   struct SharedWeights *weights;
   cl_command_queue profiling_queue;
+  char *device_report; /* a line for each device that was passed over */
+
+  cl_event *awaited; /* the app's events that runs wait for, until they are seen to have completed */
+  size_t awaited_count, awaited_capacity;
 
   uint64_t runs;
   bool ready;     /* nothing has changed since the last run was checked */
+  bool staging;   /* a port is staged */
   bool cache_due; /* a program is unsaved */
   gfb_error lost; /* the failure that ended it, if any */
 };
@@ -72,6 +79,7 @@ void gfbi_release_binding(gfb_runtime *runtime, Binding *binding);
 /* Adds a line to the binding's report. `code` is NULL when the whole target was passed over. */
 gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
                        gfb_error *error);
+gfb_status gfbi_report_device(gfb_runtime *runtime, const gfb_device *device, const char *reason, gfb_error *error);
 
 /* programs.c */
 gfb_status gfbi_make_kernels(gfb_runtime *runtime, Binding *binding, gfb_error *error);
@@ -87,6 +95,7 @@ void gfbi_release_weights(gfb_runtime *runtime);
 /* buffers.c */
 gfb_status gfbi_create_buffer(gfb_runtime *runtime, cl_mem_flags flags, uint64_t size, const void *host, cl_mem *buffer,
                               gfb_error *error);
+gfb_status gfbi_create_port_buffer(gfb_runtime *runtime, uint32_t number, cl_mem *buffer, gfb_error *error);
 gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, const gfb_tensor *tensor, cl_mem *buffer,
                               size_t *offset, gfb_error *error); /* a weight, or one in an arena */
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
@@ -94,15 +103,42 @@ gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t sh
 /* ports.c */
 void gfbi_reset_ports(gfb_runtime *runtime);
 gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error);
+void gfbi_release_ports(gfb_runtime *runtime);
+void gfbi_forget_outputs(gfb_runtime *runtime); /* they cannot be read until the next run */
+/* Enqueues the copies to the staged inputs, or from the staged outputs. */
+gfb_status gfbi_copy_staged(gfb_runtime *runtime, gfb_place place, cl_command_queue queue, gfb_error *error);
+
+/* queue.c */
+gfb_status gfbi_check_usable(const gfb_runtime *runtime, gfb_error *error);
+/* Gives the status for the `code` of a call on the queue. Any failure but a lack of memory loses the device. */
+gfb_status gfbi_check_queue(gfb_runtime *runtime, cl_int code, const char *function, gfb_error *error);
+/* Makes the queue wait for the app's events. */
+gfb_status gfbi_await(gfb_runtime *runtime, uint32_t count, const cl_event *events, gfb_error *error);
+/* Loses the device if one of those events has failed. */
+gfb_status gfbi_check_awaited(gfb_runtime *runtime, gfb_error *error);
+/* Where a command is to store its event, which is mostly NULL for nowhere. */
+cl_event *gfbi_command_event(gfb_runtime *runtime);
+void gfbi_release_awaited(gfb_runtime *runtime);
 
 /* run.c */
-gfb_status gfbi_check_usable(const gfb_runtime *runtime, gfb_error *error);
-/* Unless `code` is CL_SUCCESS, marks the device as lost. */
-gfb_status gfbi_check_queue(gfb_runtime *runtime, cl_int code, const char *function, gfb_error *error);
 gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error);
 
-/* CL() for a call on the runtime's queue, after whose failure nothing on the device can be trusted. */
+#define FAIL_FORKED(error, status)                                                                                     \
+  FAIL(error, status, "%s",                                                                                            \
+       "this process was forked after OpenCL had started, which drivers do not survive; fork before the first "        \
+       "runtime or list of devices, or start the child with exec")
+
+/* CL() for a call on the runtime's queue. */
 #define CL_QUEUE(runtime, error, name, ...) gfbi_check_queue(runtime, (runtime)->cl.name(__VA_ARGS__), #name, error)
+
+/* CL_QUEUE() for one that waits. A failed event is looked for before it, as a driver may then wait forever, and after
+ * it, as a driver may report success for commands that it dropped. */
+#define TRY_BLOCKING(runtime, error, name, ...)                                                                        \
+  do {                                                                                                                 \
+    TRY(gfbi_check_awaited(runtime, error));                                                                           \
+    TRY(CL_QUEUE(runtime, error, name, __VA_ARGS__));                                                                  \
+    TRY(gfbi_check_awaited(runtime, error));                                                                           \
+  } while (0)
 
 static inline cl_mem port_buffer(const Port *port) { return port->bound ? port->bound : port->own; }
 

@@ -5,19 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+static gfb_status add_line(char **report, const char *line, size_t length, gfb_error *error) {
+  size_t used = *report ? strlen(*report) : 0;
+  char *longer = realloc(*report, used + length + 2);
+  if (!longer) return FAIL_MEMORY(error);
+  memcpy(longer + used, line, length);
+  memcpy(longer + used + length, "\n", 2);
+  *report = longer;
+  return GFB_OK;
+}
+
 gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
                        gfb_error *error) {
   gfb_error line; /* for its escaping */
   gfbi_set_error(&line, GFB_OK, "%.200s%s%s: %s", target->info.name, code ? ", " : "",
                  code ? gfb_code_kind_name(code->kind) : "", reason);
   if (binding->report && strstr(binding->report, line.message)) return GFB_OK; /* programs tend to fail alike */
-  size_t used = binding->report ? strlen(binding->report) : 0, length = strlen(line.message);
-  char *report = realloc(binding->report, used + length + 2);
-  if (!report) return FAIL_MEMORY(error);
-  memcpy(report + used, line.message, length + 1);
-  memcpy(report + used + length, "\n", 2);
-  binding->report = report;
-  return GFB_OK;
+  return add_line(&binding->report, line.message, strlen(line.message), error);
+}
+
+gfb_status gfbi_report_device(gfb_runtime *runtime, const gfb_device *device, const char *reason, gfb_error *error) {
+  gfb_error line;
+  gfbi_set_error(&line, GFB_OK, "the device %.200s: %s", device->name, reason);
+  return add_line(&runtime->device_report, line.message, strlen(line.message), error);
 }
 
 /* A later shape set may share what this one made, so for a live binding this is right only at the runtime's end. */
@@ -118,6 +128,8 @@ static gfb_status bind_shape(gfb_runtime *runtime, Binding *binding, uint32_t sh
   free(binding->report);
   binding->report = NULL;
   gfb_status status = try_targets(runtime, binding, shape, &outcome);
+  const char *devices = runtime->device_report;
+  if (!status && devices) status = add_line(&binding->report, devices, strlen(devices) - 1, &outcome);
   if (status) {
     gfbi_release_binding(runtime, binding);
     if (error) *error = outcome;

@@ -81,6 +81,7 @@ void gfbi_release_weights(gfb_runtime *runtime) {
   gfb_bundle *bundle = runtime->bundle;
   SharedWeights *shared = runtime->weights, **link = &bundle->shared_weights;
   if (!shared) return;
+  runtime->weights = NULL;
   gfbi_lock(&bundle->lock);
   bool last = --shared->users == 0;
   while (*link != shared) link = &(*link)->next;

@@ -13,7 +13,7 @@
  * Ownership  What you open or create, you close or release; those calls take NULL too. Arguments are not kept past
  *            the call unless its comment says so. A returned `const` pointer lives as long as the handle it came from.
  * Threads    Any number of threads may share a bundle or a device list. A runtime serves one thread at a time, so give
- *            each thread its own.
+ *            each thread its own. A process that was forked after the first runtime or device list gets errors.
  * Growth     Options begin with their own size: zero them, set `size` to their sizeof, then set what you need. NULL
  *            means all defaults. The structures that the loader returns may gain fields at their end and enumerations
  *            may gain values, so never step from one such structure to the next by pointer arithmetic.
@@ -77,7 +77,7 @@ GFB_API gfb_status gfb_bundle_open(const char *path, const gfb_bundle_options *o
 GFB_API void gfb_bundle_close(gfb_bundle *bundle);
 
 /* Picks a device and a target, builds the programs, uploads the weights and runs the Prepare stage. Blocks until done.
- */
+ * If that fails on one device, it goes on to the next that the options allow. */
 GFB_API gfb_status gfb_runtime_create(gfb_bundle *bundle, const gfb_runtime_options *options, gfb_runtime **runtime,
                                       gfb_error *error);
 
@@ -188,12 +188,14 @@ typedef struct _cl_event *gfb_cl_event;
  * to that one. Neither copies nor blocks, and may be repeated for each frame. The buffer is retained while bound. It
  * must belong to the runtime's context and hold at least the tensor's size; an output's must be CL_MEM_READ_WRITE.
  * gfb_set_input() and gfb_get_output() copy to and from whichever buffer is in use. Inputs may overlap one another, but
- * an output may overlap nothing, which the next run checks. */
+ * an output may overlap nothing, which the next run checks. A buffer on host memory (CL_MEM_USE_HOST_PTR) that is not
+ * aligned to 64 bytes works too, but each run copies it. */
 GFB_API gfb_status gfb_bind_input(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error);
 GFB_API gfb_status gfb_bind_output(gfb_runtime *runtime, const char *name, gfb_cl_mem buffer, gfb_error *error);
 
 /* gfb_run() that starts after the `wait_count` events in `wait`, and flushes the queue. Unless `done` is NULL it
- * receives an event that completes with the run, for you to release. */
+ * receives an event that completes with the run, for you to release. An event that has already failed is refused with
+ * GFB_ERROR_ARGUMENT; one that fails later makes the next call, or the one that is waiting, GFB_ERROR_DEVICE_LOST. */
 GFB_API gfb_status gfb_run_async(gfb_runtime *runtime, uint32_t wait_count, const gfb_cl_event *wait,
                                  gfb_cl_event *done, gfb_error *error);
 
@@ -295,7 +297,7 @@ GFB_API void gfb_devices_close(gfb_devices *devices);
 GFB_API const gfb_device *gfb_devices_get(const gfb_devices *devices, uint32_t index); /* NULL past the end */
 
 /* `text` is an index of one or two digits, or part of a device's or platform's name in either case. NULL and "" mean
- * the first GPU, else the first device. */
+ * the first GPU, else the first device. One that its driver calls unavailable comes last. */
 GFB_API gfb_status gfb_devices_find(const gfb_devices *devices, const char *text, const gfb_device **device,
                                     gfb_error *error);
 
@@ -327,7 +329,7 @@ typedef struct gfb_runtime_info {
   uint32_t shape, target;
   uint32_t code_kind;       /* the least preferred gfb_code_kind among its programs */
   uint32_t cached_programs; /* how many of those came from the cache */
-  const char *report;       /* a line for each target or alternative that was passed over, with the reason */
+  const char *report;       /* a line for each device, target or alternative that was passed over, with the reason */
 } gfb_runtime_info;
 
 GFB_API const gfb_runtime_info *gfb_runtime_describe(const gfb_runtime *runtime);

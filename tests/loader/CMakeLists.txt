@@ -12,6 +12,7 @@ target_link_options(loader_spy INTERFACE LINKER:--wrap=malloc,--wrap=calloc,--wr
 gpufuse_add_cmocka_test(loader_format SOURCES test_format.c LIBRARIES loader_fixture)
 gpufuse_add_cmocka_test(loader_runtime SOURCES test_runtime.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_choice SOURCES test_choice.c LIBRARIES loader_spy)
+gpufuse_add_cmocka_test(loader_recovery SOURCES test_recovery.c LIBRARIES loader_spy ${CMAKE_DL_LIBS})
 gpufuse_add_cmocka_test(loader_faults SOURCES test_faults.c LIBRARIES loader_spy)
 
 find_package(Threads REQUIRED)
@@ -22,7 +23,7 @@ gpufuse_add_cmocka_test(loader_toolkit SOURCES test_toolkit.c LIBRARIES loader_f
 
 if(NOT GPUFUSE_SANITIZE AND NOT GPUFUSE_FUZZ)
   gpufuse_add_test(loader_library "${CMAKE_CURRENT_SOURCE_DIR}/library.sh" $<TARGET_FILE:gpufuse_loader>
-    "${PROJECT_SOURCE_DIR}/include" $<$<NOT:$<CONFIG:Debug>>:64000>)
+    "${PROJECT_SOURCE_DIR}/include" $<$<NOT:$<CONFIG:Debug>>:96000>)
 endif()
 
 set(samples "${CMAKE_CURRENT_BINARY_DIR}/samples")

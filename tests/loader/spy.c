@@ -39,7 +39,9 @@ void __wrap_free(void *block) {
 
 static bool must_fail(Call call, const char *name) {
   spy.calls[call]++;
-  if (++spy.total_calls != spy.failing_call) return false;
+  bool named = spy.failing_function && !strcmp(name, spy.failing_function);
+  if (++spy.total_calls != spy.failing_call && !named) return false;
+  spy.failing_function = NULL;
   spy.failed = name;
   return true;
 }
@@ -96,6 +98,7 @@ static cl_int spy_GetPlatformInfo(cl_platform_id platform, INFO) {
 
 static cl_int spy_GetDeviceInfo(cl_device_id device, INFO) {
   if (FAILS(GetDeviceInfo)) return spy.failure;
+  if (spy.disguised && spy.disguised != device) return spy.real.GetDeviceInfo(device, ASK);
   const Disguise *d = &spy.disguise;
   const char *extensions = d->nvidia_capability ? "cl_nv_device_attribute_query" : d->extensions;
   cl_uint major = d->nvidia_capability / 10, minor = d->nvidia_capability % 10;
@@ -113,6 +116,7 @@ static cl_int spy_GetDeviceInfo(cl_device_id device, INFO) {
   PRETEND_TEXT(CL_DRIVER_VERSION, d->driver_version);
   PRETEND_TEXT(CL_DEVICE_PROFILE, d->profile);
   PRETEND_TEXT(CL_DEVICE_EXTENSIONS, extensions);
+  if (what == CL_DEVICE_AVAILABLE && d->unavailable) return answer(&(cl_bool){CL_FALSE}, sizeof(cl_bool), ASK);
   if (what == CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV) return answer(&minor, sizeof minor, ASK);
   return spy.real.GetDeviceInfo(device, ASK);
 }
@@ -150,6 +154,11 @@ static cl_int count_event(cl_int code, const cl_event *event) {
   return code;
 }
 
+#define COMMAND(name, parameters, ...)                                                                                 \
+  static cl_int spy_##name parameters {                                                                                \
+    return FAILS(name) ? spy.failure : count_event(spy.real.name(__VA_ARGS__), event);                                 \
+  }
+
 static cl_int spy_EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                                        const size_t *offset, const size_t *global, const size_t *local, WAIT) {
   if (FAILS(EnqueueNDRangeKernel)) return spy.failure;
@@ -160,6 +169,16 @@ static cl_int spy_EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
 static cl_int spy_EnqueueMarkerWithWaitList(cl_command_queue queue, WAIT) {
   if (FAILS(EnqueueMarkerWithWaitList)) return spy.failure;
   return count_event(spy.real.EnqueueMarkerWithWaitList(queue, count, list, event), event);
+}
+
+/* The sample's only arguments of a pointer's size are buffers. */
+static cl_int spy_SetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
+  if (FAILS(SetKernelArg)) return spy.failure;
+  cl_mem buffer = size == sizeof(cl_mem) ? *(const cl_mem *)value : NULL;
+  void *host = NULL;
+  if (buffer) spy.real.GetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof host, &host, NULL);
+  spy.misaligned_arguments += (uintptr_t)host % 64 != 0;
+  return spy.real.SetKernelArg(kernel, index, size, value);
 }
 
 /* Even one that fails leaves the device idle, as a lost device is. */
@@ -190,14 +209,16 @@ static cl_int spy_BuildProgram(cl_program p, cl_uint n, const cl_device_id *d, c
   (void)snprintf(spy.build_options, sizeof spy.build_options, "%s", o);
   return FAILS(BuildProgram) ? spy.failure : spy.real.BuildProgram(p, n, d, o, f, u);
 }
-PLAIN(SetKernelArg, (cl_kernel k, cl_uint i, size_t n, const void *v), k, i, n, v)
-PLAIN(EnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, void *v, WAIT),
+COMMAND(EnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, void *v, WAIT),
       q, m, b, at, n, v, count, list, event)
-PLAIN(EnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, const void *v, WAIT),
+COMMAND(EnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, const void *v, WAIT),
       q, m, b, at, n, v, count, list, event)
-PLAIN(EnqueueFillBuffer, (cl_command_queue q, cl_mem m, const void *v, size_t width, size_t at, size_t n, WAIT),
+COMMAND(EnqueueFillBuffer, (cl_command_queue q, cl_mem m, const void *v, size_t width, size_t at, size_t n, WAIT),
       q, m, v, width, at, n, count, list, event)
-PLAIN(EnqueueBarrierWithWaitList, (cl_command_queue q, WAIT), q, count, list, event)
+COMMAND(EnqueueBarrierWithWaitList, (cl_command_queue q, WAIT), q, count, list, event)
+COMMAND(EnqueueCopyBuffer, (cl_command_queue q, cl_mem from, cl_mem to, size_t a, size_t b, size_t n, WAIT),
+      q, from, to, a, b, n, count, list, event)
+PLAIN(GetEventInfo, (cl_event e, INFO), e, ASK)
 PLAIN(Flush, (cl_command_queue q), q)
 MAKER(cl_context, CreateContext,
       (const cl_context_properties *p, cl_uint n, const cl_device_id *d, ContextCallback f, void *u, cl_int *code),
@@ -217,6 +238,7 @@ MAKER(cl_kernel, CreateKernel, (cl_program p, const char *name, cl_int *code), s
 RETAINER(cl_context, RetainContext)
 RETAINER(cl_command_queue, RetainCommandQueue)
 RETAINER(cl_mem, RetainMemObject)
+RETAINER(cl_event, RetainEvent)
 RELEASER(cl_context, ReleaseContext)
 RELEASER(cl_command_queue, ReleaseCommandQueue)
 RELEASER(cl_mem, ReleaseMemObject)
@@ -229,7 +251,7 @@ gfb_function spy_lookup(const char *name, void *user) {
   if (spy.missing && !strcmp(name, spy.missing)) return NULL;
 #define X(function) if (!strcmp(name, "cl" #function)) return (gfb_function)spy_##function;
   OPENCL_FUNCTIONS(X)
-  X(SetKernelExecInfo)
+  OPENCL_OPTIONAL_FUNCTIONS(X)
 #undef X
   return NULL;
 }

@@ -8,7 +8,7 @@
 
 typedef enum {
 #define X(name) CALL_##name,
-  OPENCL_FUNCTIONS(X)
+  OPENCL_FUNCTIONS(X) OPENCL_OPTIONAL_FUNCTIONS(X)
 #undef X
       CALL_COUNT
 } Call;
@@ -22,21 +22,25 @@ typedef struct {
   size_t max_group_size, max_argument_bytes;
   size_t first_kernel_group_size; /* the limit of the next kernel that is asked about */
   cl_uint alignment_bits;
+  bool unavailable;
 } Disguise;
 
 typedef struct {
   OpenCL real;
   Disguise disguise;
-  const char *missing; /* a function that the look-up does not find */
+  cl_device_id disguised; /* the one device that wears it; NULL for all */
+  const char *missing;    /* a function that the look-up does not find */
 
   long calls[CALL_COUNT], total_calls, allocations;
   long live_objects, live_allocations;
   long events, host_pointer_buffers, read_only_buffers;
+  long misaligned_arguments; /* buffers on host memory that is not aligned to 64 bytes */
   cl_int batch_modifier;
   char build_options[64]; /* the latest */
 
   /* Counting from 1, the call or allocation that fails. */
   long failing_call, failing_allocation;
+  const char *failing_function; /* or the next call of this one, such as "Finish" */
   cl_int failure;
   const char *failed; /* its name, once it has */
 } Spy;

@@ -35,7 +35,9 @@ static gfb_status use_every_call(App *app, gfb_error *error) {
   uint64_t starts[UNIT_COUNT], ends[UNIT_COUNT];
   TRY(gfb_bundle_open(app->f->path, NULL, &app->bundle, error));
   TRY(gfb_runtime_create(app->bundle, &app->options, &app->runtime, error));
-  app->buffer = spy.real.CreateBuffer(gfb_runtime_describe(app->runtime)->cl_context, 0, 4 * SMALL, NULL, NULL);
+  static _Alignas(64) float memory[SMALL + 1]; /* used from its second float, so that the output is staged */
+  cl_context context = gfb_runtime_describe(app->runtime)->cl_context;
+  app->buffer = spy.real.CreateBuffer(context, CL_MEM_USE_HOST_PTR, 4 * SMALL, memory + 1, NULL);
   TRY(gfb_bind_output(app->runtime, "y", app->buffer, error));
   TRY(checked_run(app->runtime, error));
   TRY(gfb_run_async(app->runtime, 0, NULL, &app->event, error));

@@ -20,6 +20,7 @@ include(cmake/BuildSettings.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(loader)
+add_subdirectory(toolkit)
 add_subdirectory(cli)
 
 if(NOT GPUFUSE_LOADER_ONLY)

@@ -1,8 +1,3 @@
-# What both command-line tools need: tensor files, and suggestions for mistyped names.
-add_library(gpufuse_toolkit STATIC toolkit/npy.c toolkit/suggest.c toolkit/tensor_file.c toolkit/tensor_proto.c)
-target_include_directories(gpufuse_toolkit PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(gpufuse_toolkit PUBLIC gpufuse_loader_static)
-
 # Linked statically, so that this one file can be copied to any machine with a driver.
 add_executable(gpufuse
   bench.c devices.c files.c info.c inputs.c json.c main.c options.c print.c profile.c run.c session.c workload.c)

@@ -4,7 +4,7 @@ source "$(dirname "$0")/common.sh"
 require git
 
 mkdir upstream app
-cp -R "$source_dir"/{CMakeLists.txt,cli,cmake,compiler,include,kernels,loader} upstream
+cp -R "$source_dir"/{CMakeLists.txt,cli,cmake,compiler,include,kernels,loader,toolkit} upstream
 git -C upstream init --quiet --initial-branch=main
 git -C upstream add .
 git -C upstream -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit --quiet -m gpufuse

@@ -35,6 +35,7 @@ typedef struct {
   gfb_target info;
   const Program *programs;
   const Workload *workloads; /* one for each shape set */
+  const char *unreadable;    /* why only a later loader can use it, or NULL. Its workloads are then empty. */
 } Target;
 
 struct gfb_bundle {
@@ -74,7 +75,10 @@ gfb_status gfbi_unpack_section(const gfb_bundle *bundle, uint32_t index, uint8_t
 /* tables.c */
 gfb_status gfbi_read_tables(gfb_bundle *bundle, gfb_error *error);
 
-/* match.c. Both return GFB_OK or the reason why not. */
+/* match.c */
+bool gfbi_has_unknown_feature(uint64_t features);
+
+/* Both return GFB_OK or the reason why not. */
 gfb_status gfbi_match_code(const Target *target, const gfb_file_code *code, const gfb_device *device, uint64_t flags,
                            gfb_error *error);
 

@@ -47,11 +47,16 @@ static gfb_status match_program(const Target *target, const Program *program, co
   return GFB_ERROR_NO_TARGET;
 }
 
+/* By bit. */
+static const char feature_names[][16] = {"float64",        "64-bit integers", "cl_khr_fp16", "sub-groups",
+                                         "64-bit atomics", "Arm scheduling",  "integer dot"};
+enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
+
+bool gfbi_has_unknown_feature(uint64_t features) { return features >> FEATURE_COUNT; }
+
 static gfb_status match_features(uint64_t missing, gfb_error *error) {
-  static const char names[][16] = {"float64",        "64-bit integers", "cl_khr_fp16", "sub-groups",
-                                   "64-bit atomics", "Arm scheduling",  "integer dot"};
-  for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++)
-    if (missing >> bit & 1) return MISMATCH(error, "it needs %s, which the device lacks", names[bit]);
+  for (size_t bit = 0; bit < FEATURE_COUNT; bit++)
+    if (missing >> bit & 1) return MISMATCH(error, "it needs %s, which the device lacks", feature_names[bit]);
   return missing ? MISMATCH(error, "it needs a feature that only a later loader knows") : GFB_OK;
 }
 
@@ -138,6 +143,7 @@ gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uin
                              uint64_t flags, bool named, uint32_t *kind, gfb_error *error) {
   const Workload *workload = &target->workloads[shape];
   *kind = workload->info.unit_count ? GFB_CODE_DRIVER_BINARY : GFB_CODE_SOURCE;
+  if (target->unreadable) return MISMATCH(error, "%s", target->unreadable);
   TRY(match_device(&target->info, device, named, error));
   for (uint32_t i = 0; i < workload->info.unit_count; i++) {
     const gfb_unit *unit = &workload->units[i].info;

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
   gfb_bundle *bundle;
-  gfb_error *error;
+  gfb_error *error; /* never NULL */
   Table tables[GFB_FILE_TABLE_COUNT];
   const char *strings;
   const gfb_file_code *codes;
@@ -41,7 +41,9 @@ const void *gfbi_take_records(Reader *reader, gfb_file_section_kind kind, uint64
 const char *gfbi_read_string(Reader *reader, uint32_t offset);
 
 gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_tensor *tensor);
-gfb_status gfbi_read_workload(Reader *reader, const Target *target, uint32_t shape);
+/* The first takes the next workload's records from their tables; the second checks them and fills the workload in. */
+gfb_status gfbi_claim_workload(Reader *reader);
+gfb_status gfbi_read_workload(Reader *reader, const Target *target, Workload *workload, uint32_t shape);
 
 #define REQUIRE(reader, condition, what)                                                                               \
   do {                                                                                                                 \

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const uint32_t record_sizes[] = {
-#define X(kind, record) sizeof(record),
+static const struct {
+  uint16_t known, least;
+} record_sizes[] = {
+#define X(kind, record, least, flags) {sizeof(record), least},
     GFB_FILE_TABLES(X)
 #undef X
 };
@@ -27,33 +29,27 @@ const char *gfbi_read_string(Reader *reader, uint32_t offset) {
   return NULL;
 }
 
-/* As the first release wrote it. The fields that were added since then read as 0. */
-static size_t shortest_record(uint32_t kind) {
-  return kind == GFB_SECTION_UNITS ? offsetof(gfb_file_unit, loop_turns) : record_sizes[kind];
-}
-
-static gfb_status widen_records(Table *table, size_t stored, gfb_error *error) {
-  char *wide = calloc((size_t)table->count + 1, table->record_size);
-  if (!wide) return FAIL_MEMORY(error);
-  for (size_t i = 0; i < table->count; i++)
-    memcpy(wide + i * table->record_size, (const char *)table->records + i * stored, stored);
-  free(table->records);
-  table->records = wide;
-  return GFB_OK;
+/* An earlier release's records are shorter than ours and gain zeros; a later one's are longer and lose their ends. */
+static void *resize_records(const uint8_t *records, size_t count, size_t stored, size_t known) {
+  uint8_t *resized = calloc(count + 1, known);
+  size_t common = stored < known ? stored : known;
+  for (size_t i = 0; resized && i < count; i++) memcpy(resized + i * known, records + i * stored, common);
+  return resized;
 }
 
 static gfb_status unpack_table(Reader *reader, uint32_t index) {
   const gfb_file_section *section = &reader->bundle->sections[index].file;
   Table *table = &reader->tables[section->kind];
-  size_t known = record_sizes[section->kind], stored = section->record_size;
+  size_t known = record_sizes[section->kind].known, stored = section->record_size;
   REQUIRE(reader, !table->records, "it has a table twice");
-  REQUIRE(reader, stored >= shortest_record(section->kind) && section->size % stored == 0,
+  REQUIRE(reader, stored >= record_sizes[section->kind].least && section->size % stored == 0,
           "a table's records have the wrong size");
   uint8_t *data;
   TRY(gfbi_unpack_section(reader->bundle, index, &data, reader->error));
-  *table = (Table){data, known, (uint32_t)(section->size / stored), 0};
-  for (size_t i = 1; stored > known && i < table->count; i++) memmove(data + i * known, data + i * stored, known);
-  return stored < known ? widen_records(table, stored, reader->error) : GFB_OK;
+  uint32_t count = (uint32_t)(section->size / stored);
+  *table = (Table){stored == known ? data : resize_records(data, count, stored, known), known, count, 0};
+  if (stored != known) free(data);
+  return table->records ? GFB_OK : FAIL_MEMORY(reader->error);
 }
 
 static gfb_status unpack_tables(Reader *reader) {
@@ -67,8 +63,13 @@ static gfb_status unpack_tables(Reader *reader) {
                           GFB_FILE_MAX_METADATA);
     TRY(unpack_table(reader, i));
   }
-  for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++)
-    REQUIRE(reader, reader->tables[kind].records, "a table is missing");
+  for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) {
+    Table *table = &reader->tables[kind];
+    if (table->records) continue;
+    REQUIRE(reader, kind >= GFB_FILE_FIRST_TABLE_COUNT, "a table is missing");
+    *table = (Table){calloc(1, 1), record_sizes[kind].known, 0, 0}; /* a later table that is absent is empty */
+    if (!table->records) return FAIL_MEMORY(reader->error);
+  }
   return GFB_OK;
 }
 
@@ -209,8 +210,6 @@ static gfb_status read_weights(Reader *reader) {
 static gfb_status read_slots(Reader *reader) {
   for (uint32_t i = 0; i < reader->bundle->arena_count; i++) {
     const gfb_file_arena *arena = &reader->bundle->arenas[i];
-    if (arena->flags & ~(uint32_t)(GFB_ARENA_PERSISTENT | GFB_ARENA_ZEROED))
-      return FAIL_TOO_NEW(reader->error, "an arena has flags %" PRIu32, arena->flags);
     if (arena->size > GFB_FILE_MAX_BYTES)
       return FAIL_DAMAGED(reader->error, "an arena claims %" PRIu64 " bytes", arena->size);
     REQUIRE(reader, arena->slot < reader->bundle->arena_count, "an arena has no slot");
@@ -238,6 +237,31 @@ static gfb_status read_program(Reader *reader, const gfb_file_program *record, P
   return GFB_OK;
 }
 
+/* Keeps the reason, and empties the workloads, so that nothing looks at records that were not understood. */
+static gfb_status set_aside(Reader *reader, Target *target, Workload *workloads) {
+  size_t size = strlen(reader->error->message) + 1;
+  char *reason = gfbi_bundle_allocate(reader->bundle, size, 1);
+  if (!reason) return FAIL_MEMORY(reader->error);
+  target->unreadable = memcpy(reason, reader->error->message, size);
+  memset(workloads, 0, reader->bundle->model.shape_count * sizeof *workloads);
+  return GFB_OK;
+}
+
+/* All of a target's records are claimed before any is judged, so that the next target finds its own whatever the
+ * verdict. A feature that we do not know may bring rules that we do not know, so there a broken rule is no damage. */
+static gfb_status read_workloads(Reader *reader, Target *target) {
+  Workload *workloads = reader->workloads + reader->tables[GFB_SECTION_WORKLOADS].next;
+  target->workloads = workloads;
+  uint32_t count = reader->bundle->model.shape_count;
+  for (uint32_t shape = 0; shape < count; shape++) TRY(gfbi_claim_workload(reader));
+  gfb_status status = GFB_OK;
+  for (uint32_t shape = 0; shape < count && !status; shape++)
+    status = gfbi_read_workload(reader, target, &workloads[shape], shape);
+  if (status == GFB_ERROR_DAMAGED && gfbi_has_unknown_feature(target->info.features))
+    status = FAIL_TOO_NEW(reader->error, "a target has a feature that this one does not know");
+  return status == GFB_ERROR_TOO_NEW ? set_aside(reader, target, workloads) : status;
+}
+
 static gfb_status read_target(Reader *reader, const gfb_file_target *record, Target *target) {
   target->info = (gfb_target){.name = gfbi_read_string(reader, record->name),
                               .identity = gfbi_read_string(reader, record->identity),
@@ -250,14 +274,23 @@ static gfb_status read_target(Reader *reader, const gfb_file_target *record, Tar
                               .program_count = record->program_count};
   Program *programs = reader->bundle->programs + reader->tables[GFB_SECTION_PROGRAMS].next;
   target->programs = programs;
-  target->workloads = reader->workloads + reader->tables[GFB_SECTION_WORKLOADS].next;
   const gfb_file_program *records = gfbi_take_records(reader, GFB_SECTION_PROGRAMS, record->program_count);
   if (!records || !target->info.name || !target->info.identity) return GFB_ERROR_DAMAGED;
   for (uint32_t i = 0; i < record->program_count; i++)
     TRY(read_program(reader, &records[i], &programs[i], &target->info));
-  for (uint32_t shape = 0; shape < reader->bundle->model.shape_count; shape++)
-    TRY(gfbi_read_workload(reader, target, shape));
-  return GFB_OK;
+  return read_workloads(reader, target);
+}
+
+static gfb_status read_targets(Reader *reader) {
+  gfb_bundle *bundle = reader->bundle;
+  REQUIRE(reader, bundle->model.target_count <= GFB_FILE_MAX_TARGETS, "it has too many targets");
+  const gfb_file_target *records = reader->tables[GFB_SECTION_TARGETS].records;
+  bool readable = false;
+  for (uint32_t i = 0; i < bundle->model.target_count; i++) {
+    TRY(read_target(reader, &records[i], &bundle->targets[i]));
+    readable |= !bundle->targets[i].unreadable;
+  }
+  return readable ? GFB_OK : FAIL(reader->error, GFB_ERROR_TOO_NEW, "%s", bundle->targets[0].unreadable);
 }
 
 static gfb_status read_all(Reader *reader) {
@@ -268,16 +301,14 @@ static gfb_status read_all(Reader *reader) {
   TRY(read_shapes(reader));
   TRY(read_weights(reader));
   TRY(read_slots(reader));
-  REQUIRE(reader, reader->bundle->model.target_count <= GFB_FILE_MAX_TARGETS, "it has too many targets");
-  const gfb_file_target *records = reader->tables[GFB_SECTION_TARGETS].records;
-  for (uint32_t i = 0; i < reader->bundle->model.target_count; i++)
-    TRY(read_target(reader, &records[i], &reader->bundle->targets[i]));
-  return GFB_OK;
+  return read_targets(reader);
 }
 
 gfb_status gfbi_read_tables(gfb_bundle *bundle, gfb_error *error) {
-  Reader reader = {.bundle = bundle, .error = error};
+  gfb_error cause = {0}; /* the app's stays untouched when a target is only set aside */
+  Reader reader = {.bundle = bundle, .error = &cause};
   gfb_status status = read_all(&reader);
+  if (status && error) *error = cause;
   for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) free(reader.tables[kind].records);
   return status;
 }

@@ -91,49 +91,44 @@ static gfb_status read_unit(Reader *reader, const Workload *workload, const gfb_
   REQUIRE(reader, has_valid_window(record), "a launch has impossible sizes");
   memcpy(unit->info.global_size, record->global_size, record->dimensions * sizeof(uint64_t));
   memcpy(unit->info.local_size, record->local_size, record->dimensions * sizeof(uint64_t));
-  gfb_argument *arguments = reader->arguments + reader->tables[GFB_SECTION_ARGUMENTS].next;
-  unit->arguments = arguments;
-  const gfb_file_argument *records = gfbi_take_records(reader, GFB_SECTION_ARGUMENTS, record->argument_count);
-  if (!records) return GFB_ERROR_DAMAGED;
+  ptrdiff_t first = unit->arguments - reader->arguments;
+  const gfb_file_argument *records = reader->tables[GFB_SECTION_ARGUMENTS].records;
   for (uint32_t i = 0; i < record->argument_count; i++)
-    TRY(read_argument(reader, workload, unit, &records[i], &arguments[i]));
+    TRY(read_argument(reader, workload, unit, &records[first + i], &reader->arguments[first + i]));
   return GFB_OK;
 }
 
 static gfb_status read_arenas(Reader *reader, Workload *workload) {
   gfb_workload *info = &workload->info;
-  workload->arenas = reader->bundle->arenas + reader->tables[GFB_SECTION_ARENAS].next;
-  if (!gfbi_take_records(reader, GFB_SECTION_ARENAS, info->arena_count)) return GFB_ERROR_DAMAGED;
   for (uint32_t i = 0; i < info->arena_count; i++) {
     const gfb_file_arena *arena = &workload->arenas[i];
+    if (arena->flags & ~(uint32_t)(GFB_ARENA_PERSISTENT | GFB_ARENA_ZEROED))
+      return FAIL_TOO_NEW(reader->error, "an arena has flags %" PRIu32, arena->flags);
     count_once(&reader->slots[arena->slot], arena->flags ? &info->persistent_bytes : &info->scratch_bytes);
   }
   return GFB_OK;
 }
 
 static gfb_status read_tensors(Reader *reader, Workload *workload, uint32_t shape) {
-  gfb_tensor *tensors = reader->tensors + reader->tables[GFB_SECTION_TENSORS].next;
-  workload->tensors = tensors;
-  const gfb_file_tensor *records = gfbi_take_records(reader, GFB_SECTION_TENSORS, workload->info.tensor_count);
-  if (!records) return GFB_ERROR_DAMAGED;
+  ptrdiff_t first = workload->tensors - reader->tensors;
+  const gfb_file_tensor *records = reader->tables[GFB_SECTION_TENSORS].records;
   for (uint32_t i = 0; i < workload->info.tensor_count; i++) {
-    TRY(gfbi_read_tensor(reader, &records[i], &tensors[i]));
-    TRY(place_tensor(reader, workload, shape, &tensors[i]));
+    TRY(gfbi_read_tensor(reader, &records[first + i], &reader->tensors[first + i]));
+    TRY(place_tensor(reader, workload, shape, &workload->tensors[i]));
   }
   return GFB_OK;
 }
 
 static gfb_status read_units(Reader *reader, Workload *workload, const Target *target) {
-  Unit *units = reader->units + reader->tables[GFB_SECTION_UNITS].next;
-  workload->units = units;
-  const gfb_file_unit *records = gfbi_take_records(reader, GFB_SECTION_UNITS, workload->info.unit_count);
-  if (!records) return GFB_ERROR_DAMAGED;
+  ptrdiff_t first = workload->units - reader->units;
+  const gfb_file_unit *records = reader->tables[GFB_SECTION_UNITS].records;
   for (uint32_t i = 0; i < workload->info.unit_count; i++) {
-    uint32_t stage = records[i].stage;
+    const gfb_file_unit *record = &records[first + i];
+    uint32_t stage = record->stage;
     if (stage > GFB_STAGE_RUN) return FAIL_TOO_NEW(reader->error, "a launch belongs to stage %" PRIu32, stage);
     REQUIRE(reader, stage == GFB_STAGE_RUN || !workload->info.dispatches, "its stages are out of order");
-    REQUIRE(reader, records[i].program < target->info.program_count, "a launch has no program");
-    TRY(read_unit(reader, workload, &records[i], &units[i]));
+    REQUIRE(reader, record->program < target->info.program_count, "a launch has no program");
+    TRY(read_unit(reader, workload, record, &reader->units[first + i]));
     workload->info.dispatches += stage == GFB_STAGE_RUN;
   }
   return GFB_OK;
@@ -148,14 +143,31 @@ static gfb_status check_outputs(Reader *reader, const Workload *workload, uint32
   return GFB_OK;
 }
 
-gfb_status gfbi_read_workload(Reader *reader, const Target *target, uint32_t shape) {
-  Workload *workload = reader->workloads + reader->tables[GFB_SECTION_WORKLOADS].next;
+gfb_status gfbi_claim_workload(Reader *reader) {
+  const Table *tables = reader->tables;
+  Workload *workload = reader->workloads + tables[GFB_SECTION_WORKLOADS].next;
   const gfb_file_workload *record = gfbi_take_records(reader, GFB_SECTION_WORKLOADS, 1);
   if (!record) return GFB_ERROR_DAMAGED;
-  workload->info = (gfb_workload){.tensor_count = record->tensor_count,
+  Unit *units = reader->units + tables[GFB_SECTION_UNITS].next;
+  *workload = (Workload){.info = {.tensor_count = record->tensor_count,
                                   .unit_count = record->unit_count,
                                   .arena_count = record->arena_count,
-                                  .io_bytes = reader->io_bytes};
+                                  .io_bytes = reader->io_bytes},
+                         .arenas = reader->bundle->arenas + tables[GFB_SECTION_ARENAS].next,
+                         .tensors = reader->tensors + tables[GFB_SECTION_TENSORS].next,
+                         .units = units};
+  const gfb_file_unit *unit_records = gfbi_take_records(reader, GFB_SECTION_UNITS, record->unit_count);
+  if (!unit_records || !gfbi_take_records(reader, GFB_SECTION_ARENAS, record->arena_count) ||
+      !gfbi_take_records(reader, GFB_SECTION_TENSORS, record->tensor_count))
+    return GFB_ERROR_DAMAGED;
+  for (uint32_t i = 0; i < record->unit_count; i++) {
+    units[i].arguments = reader->arguments + tables[GFB_SECTION_ARGUMENTS].next;
+    if (!gfbi_take_records(reader, GFB_SECTION_ARGUMENTS, unit_records[i].argument_count)) return GFB_ERROR_DAMAGED;
+  }
+  return GFB_OK;
+}
+
+gfb_status gfbi_read_workload(Reader *reader, const Target *target, Workload *workload, uint32_t shape) {
   TRY(read_arenas(reader, workload));
   TRY(read_tensors(reader, workload, shape));
   TRY(read_units(reader, workload, target));

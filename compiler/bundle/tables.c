@@ -38,11 +38,11 @@ static uint32_t add_code(Writer *w, BundleBytes bytes) {
   size_t size = (size_t)bytes.size;
   const char *key = format(w->ctx, "%llx %zu", (unsigned long long)hash_bytes(bytes.data, size), size);
   const uint32_t *known = map_get_string(&w->code_numbers, key);
-  if (known && size && !memcmp(w->codes.at[*known].data, bytes.data, size)) return GFB_FILE_TABLE_COUNT + *known;
+  if (known && size && !memcmp(w->codes.at[*known].data, bytes.data, size)) return GFB_FILE_FIRST_TABLE_COUNT + *known;
   uint32_t number = (uint32_t)w->codes.count;
   PUSH(w->ctx, w->codes, bytes);
   map_put_string(w->ctx, &w->code_numbers, key, boxed(w->ctx, number));
-  return GFB_FILE_TABLE_COUNT + number;
+  return GFB_FILE_FIRST_TABLE_COUNT + number;
 }
 
 static gfb_file_tensor tensor_record(Writer *w, const char *name, Type type, const Shape *shape) {

@@ -15,20 +15,34 @@ static void hold(Context *ctx, Contents *contents, BundleBytes bytes) {
   PUSH(ctx, contents->pieces, (Piece){bytes, 0});
 }
 
-static void list_sections(Writer *w) {
-#define X(name, record)                                                                                                \
-  PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_##name, .record_size = sizeof(record)});
-  GFB_FILE_TABLES(X)
+static Contents table_section(const Writer *w, int kind) {
+  static const Contents tables[] = {
+#define X(name, record, least, flags)                                                                                  \
+  {.kind = GFB_SECTION_##name, .record_size = sizeof(record), .optional = (flags) == GFB_SECTION_OPTIONAL},
+      GFB_FILE_TABLES(X)
 #undef X
+  };
+  Contents section = tables[kind];
+  hold(w->ctx, &section, (BundleBytes){w->tables[kind].chars, (int64_t)w->tables[kind].length});
+  return section;
+}
+
+static void list_sections(Writer *w) {
+  for (int kind = 0; kind < GFB_FILE_FIRST_TABLE_COUNT; kind++) PUSH(w->ctx, w->sections, (Contents){0});
   for (int i = 0; i < w->codes.count; i++) {
     PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_CODE_DATA});
     hold(w->ctx, &w->sections.at[w->sections.count - 1], w->codes.at[i]);
   }
-  lay_out_weights(w);
+  lay_out_weights(w); /* which completes the table of weights */
   int64_t metadata = 0;
   for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) {
-    hold(w->ctx, &w->sections.at[kind], (BundleBytes){w->tables[kind].chars, (int64_t)w->tables[kind].length});
-    metadata += w->sections.at[kind].size;
+    Contents table = table_section(w, kind);
+    metadata += table.size;
+    /* A later table is left out when empty, so that only the bundles that use it can need a later loader. */
+    if (kind < GFB_FILE_FIRST_TABLE_COUNT)
+      w->sections.at[kind] = table;
+    else if (table.size)
+      PUSH(w->ctx, w->sections, table);
   }
   if (metadata > GFB_FILE_MAX_METADATA || w->sections.count > GFB_FILE_MAX_SECTIONS)
     fail(w->ctx,
@@ -75,7 +89,7 @@ static void write_compressed(Output *out, const Contents *contents, gfb_file_sec
 static gfb_file_section write_section(Output *out, const Contents *contents, int64_t offset) {
   if (!contents->compress) offset = round_up(offset, GFB_FILE_WEIGHTS_ALIGNMENT);
   gfb_file_section section = {.kind = contents->kind,
-                              .flags = GFB_SECTION_REQUIRED,
+                              .flags = contents->optional ? GFB_SECTION_OPTIONAL : GFB_SECTION_REQUIRED,
                               .record_size = contents->record_size,
                               .offset = (uint64_t)offset,
                               .size = (uint64_t)contents->size};

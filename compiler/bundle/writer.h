@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   gfb_file_section_kind kind;
   uint32_t record_size;
+  bool optional; /* a loader that does not know its kind may skip it */
   bool compress;
   int64_t size;
   Vec(Piece) pieces;
@@ -30,7 +31,7 @@ typedef struct {
   Vec(int) used_weights;  /* the description's, in the order of their records */
   int *weight_numbers;    /* from the description's weights to 1 + their record's place, or 0 */
   uint32_t slot_count;
-  Vec(Contents) sections; /* the tables, the codes, then the weights */
+  Vec(Contents) sections; /* the first release's tables, the codes, the weights, then later tables */
 } Writer;
 
 #define ADD_RECORD(writer, kind, record)                                                                               \

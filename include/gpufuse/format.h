@@ -33,33 +33,44 @@ typedef struct {
   uint64_t reserved[4];
 } gfb_file_header;
 
-/* X(section kind, record). Kinds count from 0 in this order, and a bundle has each exactly once. */
-#define GFB_FILE_TABLES(X)                                                                                             \
-  X(STRINGS, char)                                                                                                     \
-  X(MODEL, gfb_file_model)                                                                                             \
-  X(PROPERTIES, gfb_file_property)                                                                                     \
-  X(SHAPES, gfb_file_shape)                                                                                            \
-  X(PORTS, gfb_file_tensor)                                                                                            \
-  X(WEIGHTS, gfb_file_weight)                                                                                          \
-  X(TARGETS, gfb_file_target)                                                                                          \
-  X(PROGRAMS, gfb_file_program)                                                                                        \
-  X(CODES, gfb_file_code)                                                                                              \
-  X(WORKLOADS, gfb_file_workload)                                                                                      \
-  X(ARENAS, gfb_file_arena)                                                                                            \
-  X(TENSORS, gfb_file_tensor)                                                                                          \
-  X(UNITS, gfb_file_unit)                                                                                              \
-  X(ARGUMENTS, gfb_file_argument)
+/* X(section kind, record, least bytes, flags). Kinds count from 0 in this order, and must stay below 64.
+ *
+ * `least bytes` is the size that the record had when its table was first released, and never changes. A record may
+ * gain fields at its end, for which 0 must mean "as before": a reader fills shorter records with zeros.
+ *
+ * Every bundle has the tables of the first release. A later one is stored only if it has records, and its `flags` say
+ * whether a loader that does not know it must refuse the bundle. Read "Growth" in docs/format.md before adding one. */
+#define GFB_FILE_TABLES(X) GFB_FILE_FIRST_TABLES(X) GFB_FILE_LATER_TABLES(X)
+
+#define GFB_FILE_FIRST_TABLES(X)                                                                                       \
+  X(STRINGS, char, 1, GFB_SECTION_REQUIRED)                                                                            \
+  X(MODEL, gfb_file_model, 24, GFB_SECTION_REQUIRED)                                                                   \
+  X(PROPERTIES, gfb_file_property, 8, GFB_SECTION_REQUIRED)                                                            \
+  X(SHAPES, gfb_file_shape, 4, GFB_SECTION_REQUIRED)                                                                   \
+  X(PORTS, gfb_file_tensor, 232, GFB_SECTION_REQUIRED)                                                                 \
+  X(WEIGHTS, gfb_file_weight, 24, GFB_SECTION_REQUIRED)                                                                \
+  X(TARGETS, gfb_file_target, 48, GFB_SECTION_REQUIRED)                                                                \
+  X(PROGRAMS, gfb_file_program, 8, GFB_SECTION_REQUIRED)                                                               \
+  X(CODES, gfb_file_code, 12, GFB_SECTION_REQUIRED)                                                                    \
+  X(WORKLOADS, gfb_file_workload, 12, GFB_SECTION_REQUIRED)                                                            \
+  X(ARENAS, gfb_file_arena, 16, GFB_SECTION_REQUIRED)                                                                  \
+  X(TENSORS, gfb_file_tensor, 232, GFB_SECTION_REQUIRED)                                                               \
+  X(UNITS, gfb_file_unit, 96, GFB_SECTION_REQUIRED)                                                                    \
+  X(ARGUMENTS, gfb_file_argument, 12, GFB_SECTION_REQUIRED)
+
+#define GFB_FILE_LATER_TABLES(X)
 
 typedef enum {
-#define GFB_FILE_KIND(kind, record) GFB_SECTION_##kind,
+#define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
   GFB_FILE_TABLES(GFB_FILE_KIND)
 #undef GFB_FILE_KIND
       GFB_FILE_TABLE_COUNT,
+  GFB_FILE_FIRST_TABLE_COUNT = 14,
   GFB_SECTION_CODE_DATA = 64,
   GFB_SECTION_WEIGHT_DATA = 65
 } gfb_file_section_kind;
 
-enum { GFB_SECTION_REQUIRED = 1 };
+enum { GFB_SECTION_OPTIONAL = 0, GFB_SECTION_REQUIRED = 1 };
 enum { GFB_CODEC_NONE = 0, GFB_CODEC_ZSTD = 1 };
 
 typedef struct {

@@ -393,7 +393,8 @@ typedef struct gfb_section {
   uint32_t compressed;
 } gfb_section;
 
-/* Ids count from 0, and unit workloads are in the order in which they run. Each returns NULL past the end. */
+/* Ids count from 0, and unit workloads are in the order in which they run. Each returns NULL past the end. A target
+ * that only a later loader can read has empty workloads, and gfb_bundle_match() says why. */
 GFB_API const gfb_section *gfb_bundle_section(const gfb_bundle *bundle, uint32_t index);
 GFB_API const gfb_target *gfb_bundle_target(const gfb_bundle *bundle, uint32_t target);
 GFB_API const gfb_workload *gfb_bundle_workload(const gfb_bundle *bundle, uint32_t target, uint32_t shape);

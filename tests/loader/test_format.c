@@ -53,7 +53,7 @@ static void queries_give_what_was_written(void **state) {
   assert_int_equal(workload->persistent_bytes, 4 * LARGE + 4);
   assert_int_equal(workload->scratch_bytes, BUNDLE_ALIGNMENT + 4 * LARGE); /* shared with the larger shape set */
   assert_int_equal(workload->io_bytes, 8 * LARGE + 24 + 4);
-  uint64_t one_source = gfb_bundle_section(f->bundle, GFB_FILE_TABLE_COUNT)->stored_size; /* for both programs */
+  uint64_t one_source = gfb_bundle_section(f->bundle, GFB_FILE_FIRST_TABLE_COUNT)->stored_size; /* for both programs */
   assert_int_equal(gfb_bundle_target(f->bundle, 0)->stored_bytes, one_source);
   uint32_t ids[2] = {99, 99};
   assert_int_equal(gfb_workload_tensor_units(workload, T_SCALED, ids, 1), 2);
@@ -210,9 +210,64 @@ static void what_a_later_release_requires_is_named(void **state) {
   REFUSES(IMAGE_TABLE(i, PORTS, gfb_file_tensor)->type = 16, GFB_ERROR_TOO_NEW, "type 16");
 }
 
+static const gfb_device any_device = {.name = "any",
+                                      .identity = "",
+                                      .features = GFB_FEATURE_INT64,
+                                      .global_memory = 1 << 30,
+                                      .max_allocation = 1 << 30,
+                                      .max_group_size = 64,
+                                      .max_group_dims = {64, 64, 64},
+                                      .max_argument_bytes = 256,
+                                      .address_bits = 64};
+
+static void expect_second_target(Fixture *f, Image image, const char *reason) {
+  uint32_t target = 0;
+  image_seal(image);
+  f->error.status = GFB_OK;
+  assert_ok(f, open_image(f, image));
+  assert_int_equal(f->error.status, GFB_OK);
+  for (uint32_t shape = 0; shape < 2; shape++) {
+    assert_refused(f, gfb_bundle_match(f->bundle, 0, shape, &any_device, 0, NULL, &f->error), GFB_ERROR_NO_TARGET,
+                   reason);
+    assert_ok(f, gfb_bundle_choose(f->bundle, shape, &any_device, 0, &target, &f->error));
+    assert_int_equal(target, 1);
+    const gfb_unit *unit = gfb_workload_unit(gfb_bundle_workload(f->bundle, 1, shape), UNIT_TABLE);
+    assert_true(unit->program == shape && gfb_unit_argument(unit, 2)->tensor == T_Y);
+  }
+}
+
+#define PASSES_OVER(edit, reason)                                                                                      \
+  do {                                                                                                                 \
+    Image i = image_expand(f->ctx, original, 0);                                                                       \
+    edit;                                                                                                              \
+    expect_second_target(f, i, reason);                                                                                \
+  } while (0)
+
+#define FIRST_TARGET IMAGE_TABLE(i, TARGETS, gfb_file_target)[0]
+
+static void a_later_target_takes_no_other_with_it(void **state) {
+  Fixture *f = *state;
+  sample_add_code(f->ctx, sample_add_target(f->ctx, f->sample, "second"), GFB_CODE_SOURCE, 0, sample_source);
+  Image original = written(f);
+  const uint64_t later_feature = (uint64_t)1 << 63;
+  PASSES_OVER(ARGUMENT(0).kind = 3, "argument of kind 3");
+  PASSES_OVER(UNIT(UNIT_COUNT + 1).stage = 2, "stage 2"); /* in the second shape set */
+  PASSES_OVER(TENSOR(T_BIAS).storage = 1, "'bias'");
+  PASSES_OVER(TENSOR(T_BIAS).strides[0] = 8, "'bias'");
+  PASSES_OVER(TENSOR(T_BIAS).place = 4, "'bias'");
+  PASSES_OVER(IMAGE_TABLE(i, ARENAS, gfb_file_arena)[2].flags = 4, "flags 4");
+  PASSES_OVER(for (int k = 0; k < 2; k++) IMAGE_TABLE(i, CODES, gfb_file_code)[k].kind = 4, "later loader");
+  PASSES_OVER(FIRST_TARGET.features = later_feature, "later loader");
+  PASSES_OVER((FIRST_TARGET.features = later_feature, ARGUMENT(0).tensor = T_X), "later loader");
+  REFUSES(ARGUMENT(0).tensor = T_X, GFB_ERROR_DAMAGED, "Prepare stage");
+  REFUSES((ARGUMENT(0).kind = 3, UNIT(1).argument_count = UINT32_MAX), GFB_ERROR_DAMAGED, "too few records");
+}
+
 static void impossible_records_are_refused(void **state) {
   Fixture *f = *state;
   Image original = written(f);
+  REFUSES(image_sections(i)[GFB_SECTION_ARENAS].record_size = 8, GFB_ERROR_DAMAGED, "wrong size");
+  REFUSES((image_sections(i)[2].kind = 63, image_sections(i)[2].flags = 0), GFB_ERROR_DAMAGED, "table is missing");
   REFUSES(TENSOR(T_BIASED).size += 4, GFB_ERROR_DAMAGED, "outside its arena");
   REFUSES(TENSOR(T_SCALED).offset = 4, GFB_ERROR_DAMAGED, "not aligned");
   REFUSES(TENSOR(T_GAIN).index = 3, GFB_ERROR_DAMAGED, "its weight");
@@ -314,6 +369,7 @@ int main(void) {
       LOADER_TEST(every_flipped_bit_is_refused),
       LOADER_TEST(a_later_release_may_add_sections_and_fields),
       LOADER_TEST(what_a_later_release_requires_is_named),
+      LOADER_TEST(a_later_target_takes_no_other_with_it),
       LOADER_TEST(impossible_records_are_refused),
       LOADER_TEST(huge_claims_are_refused_with_their_numbers),
       LOADER_TEST(the_same_description_gives_the_same_bytes),

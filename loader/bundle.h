@@ -71,6 +71,9 @@ void gfbi_bundle_retain(gfb_bundle *bundle);
 gfb_status gfbi_read_sections(gfb_bundle *bundle, gfb_error *error);
 /* The section's contents and a zero byte, for the caller to free. */
 gfb_status gfbi_unpack_section(const gfb_bundle *bundle, uint32_t index, uint8_t **data, gfb_error *error);
+/* The same for a table, as records of `known` bytes whatever their size in the file. */
+gfb_status gfbi_unpack_records(const gfb_bundle *bundle, uint32_t index, size_t known, void **records,
+                               gfb_error *error);
 
 /* tables.c */
 gfb_status gfbi_read_tables(gfb_bundle *bundle, gfb_error *error);

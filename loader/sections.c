@@ -104,3 +104,20 @@ gfb_status gfbi_unpack_section(const gfb_bundle *bundle, uint32_t index, uint8_t
   if (ZSTD_getErrorCode(made) == ZSTD_error_memory_allocation) return FAIL_MEMORY(error);
   return FAIL_DAMAGED(error, "section %" PRIu32 " does not unpack to its %zu bytes", index, size);
 }
+
+/* An earlier release's records are shorter than ours and gain zeros; a later one's are longer and lose their ends. */
+gfb_status gfbi_unpack_records(const gfb_bundle *bundle, uint32_t index, size_t known, void **records,
+                               gfb_error *error) {
+  const gfb_file_section *section = &bundle->sections[index].file;
+  size_t stored = section->record_size, count = (size_t)section->size / stored;
+  uint8_t *data;
+  TRY(gfbi_unpack_section(bundle, index, &data, error));
+  *records = data;
+  if (stored == known) return GFB_OK;
+  uint8_t *resized = calloc(count + 1, known);
+  size_t common = stored < known ? stored : known;
+  for (size_t i = 0; resized && i < count; i++) memcpy(resized + i * known, data + i * stored, common);
+  free(data);
+  *records = resized;
+  return resized ? GFB_OK : FAIL_MEMORY(error);
+}

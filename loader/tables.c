@@ -29,14 +29,6 @@ const char *gfbi_read_string(Reader *reader, uint32_t offset) {
   return NULL;
 }
 
-/* An earlier release's records are shorter than ours and gain zeros; a later one's are longer and lose their ends. */
-static void *resize_records(const uint8_t *records, size_t count, size_t stored, size_t known) {
-  uint8_t *resized = calloc(count + 1, known);
-  size_t common = stored < known ? stored : known;
-  for (size_t i = 0; resized && i < count; i++) memcpy(resized + i * known, records + i * stored, common);
-  return resized;
-}
-
 static gfb_status unpack_table(Reader *reader, uint32_t index) {
   const gfb_file_section *section = &reader->bundle->sections[index].file;
   Table *table = &reader->tables[section->kind];
@@ -44,12 +36,8 @@ static gfb_status unpack_table(Reader *reader, uint32_t index) {
   REQUIRE(reader, !table->records, "it has a table twice");
   REQUIRE(reader, stored >= record_sizes[section->kind].least && section->size % stored == 0,
           "a table's records have the wrong size");
-  uint8_t *data;
-  TRY(gfbi_unpack_section(reader->bundle, index, &data, reader->error));
-  uint32_t count = (uint32_t)(section->size / stored);
-  *table = (Table){stored == known ? data : resize_records(data, count, stored, known), known, count, 0};
-  if (stored != known) free(data);
-  return table->records ? GFB_OK : FAIL_MEMORY(reader->error);
+  *table = (Table){NULL, known, (uint32_t)(section->size / stored), 0};
+  return gfbi_unpack_records(reader->bundle, index, known, &table->records, reader->error);
 }
 
 static gfb_status unpack_tables(Reader *reader) {

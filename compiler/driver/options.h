@@ -3,7 +3,7 @@
 #define DRIVER_OPTIONS_H
 
 #include "ops/lower.h"
-#include "target/tuning_file.h"
+#include "tune/tuning_file.h"
 
 enum { MAX_SHAPE_SETS = 1024 };
 

@@ -1,7 +1,7 @@
 /* Finds the tools and the device, and says what `native` means here. */
+#include "device/device.h"
 #include "driver/compilation.h"
 #include "driver/names.h"
-#include "target/device.h"
 
 static void announce_native(const Compilation *c) {
   const gfb_device *device = c->host.device;

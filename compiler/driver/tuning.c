@@ -3,7 +3,7 @@
 
 #include "driver/compilation.h"
 #include "driver/files.h"
-#include "target/tuner.h"
+#include "tune/tuner.h"
 
 enum { MAX_TUNING_BYTES = 64 << 20 };
 
@@ -48,8 +48,8 @@ static bool is_worth_tuning(const Compilation *c, const Target *target) {
 static bool tune_target(Compilation *c, const Target *target) {
   bool whole = true;
   for (int i = 0; i < c->sets.count && whole; i++) {
-    whole =
-        tune(c->ctx, target, (Planner){plan_shape_set, &c->sets.at[i], c->options->half}, c->options->tune, &c->tuning);
+    whole = tune(c->ctx, target, (TuningSubject){plan_shape_set, &c->sets.at[i], c->options->half}, c->options->tune,
+                 &c->tuning);
     save_tuning(c);
   }
   return whole;

@@ -1,3 +1,2 @@
-gpufuse_stage(target gpufusec_codegen gpufusec_bundle)
+gpufuse_stage(target gpufusec_device)
 target_link_libraries(gpufusec_target PRIVATE gpufuse_loader_internal)
-target_compile_definitions(gpufusec_target PRIVATE _GNU_SOURCE) # processor affinity, nameless files

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "codegen/codegen.h"
-#include "target/process.h"
 #include "target/session.h"
+#include "toolchain/process.h"
 
 /* Fixed, and not this computer's cores, so that a bundle's bytes are the same wherever it is built. */
 enum { CUBIN_PARTS = 16, UNITS_A_PART = 3 };

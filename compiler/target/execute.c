@@ -1,8 +1,8 @@
 #include "target/execute.h"
 
 #include "target/build.h"
-#include "target/process.h"
 #include "target/session.h"
+#include "toolchain/process.h"
 
 typedef struct {
   const Target *target;

@@ -1,8 +1,8 @@
 #include "target/session.h"
 
+#include "device/device.h"
 #include "loader/drivers.h"
 #include "loader/opencl.h"
-#include "target/device.h"
 
 #include <CL/cl_ext.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define TARGET_TARGET_H
 
 #include "bundle/bundle.h"
-#include "target/toolchain.h"
+#include "toolchain/toolchain.h"
 
 /* What this computer offers. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "ops/lower.h"
 #include "plan/plan.h"
-#include "target/tuning_file.h"
+#include "tune/tuning_file.h"
 
 /* The golden file's model, so that its config id reaches the planner. */
 static const char MODEL[] =

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "onnx/expect.h"
-#include "target/process.h"
+#include "toolchain/process.h"
 
 static void behave(Context *ctx, void *how, Text *output) {
   if (!strcmp(how, "fail")) fail(ctx, "it failed by itself");

@@ -1,5 +1,5 @@
 /* What is done with the PTX that each kind of clang prints. tests/drivers runs the real ones. */
-#include "target/ptx.h"
+#include "toolchain/ptx.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

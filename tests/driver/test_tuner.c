@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "device/device.h"
 #include "onnx/expect.h"
-#include "target/device.h"
 #include "target/samples.h"
-#include "target/tuner.h"
+#include "tune/tuner.h"
 
 typedef enum { WRONG_ANSWER, CRASH, INTERRUPT } Fault;
 
@@ -58,7 +58,8 @@ static void keeps_the_default(Context *ctx, Fault fault, Effort recorded) {
   assert_true(unit->candidates.count > 0);
 
   Tuning tuning = {0};
-  bool whole = tune(ctx, &target, (Planner){plan_and_spoil, &(Saboteur){fault, getpid()}, false}, TUNE_RAPID, &tuning);
+  bool whole =
+      tune(ctx, &target, (TuningSubject){plan_and_spoil, &(Saboteur){fault, getpid()}, false}, TUNE_RAPID, &tuning);
   assert_int_equal(whole, fault != INTERRUPT);
   const TuningEntry *entry = tuning_find(&tuning, unit->config_id);
   assert_non_null(entry);

@@ -1,5 +1,5 @@
 #include "onnx/expect.h"
-#include "target/tuning_file.h"
+#include "tune/tuning_file.h"
 
 static void parse(Context *ctx, void *text) { (void)tuning_parse(ctx, "t", text, strlen(text)); }
 

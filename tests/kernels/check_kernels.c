@@ -4,11 +4,11 @@
  * tilings; each later one draws others from the tuner's candidates. A GRAPH is a model, random:SEED:PARTS or
  * integers:SEED:PARTS. */
 #include "base/hash.h"
+#include "device/device.h"
 #include "integer_products.h"
 #include "ir/eval.h"
 #include "ops/lower.h"
 #include "random_graph.h"
-#include "target/device.h"
 #include "target/execute.h"
 #include "target/samples.h"
 #include <stdio.h>

@@ -7,7 +7,7 @@
 
 #include "case.h"
 #include "driver/compilation.h"
-#include "target/process.h"
+#include "toolchain/process.h"
 
 typedef struct {
   Case *const *cases;

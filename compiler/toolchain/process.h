@@ -1,7 +1,7 @@
 /* Work in child processes. A driver can hang or end the process that it runs in, and cannot be forked once started, so
  * gpufusec itself never starts one. Children also give the compiler, which has no threads, its use of all cores. */
-#ifndef TARGET_PROCESS_H
-#define TARGET_PROCESS_H
+#ifndef TOOLCHAIN_PROCESS_H
+#define TOOLCHAIN_PROCESS_H
 
 #include "base/text.h"
 

@@ -1,12 +1,12 @@
-#include "target/toolchain.h"
+#include "toolchain/toolchain.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "target/process.h"
-#include "target/ptx.h"
+#include "toolchain/process.h"
+#include "toolchain/ptx.h"
 
 #define OPENCL_C                                                                                                       \
   "-x", "cl", "-cl-std=CL1.2", "-cl-no-stdinc", "-include", "opencl-c.h", "-Dasm=__asm__", "-w", "-ferror-limit=5"

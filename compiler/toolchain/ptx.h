@@ -1,8 +1,8 @@
 /* From the PTX that clang prints to the PTX that a bundle holds. */
-#ifndef TARGET_PTX_H
-#define TARGET_PTX_H
+#ifndef TOOLCHAIN_PTX_H
+#define TOOLCHAIN_PTX_H
 
-#include "target/toolchain.h"
+#include "toolchain/toolchain.h"
 
 const char *ptx_architecture(Context *ctx, const Machine *machine); /* such as sm_90a */
 

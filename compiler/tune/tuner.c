@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "target/search.h"
+#include "tune/search.h"
 
 enum { MAX_WARNINGS = 10 };
 
@@ -180,9 +180,9 @@ static void search_all(Context *ctx, void *user) {
   keep_results(tuner);
 }
 
-bool tune(Context *ctx, const Target *target, Planner planner, Effort effort, Tuning *tuning) {
+bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning) {
   bool cpu = target->host->device->device_class == GFB_CLASS_CPU;
-  Tuner tuner = {.search = {.target = target, .planner = planner},
+  Tuner tuner = {.search = {.target = target, .subject = subject},
                  .lasting = ctx,
                  .tuning = tuning,
                  .effort = effort,

@@ -1,4 +1,4 @@
-#include "target/tuning_file.h"
+#include "tune/tuning_file.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The programs that check and cross-compile OpenCL C: clang with libclc's built-ins, and NVIDIA's ptxas. */
-#ifndef TARGET_TOOLCHAIN_H
-#define TARGET_TOOLCHAIN_H
+#ifndef TOOLCHAIN_TOOLCHAIN_H
+#define TOOLCHAIN_TOOLCHAIN_H
 
 #include "plan/plan.h"
 

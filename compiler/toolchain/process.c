@@ -1,4 +1,4 @@
-#include "target/process.h"
+#include "toolchain/process.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -1,19 +1,19 @@
 /* Searches each config id's settings on the host's device. */
-#ifndef TARGET_TUNER_H
-#define TARGET_TUNER_H
+#ifndef TUNE_TUNER_H
+#define TUNE_TUNER_H
 
 #include "target/target.h"
-#include "target/tuning_file.h"
+#include "tune/tuning_file.h"
 
 /* Plans one model at one set of shapes, as often as it is asked. */
 typedef struct {
   Plan *(*plan)(Context *ctx, const void *user, const PlanOptions *options);
   const void *user;
   bool half;
-} Planner;
+} TuningSubject;
 
 /* Adds the best settings of each config id that `tuning` lacks or has searched with less effort. Returns false when
  * Ctrl-C cut the search short; what was found by then is kept. */
-bool tune(Context *ctx, const Target *target, Planner planner, Effort effort, Tuning *tuning);
+bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning);
 
 #endif

@@ -1,6 +1,6 @@
 /* The device that `native`, tuning and --verify use. */
-#ifndef TARGET_DEVICE_H
-#define TARGET_DEVICE_H
+#ifndef DEVICE_DEVICE_H
+#define DEVICE_DEVICE_H
 
 #include <gpufuse/gpufuse.h>
 

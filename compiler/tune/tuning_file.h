@@ -2,8 +2,8 @@
  *
  *     gpufuse-tuning 1
  *     CONFIG_ID EFFORT TEMPLATE NAME=NUMBER ... */
-#ifndef TARGET_TUNING_FILE_H
-#define TARGET_TUNING_FILE_H
+#ifndef TUNE_TUNING_FILE_H
+#define TUNE_TUNING_FILE_H
 
 #include "base/containers.h"
 #include "base/text.h"

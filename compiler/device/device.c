@@ -1,8 +1,8 @@
-#include "target/device.h"
+#include "device/device.h"
 
 #include <string.h>
 
-#include "target/process.h"
+#include "toolchain/process.h"
 
 enum { START_SECONDS = 300 };
 

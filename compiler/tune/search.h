@@ -2,11 +2,11 @@
  *
  * Round 0 runs the default plan, and records what goes into and comes out of one unit of each config id. Round r plans
  * again with every config id at its r-th candidate, and replays those units against the record. */
-#ifndef TARGET_SEARCH_H
-#define TARGET_SEARCH_H
+#ifndef TUNE_SEARCH_H
+#define TUNE_SEARCH_H
 
-#include "target/process.h"
-#include "target/tuner.h"
+#include "toolchain/process.h"
+#include "tune/tuner.h"
 
 typedef enum { TRIAL_UNTRIED, TRIAL_RUNNING, TRIAL_REJECTED, TRIAL_RIGHT, TRIAL_TIMED } TrialState;
 
@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
   const Target *target;
-  Planner planner;
+  TuningSubject subject;
   Plan *plan; /* the default one */
   Weights weights;
   Vec(Config) configs;

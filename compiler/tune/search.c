@@ -1,16 +1,16 @@
-#include "target/search.h"
+#include "tune/search.h"
 
 /* What a candidate must gain over the default to be more than noise. */
 #define WORTHWHILE 0.97
 
 Plan *search_plan(Context *ctx, const Search *search, const Map *settings, Weights *weights) {
   PlanOptions options = {.machine = search->target->machine,
-                         .half = search->planner.half,
+                         .half = search->subject.half,
                          .weights = weights,
                          .settings = settings,
                          .tuning = true,
                          .keep_buffers = true};
-  return search->planner.plan(ctx, search->planner.user, &options);
+  return search->subject.plan(ctx, search->subject.user, &options);
 }
 
 Unit *run_unit(const Plan *plan, int position) {

@@ -1,0 +1,2 @@
+gpufuse_stage(device gpufusec_toolchain gpufusec_bundle)
+target_link_libraries(gpufusec_device PRIVATE gpufuse_loader_internal)

@@ -1,0 +1,31 @@
+/* A clang that we never tried may return PTX that assembles and does nothing. */
+#include "toolchain/ptx.h"
+#include "toolchain/ptx_text.h"
+
+/* Why the PTX cannot be trusted, or NULL. */
+static const char *find_fault(Context *ctx, const Pieces *pieces, const char *source) {
+  static const char keywords[] = "kernel void ";
+  for (const char *at = source; (at = strstr(at, keywords));) {
+    at += strlen(keywords);
+    const char *name = copy_string(ctx, at, strcspn(at, "("));
+    const Piece *entry = find_entry(pieces, name);
+    if (!entry) return format(ctx, "the kernel %s is missing", name);
+    /* LLVM removes code that it takes to be undefined, and the return with it. */
+    if (!strstr(entry->text, "\tret;")) return format(ctx, "the kernel %s has lost its body", name);
+  }
+  for (int i = 0; i < pieces->count; i++) {
+    const Piece *piece = &pieces->at[i];
+    if (piece->name && !piece->entry && (strstr(piece->text, "wgmma.") || strstr(piece->text, "mma.sync")))
+      return format(ctx, "tensor instructions are behind a call to %s, where they would be slow", piece->name);
+  }
+  return NULL;
+}
+
+void check_ptx(Context *ctx, const char *clang, Source source, const char *ptx) {
+  const char *missing = strstr(ptx, ".extern .func");
+  if (missing)
+    fail(ctx, "libclc lacks a built-in that %s calls: %.*s", source.name, (int)strcspn(missing, "\n"), missing);
+  Pieces pieces = split_ptx(ctx, ptx);
+  const char *fault = find_fault(ctx, &pieces, source.text);
+  if (fault) fail(ctx, "in the PTX from %s, %s; name another clang with GPUFUSE_CLANG", clang, fault);
+}

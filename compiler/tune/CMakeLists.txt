@@ -1,0 +1,1 @@
+gpufuse_stage(tune gpufusec_target)

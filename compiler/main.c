@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "bundle/output.h"
 #include "driver/compilation.h"
 #include "driver/files.h"
 
@@ -49,12 +48,11 @@ static void release_model(const Compilation *c) {
 /* A bundle that fails --verify does not replace the previous one. */
 static void write_bundle(const Compilation *c) {
   report_unused_tuning(c);
-  Output *trial = c->options->verify ? output_open(c->ctx, c->options->output) : NULL;
-  if (!trial) release_model(c);
-  (void)bundle_write(c->ctx, &c->bundle, trial ? trial->temporary : c->options->output);
-  if (!trial) return;
-  verify_bundle(c, trial->temporary);
-  output_commit(trial);
+  if (c->options->verify)
+    verify_bundle(c, bundle_encode(c->ctx, &c->bundle));
+  else
+    release_model(c);
+  (void)bundle_write(c->ctx, &c->bundle, c->options->output);
 }
 
 static void compile(Context *ctx, const Options *options) {

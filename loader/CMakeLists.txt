@@ -29,8 +29,9 @@ if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
     LINKER:-z,noseparate-code)
 endif()
 gpufuse_add_loader(gpufuse_loader_static STATIC Deps::zstd_static Deps::xxhash_static)
+target_sources(gpufuse_loader_static PRIVATE probe.c)
 
-# For the compiler's tuner and the tests, which also use the table of OpenCL functions: <loader/opencl.h>.
+# For the compiler and the tests, which also use headers from here, such as <loader/probe.h>.
 add_library(gpufuse_loader_internal INTERFACE)
 target_include_directories(gpufuse_loader_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(gpufuse_loader_internal INTERFACE gpufuse_loader_static Deps::opencl_headers)

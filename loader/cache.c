@@ -1,6 +1,5 @@
 /* The folder of programs built from source. An entry is named after a hash of all that its binary depends on: the
  * source, the options and the device's identity. It holds the binary, then that hash and a checksum. */
-#include "devices.h"
 #include "runtime.h"
 
 #include <stdio.h>
@@ -56,35 +55,13 @@ uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, con
   return NULL;
 }
 
-/* A program has a place for a binary for each device of its context, and only ours was built. Drivers disagree on which
- * place is whose: PoCL lists all the devices but only the built binaries. So ours is the first that is not empty,
- * unless our device's own place is filled. Leaves room for a trailer. */
-static uint8_t *fetch_binary(const gfb_runtime *runtime, cl_program program, size_t *size) {
-  const OpenCL *cl = &runtime->cl;
-  cl_device_id devices[MAX_DEVICES] = {0};
-  size_t sizes[MAX_DEVICES] = {0}, bytes = 0;
-  uint8_t *binaries[MAX_DEVICES] = {0};
-  if (cl->GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, &bytes)) return NULL;
-  size_t count = bytes / sizeof *devices, ours = count;
-  if (cl->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL)) return NULL;
-  for (size_t i = 0; i < count; i++)
-    if (sizes[i] && (ours == count || devices[i] == runtime->info.device->cl_device)) ours = i;
-  if (ours == count) return NULL;
-  *size = sizes[ours];
-  binaries[ours] = malloc(*size + sizeof(Trailer));
-  if (binaries[ours] && !cl->GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL))
-    return binaries[ours];
-  free(binaries[ours]);
-  return NULL;
-}
-
 static void write_entry(const gfb_runtime *runtime, const Program *program, const LoadedProgram *loaded) {
   Trailer trailer;
   char path[PATH_BYTES];
   size_t size = 0;
   if (!name_entry(runtime, program, loaded->code, &trailer, path)) return;
-  uint8_t *entry = fetch_binary(runtime, loaded->program, &size);
-  if (!entry) return;
+  uint8_t *entry;
+  if (gfbi_fetch_binary(runtime, loaded->program, sizeof trailer, &entry, &size, NULL) || !entry) return;
   seal(entry, size, &trailer);
   gfbi_replace_file(path, entry, size + sizeof trailer);
   free(entry);

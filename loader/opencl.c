@@ -2,6 +2,7 @@
 
 #include "platform.h"
 
+#include <gpufuse/format.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -51,7 +52,7 @@ gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error
 cl_int gfbi_build_program(const OpenCL *cl, cl_program program, const gfb_device *device, const char *options) {
   cl_device_id id = device->cl_device;
   char extended[256];
-  bool extends = device->features & GFB_FEATURE_INTEGER_DOT && strstr(options, OPTION_INTEGER_DOT) &&
+  bool extends = device->features & GFB_FEATURE_INTEGER_DOT && strstr(options, GFB_FILE_OPTION_INTEGER_DOT) &&
                  snprintf(extended, sizeof extended, "-cl-std=CL3.0 %s", options) < (int)sizeof extended;
   return cl->BuildProgram(program, 1, &id, extends ? extended : options, NULL, NULL);
 }

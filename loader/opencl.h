@@ -40,9 +40,6 @@ typedef struct {
 /* Fills the table from `lookup`, or from the system's library if that is NULL. */
 gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error *error);
 
-/* In a program's options: it has dot products of bytes, which a driver may hide from its default language. */
-#define OPTION_INTEGER_DOT "-DINTEGER_DOT"
-
 /* Builds with the options that this device needs besides the stored ones. Returns the driver's code. */
 cl_int gfbi_build_program(const OpenCL *cl, cl_program program, const gfb_device *device, const char *options);
 

@@ -54,8 +54,9 @@ static gfb_status check_host_access(const Port *port, cl_mem_flags forbidding, g
   return FAIL(error, GFB_ERROR_ARGUMENT, "the bound buffer's flags forbid this access from the host");
 }
 
-static gfb_status write_buffer(gfb_runtime *runtime, cl_mem buffer, const void *data, size_t size, gfb_error *error) {
-  TRY_BLOCKING(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, buffer, CL_TRUE, 0, size, data, 0, NULL,
+gfb_status gfbi_write_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, const void *data, size_t size,
+                             gfb_error *error) {
+  TRY_BLOCKING(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
                gfbi_command_event(runtime));
   return GFB_OK;
 }
@@ -67,7 +68,7 @@ gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *dat
   if (!size) return GFB_OK;
   Port *port = port_of(runtime, tensor);
   TRY(check_host_access(port, CL_MEM_HOST_READ_ONLY, error));
-  gfb_status status = write_buffer(runtime, port_buffer(port), data, size, error);
+  gfb_status status = gfbi_write_buffer(runtime, port_buffer(port), 0, data, size, error);
   if (!port->bound) port->filled = !status;
   if (status) { /* the next run checks again that the input has a value */
     port->stale = true;

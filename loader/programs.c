@@ -1,5 +1,6 @@
 /* From a program's stored forms to a kernel for each unit workload. A form counts as working only when all of the
  * workload's kernels can be made from it and can take their group sizes. */
+#include "devices.h"
 #include "runtime.h"
 
 #include <CL/cl_ext.h>
@@ -162,5 +163,35 @@ gfb_status gfbi_make_kernels(gfb_runtime *runtime, Binding *binding, gfb_error *
     if (job.loaded->code->kind > binding->code_kind) binding->code_kind = job.loaded->code->kind;
     binding->cached_programs += job.loaded->cached;
   }
+  return GFB_OK;
+}
+
+/* A program has a place for a binary for each device of its context, and only ours was built. Drivers disagree on which
+ * place is whose: PoCL lists all the devices but only the built binaries. So ours is the first that is not empty,
+ * unless our device's own place is filled. */
+gfb_status gfbi_fetch_binary(const gfb_runtime *runtime, cl_program program, size_t room, uint8_t **binary,
+                             size_t *size, gfb_error *error) {
+  const OpenCL *cl = &runtime->cl;
+  cl_device_id devices[MAX_DEVICES] = {0};
+  size_t sizes[MAX_DEVICES] = {0}, bytes = 0;
+  uint8_t *binaries[MAX_DEVICES] = {0};
+  *binary = NULL;
+  *size = 0;
+  TRY(CL(cl, error, GetProgramInfo, program, CL_PROGRAM_DEVICES, sizeof devices, devices, &bytes));
+  size_t count = bytes / sizeof *devices, ours = count;
+  TRY(CL(cl, error, GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, count * sizeof *sizes, sizes, NULL));
+  for (size_t i = 0; i < count; i++)
+    if (sizes[i] && (ours == count || devices[i] == runtime->info.device->cl_device)) ours = i;
+  if (ours == count) return GFB_OK;
+  uint8_t *fetched = binaries[ours] = malloc(sizes[ours] + room);
+  if (!fetched) return FAIL_MEMORY(error);
+  gfb_status status =
+      CL(cl, error, GetProgramInfo, program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL);
+  if (status) {
+    free(fetched);
+    return status;
+  }
+  *binary = fetched;
+  *size = sizes[ours];
   return GFB_OK;
 }

@@ -4,7 +4,13 @@
 
 #include <stdlib.h>
 
-static gfb_status fail_launch(gfb_runtime *runtime, const Unit *unit, cl_int code, gfb_error *error) {
+gfb_status gfbi_enqueue_unit(gfb_runtime *runtime, const Binding *binding, uint32_t id, cl_command_queue queue,
+                             cl_event *event, gfb_error *error) {
+  const Launch *launch = &binding->launches[id];
+  cl_int code = runtime->cl.EnqueueNDRangeKernel(queue, launch->kernel, launch->dimensions, NULL, launch->global,
+                                                 launch->local[0] ? launch->local : NULL, 0, NULL, event);
+  if (code == CL_SUCCESS) return GFB_OK;
+  const Unit *unit = &binding->workload->units[id];
   gfb_status status = gfbi_check_queue(runtime, code, "EnqueueNDRangeKernel", error);
   gfbi_extend_error(error, " (in %s)", unit->info.name);
   if (runtime->lost.status) gfbi_extend_error(&runtime->lost, " (in %s)", unit->info.name);
@@ -19,11 +25,8 @@ static gfb_status enqueue_stage(gfb_runtime *runtime, const Binding *binding, gf
   uint32_t first = stage == GFB_STAGE_RUN ? prepared : 0,
            end = stage == GFB_STAGE_RUN ? workload->unit_count : prepared;
   for (uint32_t i = first; i < end; i++) {
-    const Launch *launch = &binding->launches[i];
     cl_event *event = events ? &events[i] : gfbi_command_event(runtime);
-    cl_int code = runtime->cl.EnqueueNDRangeKernel(queue, launch->kernel, launch->dimensions, NULL, launch->global,
-                                                   launch->local[0] ? launch->local : NULL, 0, NULL, event);
-    if (code != CL_SUCCESS) return fail_launch(runtime, &binding->workload->units[i], code, error);
+    TRY(gfbi_enqueue_unit(runtime, binding, i, queue, event, error));
     if (++unflushed != runtime->flush_every) continue;
     unflushed = 0;
     TRY(CL_QUEUE(runtime, error, Flush, queue));
@@ -84,26 +87,31 @@ gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error) {
 }
 
 /* Profiling slows a queue down, so it gets one of its own. */
-static gfb_status run_with_events(gfb_runtime *runtime, cl_event *events, gfb_error *error) {
+gfb_status gfbi_start_profiling(gfb_runtime *runtime, gfb_error *error) {
+  TRY(get_ready(runtime, error));
   cl_int code = CL_SUCCESS;
   if (!runtime->profiling_queue)
     runtime->profiling_queue = runtime->cl.CreateCommandQueue(runtime->info.cl_context, runtime->info.device->cl_device,
                                                               CL_QUEUE_PROFILING_ENABLE, &code);
   TRY(check_driver(error, code, "CreateCommandQueue"));
-  TRY(finish(runtime, error));
+  return finish(runtime, error);
+}
+
+static gfb_status run_with_events(gfb_runtime *runtime, cl_event *events, gfb_error *error) {
+  TRY(gfbi_start_profiling(runtime, error));
   gfb_status status = enqueue_run(runtime, runtime->profiling_queue, events, error);
-  code = runtime->cl.Finish(runtime->profiling_queue); /* part of a run must not overlap the next one either */
+  cl_int code = runtime->cl.Finish(runtime->profiling_queue); /* part of a run must not overlap the next one either */
   return status ? status : gfbi_check_queue(runtime, code, "Finish", error);
 }
 
-static gfb_status read_times(const OpenCL *cl, cl_event event, uint64_t *start, uint64_t *end, gfb_error *error) {
+gfb_status gfbi_read_times(const OpenCL *cl, cl_event event, uint64_t *start, uint64_t *end, gfb_error *error) {
   TRY(CL(cl, error, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof *start, start, NULL));
   return CL(cl, error, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof *end, end, NULL);
 }
 
 gfb_status gfb_profile(gfb_runtime *runtime, uint64_t *start_ns, uint64_t *end_ns, uint32_t count, gfb_error *error) {
   if (count && (!start_ns || !end_ns)) return FAIL_NULL(error);
-  TRY(get_ready(runtime, error));
+  TRY(gfbi_check_usable(runtime, error));
   uint32_t units = runtime->selected->workload->info.unit_count;
   if (count != units)
     return FAIL(error, GFB_ERROR_ARGUMENT, "there are %" PRIu32 " unit workloads, not %" PRIu32, units, count);
@@ -112,7 +120,7 @@ gfb_status gfb_profile(gfb_runtime *runtime, uint64_t *start_ns, uint64_t *end_n
   gfb_status status = run_with_events(runtime, events, error);
   for (uint32_t i = 0; i < count; i++) {
     start_ns[i] = end_ns[i] = 0;
-    if (events[i] && !status) status = read_times(&runtime->cl, events[i], &start_ns[i], &end_ns[i], error);
+    if (events[i] && !status) status = gfbi_read_times(&runtime->cl, events[i], &start_ns[i], &end_ns[i], error);
     if (events[i]) runtime->cl.ReleaseEvent(events[i]);
   }
   free(events);

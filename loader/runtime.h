@@ -82,6 +82,10 @@ gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_co
 gfb_status gfbi_report_device(gfb_runtime *runtime, const gfb_device *device, const char *reason, gfb_error *error);
 
 /* programs.c */
+/* The binary for the runtime's device, with `room` more bytes after it, for the caller to free; or NULL and a size of
+ * 0. */
+gfb_status gfbi_fetch_binary(const gfb_runtime *runtime, cl_program program, size_t room, uint8_t **binary,
+                             size_t *size, gfb_error *error);
 gfb_status gfbi_make_kernels(gfb_runtime *runtime, Binding *binding, gfb_error *error);
 
 /* cache.c. None fails: without an entry, the first returns NULL; else the binary, for the caller to free. */
@@ -101,6 +105,8 @@ gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, cons
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
 
 /* ports.c */
+gfb_status gfbi_write_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, const void *data, size_t size,
+                             gfb_error *error);
 void gfbi_reset_ports(gfb_runtime *runtime);
 gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error);
 void gfbi_release_ports(gfb_runtime *runtime);
@@ -121,6 +127,11 @@ cl_event *gfbi_command_event(gfb_runtime *runtime);
 void gfbi_release_awaited(gfb_runtime *runtime);
 
 /* run.c */
+gfb_status gfbi_enqueue_unit(gfb_runtime *runtime, const Binding *binding, uint32_t id, cl_command_queue queue,
+                             cl_event *event, gfb_error *error);
+/* Readies the kernels and the profiling queue, and waits for the runtime's own. */
+gfb_status gfbi_start_profiling(gfb_runtime *runtime, gfb_error *error);
+gfb_status gfbi_read_times(const OpenCL *cl, cl_event event, uint64_t *start, uint64_t *end, gfb_error *error);
 gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error);
 
 #define FAIL_FORKED(error, status)                                                                                     \

@@ -111,4 +111,7 @@ typedef struct {
  * the previous file is untouched. The same description gives the same bytes. Returns the file's size. */
 int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path);
 
+/* The same bytes in memory, unchecked, for as long as the context lives. */
+BundleBytes bundle_encode(Context *ctx, const Bundle *bundle);
+
 #endif

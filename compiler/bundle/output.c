@@ -1,4 +1,4 @@
-#define _GNU_SOURCE /* O_TMPFILE and realpath */
+#define _GNU_SOURCE /* O_TMPFILE, memfd_create and realpath */
 #include "bundle/output.h"
 
 #include "base/text.h"
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -63,17 +64,37 @@ static void take_temporary_name(Output *output) {
   }
 }
 
-static Output *start(Context *ctx, const char *path, bool nameless) {
+Output *output_open(Context *ctx, const char *path) {
   Output *output = NEW(ctx, Output);
   *output = (Output){ctx, path, resolve(ctx, path), NULL, -1};
   context_defer(ctx, discard, output);
-  if (nameless) output->fd = open_nameless(folder_of(output));
+  output->fd = open_nameless(folder_of(output));
   if (output->fd < 0) take_temporary_name(output);
   return output;
 }
 
-Output *output_open(Context *ctx, const char *path) { return start(ctx, path, false); }
-Output *output_open_nameless(Context *ctx, const char *path) { return start(ctx, path, true); }
+Output *output_open_in_memory(Context *ctx, const char *name) {
+  Output *output = NEW(ctx, Output);
+  *output = (Output){ctx, name, name, NULL, memfd_create("gpufusec", MFD_CLOEXEC)};
+  if (output->fd < 0) fail_output(output);
+  context_defer(ctx, discard, output);
+  return output;
+}
+
+typedef struct {
+  void *start;
+  size_t size;
+} Mapping;
+
+static void unmap(void *mapping) { munmap(((Mapping *)mapping)->start, ((Mapping *)mapping)->size); }
+
+const void *output_map(const Output *output, int64_t size) {
+  Mapping *mapping = NEW(output->ctx, Mapping);
+  *mapping = (Mapping){mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, output->fd, 0), (size_t)size};
+  if (mapping->start == MAP_FAILED) fail(output->ctx, "cannot map %s: %s", output->path, strerror(errno));
+  context_defer(output->ctx, unmap, mapping);
+  return mapping->start;
+}
 
 void output_write(Output *output, int64_t offset, const void *data, int64_t size) {
   for (int64_t done = 0; done < size;) {
@@ -93,7 +114,7 @@ void output_commit(Output *output) {
 }
 
 void output_file(Context *ctx, const char *path, const void *data, int64_t size) {
-  Output *output = output_open_nameless(ctx, path);
+  Output *output = output_open(ctx, path);
   output_write(output, 0, data, size);
   output_commit(output);
 }

@@ -12,11 +12,15 @@ typedef struct {
   int fd;
 } Output;
 
-/* Without a commit, the temporary file is removed with the context. */
+/* Where the system allows, the temporary file has no name before the commit, so even a killed process leaves nothing
+ * behind. Elsewhere it is removed with the context. */
 Output *output_open(Context *ctx, const char *path);
 
-/* Where the system allows, this one has no name before the commit, so even a killed process leaves nothing behind. */
-Output *output_open_nameless(Context *ctx, const char *path);
+/* One that stays in memory, and is never committed. `name` is for messages. */
+Output *output_open_in_memory(Context *ctx, const char *name);
+
+/* Its first `size` bytes, mapped for as long as the context lives. */
+const void *output_map(const Output *output, int64_t size);
 
 void output_write(Output *output, int64_t offset, const void *data, int64_t size); /* a gap reads as zeros */
 void output_commit(Output *output);

@@ -124,14 +124,25 @@ static void check_file(const Output *out, int64_t size) {
   gfb_bundle_close(bundle);
 }
 
-int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path) {
-  Writer writer = {.ctx = ctx, .bundle = bundle};
+static int64_t write_bundle(const Bundle *bundle, Output *out) {
+  Writer writer = {.ctx = out->ctx, .bundle = bundle};
   build_tables(&writer);
   list_sections(&writer);
-  Output *out = output_open_nameless(ctx, path);
   int64_t size = write_file(&writer, out);
-  check_file(out, size);
-  output_commit(out);
   for (int kind = 0; kind < GFB_FILE_TABLE_COUNT; kind++) text_release(&writer.tables[kind]);
   return size;
+}
+
+int64_t bundle_write(Context *ctx, const Bundle *bundle, const char *path) {
+  Output *out = output_open(ctx, path);
+  int64_t size = write_bundle(bundle, out);
+  check_file(out, size);
+  output_commit(out);
+  return size;
+}
+
+BundleBytes bundle_encode(Context *ctx, const Bundle *bundle) {
+  Output *out = output_open_in_memory(ctx, "a bundle in memory");
+  int64_t size = write_bundle(bundle, out);
+  return (BundleBytes){output_map(out, size), size};
 }

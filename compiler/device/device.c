@@ -2,27 +2,14 @@
 
 #include <string.h>
 
+#include "device/runner.h"
 #include "toolchain/process.h"
 
 enum { START_SECONDS = 300 };
 
-static void close_devices(void *devices) { gfb_devices_close(devices); }
-
-const gfb_device *device_open(Context *ctx, const char *selector) {
-  gfb_error error;
-  gfb_devices *devices;
-  const gfb_device *device;
-  if (gfb_devices_open(NULL, &devices, &error))
-    fail(ctx, "%s; '--target portable' compiles without a device", error.message);
-  context_defer(ctx, close_devices, devices);
-  if (gfb_devices_find(devices, selector, &device, &error))
-    fail(ctx, "%s; '--target portable' compiles without a device", error.message);
-  return device;
-}
-
 /* The structure, then its strings. */
 static void send_description(Context *ctx, void *selector, Text *out) {
-  const gfb_device *device = device_open(ctx, selector);
+  const gfb_device *device = runner_describe(runner_open(ctx, selector));
   const char *strings[] = {device->name, device->platform_name, device->driver_version, device->identity};
   text_append(out, (const char *)device, sizeof *device);
   for (int i = 0; i < COUNT_OF(strings); i++) text_append(out, strings[i], strlen(strings[i]) + 1);

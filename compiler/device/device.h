@@ -10,7 +10,4 @@
  * in a child process. */
 gfb_device *device_describe(Context *ctx, const char *selector);
 
-/* For a child process, which then has the driver for the rest of its life. */
-const gfb_device *device_open(Context *ctx, const char *selector);
-
 #endif

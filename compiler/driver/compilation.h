@@ -41,7 +41,7 @@ void read_tuning(Compilation *c);
 void tune_targets(Compilation *c);
 void report_unused_tuning(const Compilation *c);
 
-/* assemble.c: the bundle's description. */
+/* describe.c: the bundle's description. */
 void describe_model(Compilation *c);
 void describe_workload(Compilation *c, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
                        int count);
@@ -54,8 +54,8 @@ const char *source_stem(const Compilation *c, const Target *target, const ShapeS
 void show_sources(const Compilation *c, Sources sources);
 void write_companions(const Compilation *c);
 
-/* verify.c: fails unless the bundle at `path` agrees with the host evaluator. */
-void verify_bundle(const Compilation *c, const char *path);
+/* verify.c: fails unless the bundle agrees with the host evaluator. */
+void verify_bundle(const Compilation *c, BundleBytes bundle);
 
 static inline PlanOptions plan_options(const Compilation *c, const Target *target, Weights *weights) {
   return (PlanOptions){

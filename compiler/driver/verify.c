@@ -94,10 +94,9 @@ static const char *find_first_drift(const Check *check) {
   Context *ctx = check->c->ctx;
   Weights weights = {0};
   PlanOptions options = plan_options(check->c, check->target, &weights);
-  options.keep_buffers = true;
   options.machine.chains = false; /* or all of a chain's nodes would be blamed */
   Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
-  void **contents = execute_plan(ctx, check->target, plan, &weights, check->inputs);
+  void **contents = trace_plan(ctx, check->target, plan, &weights, check->inputs);
   feed(check, plan->graph);
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
@@ -111,9 +110,9 @@ static const char *find_first_drift(const Check *check) {
   return "";
 }
 
-static void verify_target(const Check *check, const char *path, int set) {
+static void verify_target(const Check *check, BundleBytes bundle, int set) {
   Context *ctx = check->c->ctx;
-  void **outputs = execute_bundle(ctx, check->target, path, set, check->reference, check->inputs);
+  void **outputs = execute_bundle(ctx, check->target, bundle, set, check->reference, check->inputs);
   const char *title = format(ctx, "'%s'%s%s", check->target->name, *check->set->label ? " at " : "", check->set->label);
   double worst = 0;
   for (int i = 0; i < check->reference->outputs.count; i++) {
@@ -127,7 +126,7 @@ static void verify_target(const Check *check, const char *path, int set) {
   note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->c->host.device->name);
 }
 
-void verify_bundle(const Compilation *c, const char *path) {
+void verify_bundle(const Compilation *c, BundleBytes bundle) {
   const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
   int verified = 0;
   for (int i = 0; i < c->sets.count; i++) {
@@ -141,7 +140,7 @@ void verify_bundle(const Compilation *c, const char *path) {
     check.tolerance = tolerance_for(check.reference, c->options->half);
     for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
       if (!target_runs_here(check.target)) continue;
-      verify_target(&check, path, i);
+      verify_target(&check, bundle, i);
       verified++;
     }
   }

@@ -1,10 +1,11 @@
 #include "target/build.h"
 
+#include <gpufuse/format.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "codegen/codegen.h"
-#include "target/session.h"
+#include "target/probe.h"
 #include "toolchain/process.h"
 
 /* Fixed, and not this computer's cores, so that a bundle's bytes are the same wherever it is built. */
@@ -38,6 +39,15 @@ static BundleCode source_code(Source source) {
   return (BundleCode){.kind = GFB_CODE_SOURCE, .bytes = {source.text, (int64_t)strlen(source.text)}};
 }
 
+/* Some drivers print their warnings on the app's standard error. */
+static const char *build_options(const Plan *plan) {
+  return plan->integer_dot ? "-w " GFB_FILE_OPTION_INTEGER_DOT : "-w";
+}
+
+static bool is_cross_compiled(const Target *target) {
+  return target->kind == GFB_CODE_CUBIN || target->kind == GFB_CODE_PTX;
+}
+
 /* ---- The jobs ---- */
 
 static void check_source(Context *ctx, void *user, Text *out) {
@@ -58,24 +68,38 @@ static void cross_compile(Context *ctx, void *user, Text *out) {
   text_append(out, cubin.bytes.chars, cubin.bytes.length);
 }
 
+/* Of the launches that differ in their kernel or their size, keeps every `shares`-th. */
+static void keep_share(Context *ctx, Plan *plan, int share, int shares) {
+  Plan whole = *plan;
+  Map seen = {0};
+  memset(&plan->units, 0, sizeof plan->units);
+  for (int i = 0; i < whole.units.count; i++) {
+    Unit *unit = whole.units.at[i];
+    const char *launch =
+        format(ctx, "%s %lld %lld", unit->kernel, (long long)unit->groups, (long long)unit->group_size);
+    if (map_get_string(&seen, launch)) continue;
+    if (seen.count % shares == share) PUSH(ctx, plan->units, unit);
+    map_put_string(ctx, &seen, launch, unit);
+  }
+}
+
 /* Drivers finish compiling a kernel only when it is created, or launched at its real size; a binary fetched sooner
  * would leave that work to the app. */
 static void build_on_device(Context *ctx, void *user, Text *out) {
   const Work *work = user;
-  Session *session = session_open(ctx, work->target->host->selector, work->plan, work->weights);
-  session_add_program(session, source_code(work->source));
-  Map launched = {0};
-  for (int i = 0; i < work->plan->units.count && work->shares; i++) {
-    const Unit *unit = work->plan->units.at[i];
-    const char *launch =
-        format(ctx, "%s %lld %lld", unit->kernel, (long long)unit->groups, (long long)unit->group_size);
-    if (map_get_string(&launched, launch)) continue;
-    map_put_string(ctx, &launched, launch, unit);
-    if (launched.count % work->shares != work->share) continue;
-    (void)session_launch(session, unit);
-    for (int k = 0; k < unit->arguments.count; k++) session_forget(session, unit->arguments.at[k].buffer);
-  }
-  if (work->fetch) session_append_binary(session, 0, out);
+  BundleProgram program = {.options = build_options(work->plan)};
+  PUSH(ctx, program.codes, source_code(work->source));
+  Executable executable = {work->target, *work->plan, work->weights, &program, 1};
+  if (work->shares)
+    keep_share(ctx, &executable.plan, work->share, work->shares);
+  else
+    executable.plan.units.count = 1; /* the loader builds only a program that some launch uses */
+  Runner *runner = runner_open(ctx, work->target->host->selector);
+  LoadedBundle *probe = load_probe(ctx, runner, &executable, (ProbeOptions){.blank = true});
+  for (int i = 0; i < executable.plan.units.count && work->shares; i++) (void)runner_launch(probe, i);
+  if (!work->fetch) return;
+  BundleBytes binary = runner_fetch_binary(probe, 0);
+  if (binary.size) text_append(out, binary.data, (size_t)binary.size);
 }
 
 static bool compiles_into_shared_cache(const gfb_device *device) {
@@ -133,10 +157,6 @@ static const char *add_cross_compiled(Context *ctx, BundleProgram *program, cons
   return warning;
 }
 
-static bool is_cross_compiled(const Target *target) {
-  return target->kind == GFB_CODE_CUBIN || target->kind == GFB_CODE_PTX;
-}
-
 BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
                               Sources sources) {
   Work work = {.target = target, .plan = plan, .weights = weights, .shares = 1, .fetch = true};
@@ -167,15 +187,19 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
   return programs;
 }
 
-BundleCode *build_for_session(Context *ctx, const Target *target, const Plan *plan, Sources sources) {
-  BundleCode *codes = NEW_ARRAY(ctx, BundleCode, sources.count);
-  for (int i = 0; i < sources.count; i++) codes[i] = source_code(sources.at[i]);
-  if (!is_cross_compiled(target)) return codes;
-  const Job *jobs = run_on_each(ctx, (Work){.target = target, .plan = plan}, sources, cross_compile, "compiling");
+Executable build_executable(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
+                            Sources sources) {
+  BundleProgram *programs = NEW_ARRAY(ctx, BundleProgram, sources.count);
+  const Job *jobs = NULL;
+  if (is_cross_compiled(target))
+    jobs = run_on_each(ctx, (Work){.target = target, .plan = plan}, sources, cross_compile, "compiling");
   for (int i = 0; i < sources.count; i++) {
-    BundleProgram program = {0};
-    (void)add_cross_compiled(ctx, &program, target, &jobs[i].output); /* a slow candidate shows in its time */
-    codes[i] = program.codes.at[0];
+    programs[i].options = build_options(plan);
+    if (jobs)
+      (void)add_cross_compiled(ctx, &programs[i], target, &jobs[i].output); /* a slow candidate shows in its time */
+    else
+      PUSH(ctx, programs[i].codes, source_code(sources.at[i]));
+    programs[i].codes.count = 1; /* a fall-back would hide a failure */
   }
-  return codes;
+  return (Executable){target, *plan, weights, programs, sources.count};
 }

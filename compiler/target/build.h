@@ -2,7 +2,7 @@
 #ifndef TARGET_BUILD_H
 #define TARGET_BUILD_H
 
-#include "target/target.h"
+#include "target/assemble.h"
 
 typedef Vec(Source) Sources;
 
@@ -20,7 +20,8 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
 void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
                        bool for_binary);
 
-/* For each source, the code that a session should load to run what the bundle would. */
-BundleCode *build_for_session(Context *ctx, const Target *target, const Plan *plan, Sources sources);
+/* To run here and now, so with only the target's best code, and source in place of a driver's binary. */
+Executable build_executable(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,
+                            Sources sources);
 
 #endif

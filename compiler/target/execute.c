@@ -1,91 +1,82 @@
 #include "target/execute.h"
 
 #include "target/build.h"
-#include "target/session.h"
+#include "target/probe.h"
 #include "toolchain/process.h"
 
 typedef struct {
   const Target *target;
-  const void *const *inputs;
-  void **results;
-
-  const char *path;
+  BundleBytes bundle;
   int shape_set;
   const Graph *graph;
-
-  const Plan *plan;
-  const Weights *weights;
-  const BundleCode *codes;
-  int programs;
+  const void *const *inputs;
+  void **outputs;
 } Run;
 
-static void run_bundle(Context *ctx, void *user, Text *output) {
+static void run_bundle(Context *ctx, void *user, Text *answer) {
   const Run *run = user;
-  (void)output;
-  gfb_error error;
-  gfb_bundle *bundle;
-  gfb_runtime *runtime;
-  gfb_runtime_options options = {.size = sizeof options,
-                                 .device = run->target->host->selector,
-                                 .target = run->target->name,
-                                 .shape = (uint32_t)run->shape_set};
-  if (gfb_bundle_open(run->path, NULL, &bundle, &error) || gfb_runtime_create(bundle, &options, &runtime, &error))
-    fail(ctx, "%s", error.message);
-  for (int i = 0; i < run->graph->inputs.count; i++) {
-    Port port = run->graph->inputs.at[i];
-    if (gfb_set_input(runtime, port.name, run->inputs[i], (size_t)tensor_bytes(port.tensor), &error))
-      fail(ctx, "%s", error.message);
-  }
-  if (gfb_run(runtime, &error)) fail(ctx, "%s", error.message);
-  for (int i = 0; i < run->graph->outputs.count; i++) {
-    Port port = run->graph->outputs.at[i];
-    if (gfb_get_output(runtime, port.name, run->results[i], (size_t)tensor_bytes(port.tensor), &error))
-      fail(ctx, "%s", error.message);
-  }
-}
-
-void **execute_bundle(Context *ctx, const Target *target, const char *path, int shape_set, const Graph *graph,
-                      const void *const *inputs) {
-  Run run = {.target = target,
-             .inputs = inputs,
-             .results = NEW_ARRAY(ctx, void *, graph->outputs.count),
-             .path = path,
-             .shape_set = shape_set,
-             .graph = graph};
+  const Graph *graph = run->graph;
+  (void)answer;
+  Runner *runner = runner_open(ctx, run->target->host->selector);
+  LoadedBundle *loaded = runner_load(runner, run->bundle, run->target->name, run->shape_set);
+  for (int i = 0; i < graph->inputs.count; i++)
+    runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), run->inputs[i],
+                 tensor_bytes(graph->inputs.at[i].tensor));
+  (void)runner_run(loaded);
   for (int i = 0; i < graph->outputs.count; i++)
-    run.results[i] = allocate_shared(ctx, tensor_bytes(graph->outputs.at[i].tensor));
-  (void)run_job(ctx, (Job){.body = run_bundle, .user = &run}, (Progress){.label = "running the bundle"});
-  return run.results;
+    runner_read(loaded, runner_find_port(loaded, GFB_PLACE_OUTPUT, i), run->outputs[i],
+                tensor_bytes(graph->outputs.at[i].tensor));
 }
 
-static void run_plan(Context *ctx, void *user, Text *output) {
-  const Run *run = user;
-  const Plan *plan = run->plan;
-  (void)output;
-  Session *session = session_open(ctx, run->target->host->selector, plan, run->weights);
-  for (int i = 0; i < run->programs; i++) session_add_program(session, run->codes[i]);
-  for (int i = 0; i < plan->buffers.count; i++)
-    if (plan->buffers.at[i]->kind == BUFFER_INPUT)
-      session_write(session, plan->buffers.at[i], run->inputs[plan->buffers.at[i]->index]);
-  for (int i = 0; i < plan->units.count; i++) (void)session_launch(session, plan->units.at[i]);
-  for (int i = 0; i < plan->buffers.count; i++)
-    if (run->results[i]) session_read(session, plan->buffers.at[i], run->results[i]);
+void **execute_bundle(Context *ctx, const Target *target, BundleBytes bundle, int shape_set, const Graph *graph,
+                      const void *const *inputs) {
+  Run run = {target, bundle, shape_set, graph, inputs, NEW_ARRAY(ctx, void *, graph->outputs.count)};
+  for (int i = 0; i < graph->outputs.count; i++)
+    run.outputs[i] = allocate_shared(ctx, tensor_bytes(graph->outputs.at[i].tensor));
+  (void)run_job(ctx, (Job){.body = run_bundle, .user = &run}, (Progress){.label = "running the bundle"});
+  return run.outputs;
+}
+
+static Executable build(Context *ctx, const Target *target, Plan *plan, const Weights *weights) {
+  Sources sources = plan_sources(ctx, plan, count_parts(target, plan), target->machine.name);
+  return build_executable(ctx, target, plan, weights, sources);
 }
 
 void **execute_plan(Context *ctx, const Target *target, Plan *plan, const Weights *weights, const void *const *inputs) {
-  Sources sources = plan_sources(ctx, plan, count_parts(target, plan), target->machine.name);
-  Run run = {.target = target,
-             .inputs = inputs,
-             .results = NEW_ARRAY(ctx, void *, plan->buffers.count),
-             .plan = plan,
-             .weights = weights,
-             .codes = build_for_session(ctx, target, plan, sources),
-             .programs = sources.count};
-  for (int i = 0; i < plan->buffers.count; i++) {
-    const Buffer *buffer = plan->buffers.at[i];
-    if (buffer->kind == BUFFER_SCRATCH || buffer->kind == BUFFER_OUTPUT)
-      run.results[i] = allocate_shared(ctx, buffer->bytes);
+  Executable executable = build(ctx, target, plan, weights);
+  return execute_bundle(ctx, target, bundle_encode(ctx, assemble_bundle(ctx, &executable)), 0, plan->graph, inputs);
+}
+
+typedef struct {
+  Executable executable;
+  const void *const *inputs;
+  void **contents;
+} Trace;
+
+static void run_apart(Context *ctx, void *user, Text *answer) {
+  const Trace *trace = user;
+  const Plan *plan = &trace->executable.plan;
+  (void)answer;
+  bool *apart = NEW_ARRAY(ctx, bool, plan->buffers.count);
+  for (int id = 0; id < plan->buffers.count; id++) apart[id] = true;
+  Runner *runner = runner_open(ctx, trace->executable.target->host->selector);
+  LoadedBundle *probe = load_probe(ctx, runner, &trace->executable, (ProbeOptions){.apart = apart});
+  for (int id = 0; id < plan->buffers.count; id++) {
+    const Buffer *buffer = plan->buffers.at[id];
+    if (buffer->kind == BUFFER_INPUT) write_buffer(probe, buffer, trace->inputs[buffer->index]);
   }
-  (void)run_job(ctx, (Job){.body = run_plan, .user = &run}, (Progress){.label = "running each kernel"});
-  return run.results;
+  (void)runner_run(probe);
+  for (int id = 0; id < plan->buffers.count; id++)
+    if (trace->contents[id]) read_buffer(probe, plan->buffers.at[id], trace->contents[id]);
+}
+
+void **trace_plan(Context *ctx, const Target *target, Plan *plan, const Weights *weights, const void *const *inputs) {
+  Trace trace = {build(ctx, target, plan, weights), inputs, NEW_ARRAY(ctx, void *, plan->buffers.count)};
+  for (int id = 0; id < plan->buffers.count; id++) {
+    const Buffer *buffer = plan->buffers.at[id];
+    if (buffer->kind == BUFFER_SCRATCH || buffer->kind == BUFFER_OUTPUT)
+      trace.contents[id] = allocate_shared(ctx, buffer->bytes);
+  }
+  (void)run_job(ctx, (Job){.body = run_apart, .user = &trace}, (Progress){.label = "running each kernel"});
+  return trace.contents;
 }

@@ -1,15 +1,18 @@
-/* Whole runs on the host's device, for --verify. Each takes the graph's inputs in order, and returns contents that live
- * as long as the context. */
+/* Whole runs on the host's device, for --verify and the tests. Each takes the graph's inputs in order, and returns
+ * contents that live as long as the context. */
 #ifndef TARGET_EXECUTE_H
 #define TARGET_EXECUTE_H
 
 #include "target/target.h"
 
-/* As an app would, through the loader. Returns the outputs. */
-void **execute_bundle(Context *ctx, const Target *target, const char *path, int shape_set, const Graph *graph,
+/* As an app would. Returns the outputs. */
+void **execute_bundle(Context *ctx, const Target *target, BundleBytes bundle, int shape_set, const Graph *graph,
                       const void *const *inputs);
 
-/* Returns each scratch and output buffer by its id, and NULL for the others. */
+/* The same for a bundle of this plan alone. */
 void **execute_plan(Context *ctx, const Target *target, Plan *plan, const Weights *weights, const void *const *inputs);
+
+/* With each buffer apart from the others. Returns each scratch and output buffer by its id, and NULL for the rest. */
+void **trace_plan(Context *ctx, const Target *target, Plan *plan, const Weights *weights, const void *const *inputs);
 
 #endif

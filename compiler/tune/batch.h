@@ -1,8 +1,8 @@
-/* What round.c, which builds and checks candidates, shares with timing.c. */
+/* What round.c, which builds candidates, shares with replay.c, which checks them, and timing.c. */
 #ifndef TUNE_BATCH_H
 #define TUNE_BATCH_H
 
-#include "target/session.h"
+#include "target/probe.h"
 #include "tune/search.h"
 
 enum { BUILD_SECONDS = 900, LAUNCH_SECONDS = 10 };
@@ -11,26 +11,30 @@ typedef struct {
   const Config *config;
   Trial *trial;
   Unit *unit;
+  int launch; /* its number in its batch's probe */
 } Candidate;
 
-/* Candidates that are built together. */
+/* Candidates that are built together, in the order of their launches. */
 typedef struct Batch {
   const Search *search;
   int round;
-  Plan plan; /* with the units to build alone */
-  const Weights *weights;
-  const int *users;
+  Executable executable; /* after round 0, with only the candidates' launches and the Prepare units that they need */
+  const int *users;      /* by buffer, in the whole plan */
   Candidate *candidates;
   int count;
-  BundleCode *codes;
-  int programs;
-  struct Batch *defaults; /* round 0's kernels without candidates, if these are to be timed beside them */
+  LoadedBundle *probe;    /* in the process that has the device */
+  struct Batch *defaults; /* round 0's candidates of the same config ids, if these are to be timed beside them */
 } Batch;
 
 /* Ends this process unless the candidate's next launch is over in time. */
 void limit_time(const Candidate *candidate, unsigned seconds);
 
-/* Times the candidates that are TRIAL_RIGHT. `defaults` is a session of batch->defaults, or NULL. */
-void time_batch(Context *ctx, const Batch *batch, Session *session, Session *defaults);
+void reject(Trial *trial, const char *fault);
+
+/* replay.c: loads the batch, and leaves each candidate TRIAL_RIGHT or TRIAL_REJECTED. */
+void check_batch(Context *ctx, Runner *runner, Batch *batch);
+
+/* timing.c: times the candidates that are TRIAL_RIGHT. */
+void time_batch(Context *ctx, const Batch *batch);
 
 #endif

@@ -1,16 +1,11 @@
 /* One round of a search. Its process plans and cross-compiles; the driver runs in a child of that, which is started
  * again after a candidate has killed it. */
 #include <fcntl.h>
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "target/build.h"
-#include "target/samples.h"
 #include "tune/batch.h"
-
-enum { COMPILING_LAUNCH_SECONDS = 60 };
 
 /* The system drops a dead process's lock. Unlocking first keeps two that both want it alone from deadlock. */
 static void hold_lock(const Search *search, short type) {
@@ -19,107 +14,15 @@ static void hold_lock(const Search *search, short type) {
   (void)fcntl(search->lock, F_SETLKW, &(struct flock){.l_type = type});
 }
 
-static void reject(Trial *trial, const char *fault) {
-  trial->state = TRIAL_REJECTED;
-  (void)snprintf(trial->fault, sizeof trial->fault, "%s", fault);
-}
-
-/* ---- On the device ---- */
-
-static void record(Context *ctx, const Batch *batch, Session *session) {
-  for (int i = 0; i < batch->plan.buffers.count; i++) {
-    const Buffer *buffer = batch->plan.buffers.at[i];
-    if (buffer->kind != BUFFER_INPUT) continue;
-    session_write(session, buffer,
-                  random_elements(ctx, buffer->type, buffer->bytes / type_size(buffer->type), (uint64_t)i));
-  }
-  Candidate *next = batch->candidates;
-  for (int i = 0; i < batch->plan.units.count; i++) {
-    const Unit *unit = batch->plan.units.at[i];
-    Candidate *candidate = next < batch->candidates + batch->count && next->unit == unit ? next++ : NULL;
-    Arguments passing = candidate ? passing_arguments(ctx, unit, batch->users) : (Arguments){0};
-    alarm(BUILD_SECONDS);
-    for (int k = 0; k < passing.count; k++)
-      session_read(session, passing.at[k].buffer, candidate->config->snapshots.at[k].before);
-    if (!unit->prepare) (void)session_launch(session, unit);
-    for (int k = 0; k < passing.count; k++)
-      if (passing.at[k].written) session_read(session, passing.at[k].buffer, candidate->config->snapshots.at[k].after);
-    if (candidate) candidate->trial->state = TRIAL_RIGHT;
-  }
-}
-
-static bool holds(Context *ctx, const Batch *batch, Session *session, const Buffer *buffer, const void *expected) {
-  void *actual = allocate_block(ctx, buffer->bytes);
-  session_read(session, buffer, actual);
-  double tolerance = batch->search->subject.half || buffer->type == TYPE_F16 ? 1e-2 : 2e-4;
-  bool near = drift(buffer->type, actual, expected, buffer->bytes / type_size(buffer->type)) <= tolerance;
-  release_block(ctx, actual);
-  return near;
-}
-
-static void restore_record(Context *ctx, Session *session, const Config *config, Arguments passing) {
-  CHECK(ctx, passing.count == config->snapshots.count);
-  for (int k = 0; k < passing.count; k++) {
-    CHECK(ctx, passing.at[k].buffer->bytes == config->snapshots.at[k].bytes);
-    session_write(session, passing.at[k].buffer, config->snapshots.at[k].before);
-  }
-}
-
-static bool replays(Context *ctx, const Batch *batch, Session *session, const Candidate *candidate) {
-  Arguments passing = passing_arguments(ctx, candidate->unit, batch->users);
-  const Snapshot *snapshots = candidate->config->snapshots.at;
-  restore_record(ctx, session, candidate->config, passing);
-  (void)session_launch(session, candidate->unit);
-  for (int k = 0; k < passing.count; k++)
-    if (snapshots[k].after && !holds(ctx, batch, session, passing.at[k].buffer, snapshots[k].after)) return false;
-  return true;
-}
-
-static void replay(Context *ctx, const Batch *batch, Session *session) {
-  for (Candidate *candidate = batch->candidates; candidate < batch->candidates + batch->count; candidate++) {
-    if (candidate->trial->state == TRIAL_REJECTED) continue;
-    limit_time(candidate, batch->codes->kind == GFB_CODE_SOURCE ? COMPILING_LAUNCH_SECONDS : LAUNCH_SECONDS);
-    candidate->trial->state = TRIAL_RUNNING;
-    if (replays(ctx, batch, session, candidate))
-      candidate->trial->state = TRIAL_RIGHT;
-    else
-      reject(candidate->trial, "its result is not the default's");
-  }
-}
-
-static Session *open_batch(Context *ctx, const Batch *batch) {
-  Session *session = session_open(ctx, batch->search->target->host->selector, &batch->plan, batch->weights);
-  for (int i = 0; i < batch->programs; i++) session_add_program(session, batch->codes[i]);
-  for (int i = 0; i < batch->plan.units.count; i++)
-    if (batch->plan.units.at[i]->prepare) (void)session_launch(session, batch->plan.units.at[i]);
-  return session;
-}
-
-static Session *open_defaults(Context *ctx, const Batch *batch) {
-  Session *session = open_batch(ctx, batch->defaults);
-  for (const Candidate *candidate = batch->candidates; candidate < batch->candidates + batch->count; candidate++) {
-    const Unit *unit = run_unit(batch->search->plan, candidate->config->position);
-    restore_record(ctx, session, candidate->config, passing_arguments(ctx, unit, batch->defaults->users));
-    (void)session_launch(session, unit);
-  }
-  return session;
-}
-
 static void run_on_device(Context *ctx, void *user, Text *output) {
-  const Batch *batch = user;
+  Batch *batch = user;
   (void)output;
   hold_lock(batch->search, F_RDLCK);
   alarm(BUILD_SECONDS);
-  Session *session = open_batch(ctx, batch), *defaults = batch->defaults ? open_defaults(ctx, batch) : NULL;
-  if (batch->round)
-    replay(ctx, batch, session);
-  else
-    record(ctx, batch, session);
+  check_batch(ctx, runner_open(ctx, batch->search->target->host->selector), batch);
   hold_lock(batch->search, F_WRLCK);
-  time_batch(ctx, batch, session, defaults);
+  time_batch(ctx, batch);
 }
-
-/* ---- Around the device ---- */
 
 static bool reject_culprit(const Batch *batch, const char *fault) {
   for (int i = 0; i < batch->count; i++) {
@@ -130,20 +33,15 @@ static bool reject_culprit(const Batch *batch, const char *fault) {
   return false;
 }
 
-static void build(Context *ctx, Batch *batch) {
-  /* The other rounds fill the other cores, so only round 0 gains from several programs. */
-  int parts = batch->round ? 1 : count_parts(batch->search->target, &batch->plan);
-  Sources sources = plan_sources(ctx, &batch->plan, parts, "tuning");
-  batch->codes = build_for_session(ctx, batch->search->target, &batch->plan, sources);
-  batch->programs = sources.count;
-  if (batch->candidates && !batch->round)
-    warm_driver_cache(ctx, batch->search->target, &batch->plan, batch->weights, sources.at[0], false);
+/* Other rounds fill the other cores, so only the default plan, which is built alone, gains from several programs. */
+static Executable build_defaults(Context *ctx, const Search *search, bool warm) {
+  Sources sources = plan_sources(ctx, search->plan, count_parts(search->target, search->plan), "tuning");
+  if (warm) warm_driver_cache(ctx, search->target, search->plan, &search->weights, sources.at[0], false);
+  return build_executable(ctx, search->target, search->plan, &search->weights, sources);
 }
 
-static void build_and_run(Context *ctx, void *user) {
-  Batch *batch = user;
-  hold_lock(batch->search, F_RDLCK);
-  build(ctx, batch);
+/* The driver's process starts again without the candidate that killed it. */
+static void run_built(Context *ctx, Batch *batch) {
   hold_lock(batch->search, F_UNLCK);
   Job job = {.body = run_on_device, .user = batch};
   do run_jobs(ctx, &job, 1, (Progress){0});
@@ -169,22 +67,57 @@ static Plan select_units(Context *ctx, const Plan *whole, const Candidate *candi
   return part;
 }
 
-/* When a program does not build, halving finds the candidate at fault. */
-static void run_batch(Context *ctx, const Plan *whole, Batch batch) {
-  if (!batch.count) return;
-  batch.plan = select_units(ctx, whole, batch.candidates, batch.count);
-  const char *failure = context_try(ctx, build_and_run, &batch);
+/* Round 0's kernels for the batch's config ids. */
+static Batch *pair_with_defaults(Context *ctx, const Batch *batch, const Executable *defaults) {
+  Batch *pair = NEW(ctx, Batch);
+  *pair = (Batch){.search = batch->search,
+                  .executable = *defaults,
+                  .users = count_users(ctx, &defaults->plan),
+                  .candidates = NEW_ARRAY(ctx, Candidate, batch->count),
+                  .count = batch->count};
+  for (int i = 0; i < batch->count; i++) {
+    const Config *config = batch->candidates[i].config;
+    pair->candidates[i] = (Candidate){.config = config, .unit = run_unit(&defaults->plan, config->position)};
+  }
+  pair->executable.plan = select_units(ctx, &defaults->plan, pair->candidates, pair->count);
+  return pair;
+}
+
+/* Some of a later round's candidates, not yet built. */
+typedef struct {
+  Batch batch;
+  const Plan *plan;
+  const Weights *weights;
+  const Executable *defaults; /* NULL unless they are timed beside the candidates */
+} Attempt;
+
+static void build_and_run(Context *ctx, void *user) {
+  Attempt *attempt = user;
+  Batch *batch = &attempt->batch;
+  hold_lock(batch->search, F_RDLCK);
+  Plan part = select_units(ctx, attempt->plan, batch->candidates, batch->count);
+  Sources sources = plan_sources(ctx, &part, 1, "tuning");
+  batch->executable = build_executable(ctx, batch->search->target, &part, attempt->weights, sources);
+  if (attempt->defaults) batch->defaults = pair_with_defaults(ctx, batch, attempt->defaults);
+  run_built(ctx, batch);
+}
+
+/* When a program does not build or load, halving finds the candidate at fault. */
+static void run_or_halve(Context *ctx, Attempt attempt) {
+  Batch *batch = &attempt.batch;
+  if (!batch->count) return;
+  const char *failure = context_try(ctx, build_and_run, &attempt);
   if (!failure) return;
-  if (batch.count == 1) {
-    reject(batch.candidates->trial, failure);
+  if (batch->count == 1) {
+    reject(batch->candidates->trial, failure);
     return;
   }
-  Batch rest = batch;
-  batch.count /= 2;
-  rest.candidates += batch.count;
-  rest.count -= batch.count;
-  run_batch(ctx, whole, batch);
-  run_batch(ctx, whole, rest);
+  Attempt rest = attempt;
+  batch->count /= 2;
+  rest.batch.candidates += batch->count;
+  rest.batch.count -= batch->count;
+  run_or_halve(ctx, attempt);
+  run_or_halve(ctx, rest);
 }
 
 static Plan *plan_round(Context *ctx, const Search *search, int round, Weights *weights) {
@@ -195,35 +128,46 @@ static Plan *plan_round(Context *ctx, const Search *search, int round, Weights *
   return search_plan(ctx, search, settings, weights);
 }
 
-void run_round(Context *ctx, void *round, Text *output) {
-  const Search *search = ((Round *)round)->search;
-  int number = ((Round *)round)->number;
-  (void)output;
-  Weights weights = {0};
-  const Plan *plan = number ? plan_round(ctx, search, number, &weights) : search->plan;
+static Batch list_candidates(Context *ctx, const Search *search, int round, const Plan *plan) {
   Batch batch = {.search = search,
-                 .round = number,
-                 .plan = *plan,
-                 .weights = number ? &weights : &search->weights,
+                 .round = round,
                  .users = count_users(ctx, plan),
                  .candidates = NEW_ARRAY(ctx, Candidate, search->configs.count)};
   for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++) {
-    if (number >= c->settings.count) continue;
+    if (round >= c->settings.count) continue;
     Unit *unit = run_unit(plan, c->position);
     CHECK(ctx, unit && unit->config_id && !strcmp(unit->config_id, c->id));
     /* The planner puts the default in place of settings that it finds invalid. */
-    if (number && !strcmp(unit->settings, c->settings.at[0])) continue;
-    batch.candidates[batch.count++] = (Candidate){c, &c->trials[number], unit};
+    if (round && !strcmp(unit->settings, c->settings.at[0])) continue;
+    batch.candidates[batch.count++] = (Candidate){.config = c, .trial = &c->trials[round], .unit = unit};
   }
-  /* A processor's speed drifts by more than candidates differ. Its driver has round 0's program in its cache. */
-  if (number && search->target->machine.cpu) {
-    batch.defaults = NEW(ctx, Batch);
-    *batch.defaults = (Batch){
-        .search = search, .plan = *search->plan, .weights = &search->weights, .users = count_users(ctx, search->plan)};
-    build(ctx, batch.defaults);
+  return batch;
+}
+
+static void run_first_round(Context *ctx, const Search *search) {
+  Batch batch = list_candidates(ctx, search, 0, search->plan);
+  batch.executable = build_defaults(ctx, search, true);
+  run_built(ctx, &batch);
+}
+
+static void run_later_round(Context *ctx, const Search *search, int round) {
+  Weights weights = {0};
+  const Plan *plan = plan_round(ctx, search, round, &weights);
+  Attempt attempt = {list_candidates(ctx, search, round, plan), plan, &weights, NULL};
+  /* A CPU's speed drifts by more than candidates differ. Its driver has round 0's program in its cache. */
+  Executable defaults;
+  if (search->target->machine.cpu) {
+    defaults = build_defaults(ctx, search, false);
+    attempt.defaults = &defaults;
   }
-  if (number)
-    run_batch(ctx, plan, batch);
+  run_or_halve(ctx, attempt);
+}
+
+void run_round(Context *ctx, void *user, Text *output) {
+  const Round *round = user;
+  (void)output;
+  if (round->number)
+    run_later_round(ctx, round->search, round->number);
   else
-    build_and_run(ctx, &batch);
+    run_first_round(ctx, round->search);
 }

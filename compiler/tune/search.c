@@ -1,5 +1,8 @@
 #include "tune/search.h"
 
+#include <signal.h>
+#include <stdlib.h>
+
 /* What a candidate must gain over the default to be more than noise. */
 #define WORTHWHILE 0.97
 
@@ -8,8 +11,7 @@ Plan *search_plan(Context *ctx, const Search *search, const Map *settings, Weigh
                          .half = search->subject.half,
                          .weights = weights,
                          .settings = settings,
-                         .tuning = true,
-                         .keep_buffers = true};
+                         .tuning = true};
   return search->subject.plan(ctx, search->subject.user, &options);
 }
 
@@ -43,6 +45,7 @@ Arguments passing_arguments(Context *ctx, const Unit *unit, const int *users) {
 }
 
 int best_round(const Config *config) {
+  if (config->overruled) return 0;
   int best = 0;
   double seconds = config->trials[0].seconds * WORTHWHILE;
   for (int round = 1; round < config->settings.count; round++) {
@@ -51,4 +54,21 @@ int best_round(const Config *config) {
     best = round;
   }
   return best;
+}
+
+static int compare_numbers(const void *left, const void *right) {
+  double a = *(const double *)left, b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+double median(double *values, int count) {
+  qsort(values, (size_t)count, sizeof *values, compare_numbers);
+  return values[count / 2];
+}
+
+bool interrupt_is_pending(void) {
+  sigset_t pending;
+  struct sigaction action;
+  return !sigpending(&pending) && sigismember(&pending, SIGINT) && !sigaction(SIGINT, NULL, &action) &&
+         action.sa_handler != SIG_IGN;
 }

@@ -1,7 +1,8 @@
 /* The state of one search, shared by tuner.c, which steers it, and round.c, which runs in its children.
  *
  * Round 0 runs the default plan, and records what goes into and comes out of one unit of each config id. Round r plans
- * again with every config id at its r-th candidate, and replays those units against the record. */
+ * again with every config id at its r-th candidate, and replays those units against the record. At the end, the
+ * winners must hold up in whole runs of the model as it ships (confirm.h). */
 #ifndef TUNE_SEARCH_H
 #define TUNE_SEARCH_H
 
@@ -31,6 +32,7 @@ typedef struct {
   Strings settings;   /* by round */
   Trial *trials;      /* by round */
   Vec(Snapshot) snapshots;
+  bool overruled; /* its best candidate made the whole model slower */
 } Config;
 
 typedef struct {
@@ -51,7 +53,9 @@ Plan *search_plan(Context *ctx, const Search *search, const Map *settings, Weigh
 Unit *run_unit(const Plan *plan, int position);   /* NULL past the end */
 int *count_users(Context *ctx, const Plan *plan); /* by buffer */
 Arguments passing_arguments(Context *ctx, const Unit *unit, const int *users);
-int best_round(const Config *config); /* 0 when nothing clearly beats the default */
+int best_round(const Config *config);     /* 0 when nothing clearly beats the default */
+double median(double *values, int count); /* sorts them */
+bool interrupt_is_pending(void);          /* a search holds Ctrl-C blocked */
 
 void run_round(Context *ctx, void *round, Text *output); /* a job's body */
 

@@ -1,6 +1,5 @@
 /* Times a batch. Its units take turns, so that each meets the caches much as it does in a run. */
 #include <math.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "tune/batch.h"
@@ -18,39 +17,32 @@ void limit_time(const Candidate *candidate, unsigned seconds) {
 }
 
 /* Noise only ever adds time, so the best pass counts. */
-static void time_once(Session *session, const Candidate *candidate, int reach) {
+static void time_once(LoadedBundle *probe, const Candidate *candidate, int reach) {
   Trial trial = *candidate->trial;
   limit_time(candidate, LAUNCH_SECONDS);
   candidate->trial->state = TRIAL_RUNNING;
   for (int modifier = -reach; modifier <= reach; modifier++) {
-    if (reach) session_set_batch_modifier(session, candidate->unit, modifier);
-    double seconds = session_launch(session, candidate->unit);
+    if (reach) runner_set_batch_modifier(probe, candidate->launch, modifier);
+    double seconds = runner_launch(probe, candidate->launch);
     if (seconds < trial.seconds) trial = (Trial){.state = trial.state, .seconds = seconds, .batch_modifier = modifier};
   }
   *candidate->trial = trial;
 }
 
-static int compare_numbers(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 /* The two take turns to go first, and the median ratio counts. */
-static void time_pair(const Batch *batch, Session *session, Session *defaults, const Candidate *candidate,
-                      Ratios *ratios) {
-  const Unit *rival = run_unit(batch->search->plan, candidate->config->position);
+static void time_pair(const Batch *batch, int number, Ratios *ratios) {
+  const Candidate *candidate = &batch->candidates[number], *rival = &batch->defaults->candidates[number];
   limit_time(candidate, LAUNCH_SECONDS);
-  double theirs = ratios->count % 2 ? session_launch(defaults, rival) : 0;
+  double theirs = ratios->count % 2 ? runner_launch(batch->defaults->probe, rival->launch) : 0;
   candidate->trial->state = TRIAL_RUNNING;
-  double own = session_launch(session, candidate->unit);
+  double own = runner_launch(batch->probe, candidate->launch);
   candidate->trial->state = TRIAL_RIGHT;
-  if (ratios->count % 2 == 0) theirs = session_launch(defaults, rival);
+  if (ratios->count % 2 == 0) theirs = runner_launch(batch->defaults->probe, rival->launch);
   ratios->at[ratios->count++] = theirs > 0 ? own / theirs : 1;
-  qsort(ratios->at, (size_t)ratios->count, sizeof *ratios->at, compare_numbers);
-  candidate->trial->seconds = candidate->config->trials[0].seconds * ratios->at[ratios->count / 2];
+  candidate->trial->seconds = candidate->config->trials[0].seconds * median(ratios->at, ratios->count);
 }
 
-void time_batch(Context *ctx, const Batch *batch, Session *session, Session *defaults) {
+void time_batch(Context *ctx, const Batch *batch) {
   const gfb_device *device = batch->search->target->host->device;
   int reach = device->features & GFB_FEATURE_ARM_SCHEDULING ? BATCH_MODIFIER_REACH : 0;
   /* On a GPU the default gets more passes, as an unlucky one would let worse settings win. */
@@ -63,10 +55,10 @@ void time_batch(Context *ctx, const Batch *batch, Session *session, Session *def
       const Candidate *candidate = &batch->candidates[i];
       bool hopeless = pass > 2 && candidate->trial->seconds > 2 * candidate->config->trials[0].seconds;
       if (candidate->trial->state != TRIAL_RIGHT || hopeless) continue;
-      if (defaults)
-        time_pair(batch, session, defaults, candidate, &ratios[i]);
+      if (batch->defaults)
+        time_pair(batch, i, &ratios[i]);
       else
-        time_once(session, candidate, reach);
+        time_once(batch->probe, candidate, reach);
     }
   }
   for (int i = 0; i < batch->count; i++)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tune/search.h"
+#include "tune/confirm.h"
 
 enum { MAX_WARNINGS = 10 };
 
@@ -97,13 +97,6 @@ static int drop_minor_configs(Tuner *tuner) {
   return rounds;
 }
 
-static bool interrupt_is_pending(void) {
-  sigset_t pending;
-  struct sigaction action;
-  return !sigpending(&pending) && sigismember(&pending, SIGINT) && !sigaction(SIGINT, NULL, &action) &&
-         action.sa_handler != SIG_IGN;
-}
-
 static void run_wave(Context *ctx, Tuner *tuner, int first, int count, Progress progress) {
   Round *rounds = NEW_ARRAY(ctx, Round, count);
   Job *jobs = NEW_ARRAY(ctx, Job, count);
@@ -119,13 +112,19 @@ static void run_wave(Context *ctx, Tuner *tuner, int first, int count, Progress 
   }
 }
 
+/* What must follow the rounds, in units of the time that the defaults took: the bundle's own build, which is half as
+ * much again for a driver's binary, and with chains those of the whole runs. */
+static double builds_to_come(const Target *target) {
+  double bundle = target->kind == GFB_CODE_DRIVER_BINARY ? 1.5 : 1;
+  return bundle + (target->machine.chains ? 2 : 0);
+}
+
 /* A wave starts only if it should end in time, going by the one before; the first always does. */
 static void run_waves(Context *ctx, Tuner *tuner) {
   const char *name = tuner->search.target->name;
   double started = seconds_now();
   run_wave(ctx, tuner, 0, 1, (Progress){.label = format(ctx, "tuning %s: timing the defaults", name)});
-  /* The bundle is still to be built: as the defaults were, and for a driver's binary half as much again. */
-  tuner->deadline -= (seconds_now() - started) * (tuner->search.target->kind == GFB_CODE_DRIVER_BINARY ? 1.5 : 1);
+  tuner->deadline -= (seconds_now() - started) * builds_to_come(tuner->search.target);
   int rounds = drop_minor_configs(tuner), cores = count_cores();
   for (int first = 1; first < rounds && !tuner->interrupted; first += cores) {
     double now = seconds_now(), wave = now - started;
@@ -177,7 +176,16 @@ static void search_all(Context *ctx, void *user) {
   context_defer(ctx, close_file, lock);
   search->lock = fileno(lock);
   run_waves(ctx, tuner);
+  Confirmation whole = {0};
+  if (!tuner->interrupted) {
+    Progress progress = {.label = format(ctx, "tuning %s: timing whole runs", search->target->name)};
+    whole = confirm_winners(ctx, search, tuner->tuning, progress);
+    tuner->interrupted = interrupt_is_pending();
+  }
   keep_results(tuner);
+  if (whole.untuned > 0)
+    note(tuner->lasting, "with its chains, a whole run of '%s' went from %.3f ms to %.3f ms", search->target->name,
+         whole.untuned * 1e3, whole.tuned * 1e3);
 }
 
 bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning) {

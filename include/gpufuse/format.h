@@ -116,6 +116,9 @@ typedef struct {
   uint64_t features, local_memory, group_size;
 } gfb_file_target;
 
+/* In a program's options: it has dot products of bytes, which a driver may hide from its default language. */
+#define GFB_FILE_OPTION_INTEGER_DOT "-DINTEGER_DOT"
+
 typedef struct {
   uint32_t options, code_count;
 } gfb_file_program;

@@ -1,7 +1,7 @@
 /* check_kernels TARGET fp32|fp16 ROUNDS GRAPH...
  *
- * Runs graphs on the device and compares every output with the unfused host evaluator's. Round 0 takes the default
- * tilings; each later one draws others from the tuner's candidates. A GRAPH is a model, random:SEED:PARTS or
+ * Runs graphs as bundles on the device, and compares every output with the unfused host evaluator's. Round 0 takes the
+ * default tilings; each later one draws others from the tuner's candidates. A GRAPH is a model, random:SEED:PARTS or
  * integers:SEED:PARTS. */
 #include "base/hash.h"
 #include "device/device.h"
@@ -79,12 +79,12 @@ static void run_trial(Context *ctx, void *user) {
   Text text = {.ctx = ctx};
   print_plan(&text, plan);
   if (getenv("SHOW_PLAN")) (void)fputs(text_string(&text), stderr);
-  void **contents = execute_plan(ctx, trial->target, plan, &weights, inputs);
+  void **outputs = execute_plan(ctx, trial->target, plan, &weights, inputs);
   for (int i = 0; i < plan->buffers.count; i++) {
     const Buffer *buffer = plan->buffers.at[i];
     if (buffer->kind != BUFFER_OUTPUT) continue;
     Tensor *t = reference->outputs.at[buffer->index].tensor;
-    double amount = drift(t->type, contents[i], evaluate(t), tensor_elements(t));
+    double amount = drift(t->type, outputs[buffer->index], evaluate(t), tensor_elements(t));
     if (amount <= (t->type == TYPE_U8 ? 1e-2 : !type_is_float(t->type) ? 0 : trial->half ? 2e-2 : 1e-4)) continue;
 
     fail(ctx, "output '%s', t%d, is off by %g (set SHOW_PLAN to see the plan)", buffer->name, buffer->memory->id,

@@ -3,7 +3,9 @@
 #include "image.h"
 #include "spy.h"
 
+#include <loader/probe.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SPIED(...) ((gfb_runtime_options){.lookup = spy_lookup, __VA_ARGS__})
 
@@ -277,6 +279,31 @@ static void profiles_each_launch_and_shows_any_tensor(void **state) {
   assert_true(sample_is_right(y, SMALL, 2));
 }
 
+static void the_compiler_can_launch_one_unit_on_its_own_data(void **state) {
+  Fixture *f = start(state);
+  float x[SMALL] = {1, 2}, factors[SMALL] = {3, 4}, scaled[SMALL];
+  uint64_t nanoseconds = 0;
+  assert_ok(f, gfbi_set_tensor(f->runtime, T_X, x, sizeof x, &f->error));
+  assert_ok(f, gfbi_set_tensor(f->runtime, T_DOUBLED, factors, sizeof factors, &f->error));
+  long launches = spy.calls[CALL_EnqueueNDRangeKernel], objects = spy.live_objects;
+  assert_ok(f, gfbi_time_unit(f->runtime, UNIT_SCALE, &nanoseconds, &f->error));
+  assert_true(spy.calls[CALL_EnqueueNDRangeKernel] == launches + 1 && spy.live_objects == objects + 1); /* a queue */
+  assert_ok(f, gfb_get_tensor(f->runtime, T_SCALED, scaled, sizeof scaled, &f->error));
+  assert_true(scaled[0] == 3 && scaled[1] == 8);
+  assert_refused(f, gfbi_set_tensor(f->runtime, T_GAIN, x, 4 * LARGE, &f->error), GFB_ERROR_ARGUMENT, "written");
+  assert_refused(f, gfbi_time_unit(f->runtime, UNIT_COUNT, &nanoseconds, &f->error), GFB_ERROR_ARGUMENT, "no unit");
+  assert_refused(f, gfbi_set_batch_modifier(f->runtime, UNIT_SCALE, 1, &f->error), GFB_ERROR_ARGUMENT, "modifier");
+  uint8_t *binary;
+  size_t size;
+  assert_refused(f, gfbi_get_binary(f->runtime, 1, &binary, &size, &f->error), GFB_ERROR_ARGUMENT, "no launch");
+  assert_ok(f, gfbi_get_binary(f->runtime, 0, &binary, &size, &f->error));
+  assert_true(binary && size);
+  free(binary);
+  spy.disguise.extensions = "cl_arm_scheduling_controls";
+  assert_ok(f, fixture_create(f, SPIED()) || gfbi_set_batch_modifier(f->runtime, UNIT_SCALE, -1, &f->error));
+  assert_int_equal(spy.batch_modifier, -1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LOADER_TEST(runs_through_the_systems_library),
@@ -296,6 +323,7 @@ int main(void) {
       LOADER_TEST(an_output_may_overlap_nothing),
       LOADER_TEST(an_asynchronous_run_is_ordered_by_events),
       LOADER_TEST(profiles_each_launch_and_shows_any_tensor),
+      LOADER_TEST(the_compiler_can_launch_one_unit_on_its_own_data),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,22 +1,12 @@
-/* Plans, in the bundle writer's terms. A buffer's id is its tensor's. */
-#include "driver/compilation.h"
-#include "plan/step.h"
+#include "target/assemble.h"
 
 static BundlePort describe_port(Port port) { return (BundlePort){port.name, port.tensor->type, port.tensor->shape}; }
 
-void describe_model(Compilation *c) {
-  Bundle *bundle = &c->bundle;
-  *bundle =
-      (Bundle){.name = c->model->graph.name, .producer = compiler_version(), .fingerprint = c->model->fingerprint};
-  for (int i = 0; i < c->model->metadata.count; i++)
-    PUSH(c->ctx, bundle->properties, (gfb_property){c->model->metadata.at[i].key, c->model->metadata.at[i].value});
-  for (int i = 0; i < c->sets.count; i++) {
-    const Graph *graph = c->sets.at[i].unplanned;
-    BundleShapeSet set = {.label = c->sets.at[i].label};
-    for (int k = 0; k < graph->inputs.count; k++) PUSH(c->ctx, set.inputs, describe_port(graph->inputs.at[k]));
-    for (int k = 0; k < graph->outputs.count; k++) PUSH(c->ctx, set.outputs, describe_port(graph->outputs.at[k]));
-    PUSH(c->ctx, bundle->shape_sets, set);
-  }
+BundleShapeSet assemble_ports(Context *ctx, const Graph *graph, const char *label) {
+  BundleShapeSet set = {.label = label};
+  for (int i = 0; i < graph->inputs.count; i++) PUSH(ctx, set.inputs, describe_port(graph->inputs.at[i]));
+  for (int i = 0; i < graph->outputs.count; i++) PUSH(ctx, set.outputs, describe_port(graph->outputs.at[i]));
+  return set;
 }
 
 static BundleTensor describe_buffer(const Buffer *buffer) {
@@ -38,8 +28,7 @@ static BundleArena describe_arena(Arena arena) {
       .size = arena.bytes, .persistent = arena.kind != BUFFER_SCRATCH, .zeroed = arena.kind == BUFFER_COUNTERS};
 }
 
-static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_program) {
-  const TuningEntry *tuned = tuning_find(&c->tuning, unit->config_id);
+static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_program) {
   BundleUnit out = {.name = unit->name,
                     .kernel = unit->kernel,
                     .config_id = unit->config_id,
@@ -48,7 +37,6 @@ static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_prog
                     .dimensions = 1,
                     .global_size = {unit->groups * unit->group_size},
                     .local_size = {unit->group_size},
-                    .batch_modifier = tuned ? tuned->batch_modifier : 0,
                     .flops = unit->flops,
                     .bytes = unit->bytes,
                     .loop_turns = unit->loop_turns};
@@ -57,32 +45,41 @@ static BundleUnit describe_unit(Compilation *c, const Unit *unit, int first_prog
         [PASS_POINTER] = GFB_ARGUMENT_TENSOR, [PASS_POOL] = GFB_ARGUMENT_BUFFER, [PASS_OFFSET] = GFB_ARGUMENT_OFFSET};
     Argument argument = unit->signature.at[i];
     unsigned access = (argument.read ? GFB_READ : 0U) | (argument.written ? GFB_WRITE : 0U);
-    PUSH(c->ctx, out.arguments, (BundleArgument){argument.buffer->id, access, kinds[argument.passing]});
-  }
-  for (int i = 0; i < unit->steps.count; i++) {
-    TuningEntry *entry = tuning_find(&c->tuning, unit->steps.at[i]->config_id);
-    if (entry) entry->used = true;
+    PUSH(ctx, out.arguments, (BundleArgument){argument.buffer->id, access, kinds[argument.passing]});
   }
   return out;
 }
 
-void describe_workload(Compilation *c, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
-                       int count) {
-  Context *ctx = c->ctx;
+BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
+                                  int count) {
   BundleWorkload workload = {0};
   for (int i = 0; i < plan->arenas.count; i++) PUSH(ctx, workload.arenas, describe_arena(plan->arenas.at[i]));
   for (int i = 0; i < plan->buffers.count; i++) PUSH(ctx, workload.tensors, describe_buffer(plan->buffers.at[i]));
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
-    PUSH(ctx, workload.units, describe_unit(c, unit, target->programs.count));
+    PUSH(ctx, workload.units, describe_unit(ctx, unit, target->programs.count));
     target->group_size = max_i64(target->group_size, unit->group_size);
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }
   target->features |= (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
   for (int i = 0; i < count; i++) PUSH(ctx, target->programs, programs[i]);
   PUSH(ctx, target->workloads, workload);
-  for (int i = c->bundle.weights.count; i < c->weights.stored.count; i++) {
-    PUSH(ctx, c->bundle.weights, (BundleBytes){c->weights.stored.at[i].data, c->weights.stored.at[i].bytes});
-    PUSH(ctx, c->bundle.weight_blocks, c->weights.stored.at[i].block);
+  return &target->workloads.at[target->workloads.count - 1];
+}
+
+void assemble_weights(Context *ctx, Bundle *bundle, const Weights *weights) {
+  for (int i = bundle->weights.count; i < weights->stored.count; i++) {
+    PUSH(ctx, bundle->weights, (BundleBytes){weights->stored.at[i].data, weights->stored.at[i].bytes});
+    PUSH(ctx, bundle->weight_blocks, weights->stored.at[i].block);
   }
+}
+
+Bundle *assemble_bundle(Context *ctx, const Executable *executable) {
+  Bundle *bundle = NEW(ctx, Bundle);
+  BundleTarget target = target_describe(executable->target);
+  (void)assemble_workload(ctx, &target, &executable->plan, executable->programs, executable->program_count);
+  PUSH(ctx, bundle->targets, target);
+  PUSH(ctx, bundle->shape_sets, assemble_ports(ctx, executable->plan.graph, ""));
+  assemble_weights(ctx, bundle, executable->weights);
+  return bundle;
 }

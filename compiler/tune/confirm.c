@@ -182,7 +182,7 @@ static bool *sift_winners(Context *ctx, const Contest *contest) {
   Spans spans = align_timelines(ctx, &none->timeline, &all->timeline);
   Strings ids = {0};
   for (const Unit *step; (step = run_unit(search->plan, ids.count));) PUSH(ctx, ids, step->config_id);
-  CHECK(ctx, spans.count && spans.at[spans.count - 1].end_step == ids.count);
+  CHECK(ctx, ids.at && spans.count && spans.at[spans.count - 1].end_step == ids.count);
   bool *takes = NEW_ARRAY(ctx, bool, search->configs.count);
   int winners = 0, left = 0;
   for (int i = 0; i < search->configs.count; i++) {

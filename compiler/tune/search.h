@@ -57,6 +57,6 @@ int best_round(const Config *config);     /* 0 when nothing clearly beats the de
 double median(double *values, int count); /* sorts them */
 bool interrupt_is_pending(void);          /* a search holds Ctrl-C blocked */
 
-void run_round(Context *ctx, void *round, Text *output); /* a job's body */
+void run_round(Context *ctx, void *user, Text *output); /* a job's body, for a Round */
 
 #endif

@@ -58,10 +58,19 @@ DECLARE_UNALIGNED(uchar);
 
 /* OpenCL's prefetch() does nothing on a CPU. Clang's built-in has no form in SPIR-V, and ends Mesa's process, so it is
  * for drivers that compile straight to a CPU's code, and for Intel's CPU runtime, which alone has this extension. */
-#if defined(__x86_64__) || defined(__aarch64__) || defined(cl_intel_exec_by_local_thread)
+#if defined(__x86_64__) || defined(__aarch64__) || defined(cl_intel_vec_len_hint)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #else
 #define PREFETCH(address) ((void)0)
+#endif
+
+/* Intel's CPU runtime takes a negated float to be the same in all work-items, and keeps one copy of it across a
+ * barrier. So it gets none: not from a minus sign, and not from a difference that is fused with a product. */
+#if !CPU && defined(cl_intel_vec_len_hint)
+#pragma OPENCL FP_CONTRACT OFF
+#define NEGATE(x) ((x)*as_float(as_uint(-1.0f) | (uint)get_group_id(1))) /* a -1 that the compiler cannot see */
+#else
+#define NEGATE(x) (-(x))
 #endif
 
 #define NARROW(type, lanes, value) convert_##type##lanes(value)

@@ -164,7 +164,7 @@ static const char *spell_real(const Plan *plan, const Spelling *s) {
   Op op = s->e->op;
   bool single = s->e->type == TYPE_F32;
   switch (op) {
-  case OP_NEG: return format(s->ctx, "(-%s)", s->a);
+  case OP_NEG: return format(s->ctx, "NEGATE(%s)", s->a);
   case OP_ABS: return format(s->ctx, "fabs(%s)", s->a);
   case OP_ADD:
   case OP_SUB:
@@ -200,20 +200,26 @@ static const char *hidden(const Spelling *s, const char *x, int lanes) {
   return format(s->ctx, "as_%s(as_%s(%s) | (uint)get_group_id(1))", spell_vector(s->ctx, type, lanes), words, x);
 }
 
-/* Mesa takes x / 0, 0 / x and x * 0 for 0 wherever it can see the zero, though each may be infinite or NaN. */
-static void hide_zeros(Spelling *s) {
+/* Mesa takes x / 0, 0 / x and x * 0 for 0 wherever it can see the zero, though each may be infinite or NaN. And a
+ * compiler turns x * -1, x / -1 and -0 - x into the negation that NEGATE avoids. */
+static bool misleads_a_driver(Op op, Expr operand) {
+  bool minus_one = ex_is_const(operand) && operand->value.f == -1;
+  if (op == OP_DIV) return may_fold_to_zero(operand) || minus_one;
+  if (op == OP_MUL) return is_zero(operand) || minus_one;
+  return op == OP_SUB && is_zero(operand) && signbit(operand->value.f);
+}
+
+static void hide_constants(Spelling *s) {
   const char **operands[] = {&s->a, &s->b};
-  for (int i = 0; i < COUNT_OF(operands); i++) {
-    if (s->e->op == OP_DIV && may_fold_to_zero(s->e->arg[i])) *operands[i] = hidden(s, *operands[i], s->lanes);
-    if (s->e->op == OP_MUL && is_zero(s->e->arg[i]))
-      *operands[i] = hidden(s, *operands[i], s->e->type == TYPE_F32 ? 1 : s->lanes); /* a float factor stays scalar */
-  }
+  bool stays_scalar = s->e->op != OP_DIV && s->e->type == TYPE_F32; /* as hook.c leaves such a constant */
+  for (int i = 0; i < s->e->count && i < COUNT_OF(operands); i++)
+    if (misleads_a_driver(s->e->op, s->e->arg[i])) *operands[i] = hidden(s, *operands[i], stays_scalar ? 1 : s->lanes);
 }
 
 const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands, bool rough_division) {
   static const char *const comparisons[] = {"<", "<=", "==", "!="};
   Spelling s = {plan->graph->ctx, e, lanes, operands[0], operands[e->count > 1]};
-  if (type_is_float(e->type) && !plan->machine.cpu && !plan->machine.capability) hide_zeros(&s);
+  if (type_is_float(e->type) && !plan->machine.cpu && !plan->machine.capability) hide_constants(&s);
   if (e->op == OP_SELECT) return choose(&s, s.a, s.b, operands[2]);
   if (e->op == OP_CAST) return spell_cast(&s);
   if (e->op == OP_DIV && e->type == TYPE_F32 && rough_division)

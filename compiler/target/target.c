@@ -43,18 +43,23 @@ static Machine named_cpu(const char *name) {
   return !strcmp(name, "cpu:neon") ? machine_cpu(4, 32, CORES) : machine_cpu(8, 16, CORES);
 }
 
-static void assemble_nothing(Context *ctx, void *user) {
+static void assemble_probe(Context *ctx, void *user) {
   const Target *target = user;
-  Source source = {"probe.cl", "__kernel void probe(__global int *x) { x[get_global_id(0)] = 0; }"};
+  Source source = {"probe.cl", format(ctx,
+                                      "kernel void probe(global int *x) {\n"
+                                      "  volatile local char all[%lld];\n"
+                                      "  x[0] = all[x[1]];\n"
+                                      "}",
+                                      (long long)target->machine.local_memory)};
   Text ptx = compile_ptx(ctx, &target->host->tools, &(Plan){.machine = target->machine}, source);
   (void)assemble_cubin(ctx, &target->host->tools, &target->machine, &ptx);
 }
 
-/* The tools may be there and still not know this card. */
+/* The tools may be there and still not know this card, or, before CUDA 13, all of its local memory. */
 static void choose_nvidia_path(Context *ctx, Target *target, int capability) {
   target->machine = machine_nvidia(ctx, capability, true);
   const char *obstacle = toolchain_lacks(&target->host->tools, true);
-  if (!obstacle) obstacle = context_try(ctx, assemble_nothing, target);
+  if (!obstacle) obstacle = context_try(ctx, assemble_probe, target);
   if (!obstacle) {
     target->kind = GFB_CODE_CUBIN;
     return;

@@ -13,6 +13,16 @@ for architecture in sm_75 sm_80 sm_86 sm_89 sm_90; do
 done
 exits 0 compile --target nvidia:sm_90 -o fp32.gfb
 
+# ptxas succeeds where it has to serialize wgmma, and only says so.
+cat >slow-ptxas <<END
+#!/bin/bash
+echo "ptxas info    : (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized" >&2
+exec "${GPUFUSE_PTXAS:-ptxas}" "\$@"
+END
+chmod +x slow-ptxas
+GPUFUSE_PTXAS=$scratch/slow-ptxas exits 0 compile --target nvidia:sm_90 -o slow.gfb
+holds err "will be right but slow" "instructions are serialized"
+
 # The bytes depend neither on the run nor on the number of cores.
 setarch -R true || skip "ptxas repeats itself only where address randomization can be turned off"
 core=$(taskset -cp $$ | grep -oE '[0-9]+$')

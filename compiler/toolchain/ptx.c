@@ -49,10 +49,12 @@ static void append_entry(Text *out, const Plan *plan, const Piece *entry) {
   text_printf(out, "%s", line);
 }
 
-static bool is_unused_body(Context *ctx, const Pieces *pieces, const Piece *function) {
-  if (!starts_with(function->name, BODY_PREFIX)) return false;
-  const Piece *kernel = find_entry(pieces, without_body_prefix(ctx, function->name));
-  return kernel && !strstr(kernel->text, format(ctx, "%s,", function->name));
+/* What was inlined is printed all the same, unless it was static. */
+static bool is_called(Context *ctx, const Pieces *pieces, const Piece *function) {
+  const char *operand = format(ctx, "%s,", function->name);
+  for (int i = 0; i < pieces->count; i++)
+    if (strstr(pieces->at[i].text, operand)) return true;
+  return false;
 }
 
 Text complete_ptx(Context *ctx, const Plan *plan, const char *ptx) {
@@ -67,7 +69,7 @@ Text complete_ptx(Context *ctx, const Plan *plan, const char *ptx) {
       text_printf(&out, ".version %s\n", ptx_version(plan->machine.capability));
     } else if (starts_with(piece->text, ".target ")) { /* clang knows fewer architectures than ptxas does */
       text_printf(&out, ".target %s, texmode_independent\n", ptx_architecture(ctx, &plan->machine));
-    } else if (!piece->name || !is_unused_body(ctx, &pieces, piece)) {
+    } else if (!piece->name || is_called(ctx, &pieces, piece)) {
       text_printf(&out, "%s", piece->text);
     }
   }

@@ -21,11 +21,25 @@ static const char *find_fault(Context *ctx, const Pieces *pieces, const char *so
   return NULL;
 }
 
+/* A function that is declared, as in ".func (.param .b32 result) name", and never defined; or NULL. */
+static const char *find_undefined(Context *ctx, const Pieces *pieces) {
+  Map defined = {0};
+  for (int i = 0; i < pieces->count; i++)
+    if (pieces->at[i].name) map_put_string(ctx, &defined, pieces->at[i].name, &pieces->at[i]);
+  for (int i = 0; i < pieces->count; i++) {
+    const char *line = pieces->at[i].text;
+    if (pieces->at[i].name || *line != '.' || !strstr(line, ".func ")) continue;
+    const char *word = strrchr(line, ' ') + 1, *name = copy_string(ctx, word, strcspn(word, "\n"));
+    if (!map_get_string(&defined, name)) return name;
+  }
+  return NULL;
+}
+
 void check_ptx(Context *ctx, const char *clang, Source source, const char *ptx) {
-  const char *missing = strstr(ptx, ".extern .func");
-  if (missing)
-    fail(ctx, "libclc lacks a built-in that %s calls: %.*s", source.name, (int)strcspn(missing, "\n"), missing);
   Pieces pieces = split_ptx(ctx, ptx);
+  const char *missing = find_undefined(ctx, &pieces);
+  if (missing)
+    fail(ctx, "libclc lacks %s, which %s calls; name another libclc with GPUFUSE_LIBCLC", missing, source.name);
   const char *fault = find_fault(ctx, &pieces, source.text);
   if (fault) fail(ctx, "in the PTX from %s, %s; name another clang with GPUFUSE_CLANG", clang, fault);
 }

@@ -91,6 +91,18 @@ void check_syntax(Context *ctx, const Toolchain *tools, const Machine *machine, 
   (void)run_clang(ctx, arguments, source);
 }
 
+/* From version 22, libclc leaves these to CUDA's libdevice, which a target of PTX alone should not need. */
+static const char LIBDEVICE[] = "\n#if __clang_major__ >= 22\n"
+                                "float __nv_sqrtf(float x) { return __builtin_sqrtf(x); }\n"
+                                "double __nv_sqrt(double x) { return __builtin_sqrt(x); }\n"
+                                "float __nv_rsqrtf(float x) { return 1 / __builtin_sqrtf(x); }\n"
+                                "double __nv_rsqrt(double x) { return 1 / __builtin_sqrt(x); }\n"
+                                "float __nv_logf(float x) { return log2(x) * M_LN2_F; }\n"
+                                "double __nv_log(double x) { return log2(x) * M_LN2; }\n"
+                                "int __nv_isinff(float x) { return __builtin_isinf(x); }\n"
+                                "int __nv_isinfd(double x) { return __builtin_isinf(x); }\n"
+                                "#endif\n";
+
 /* Everything is inlined, since from version 22 clang would keep a kernel's body behind a call. */
 Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source source) {
   const char *march = plan->machine.capability < 80 ? "-march=sm_75" : "-march=sm_80";
@@ -101,7 +113,8 @@ Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source 
                              "-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools->libclc,
                              "-S", "-o", "-", "-", NULL};
   // clang-format on
-  Text raw = run_clang(ctx, arguments, source), ptx = complete_ptx(ctx, plan, text_string(&raw));
+  Source whole = {source.name, format(ctx, "%s%s", source.text, LIBDEVICE)};
+  Text raw = run_clang(ctx, arguments, whole), ptx = complete_ptx(ctx, plan, text_string(&raw));
   text_release(&raw);
   check_ptx(ctx, tools->clang, source, text_string(&ptx));
   return ptx;

@@ -39,12 +39,12 @@ static void every_clang_gives_one_whole_entry(void **state) {
 }
 
 static void unsound_ptx_is_refused(void **state) {
-  const char *cases[][2] = {{HEAD, "clang-99, the kernel k is missing"},
-                            {HEAD ".entry k(\n)\n{\n\n}\n", "clang-99, the kernel k has lost its body"},
-                            {HEAD
-                             ".entry k(\n)\n{\n\tcall.uni __clang_ocl_kern_imp_k, (param0);\n\tret;\n}\n" BODY(".func"),
-                             "tensor instructions are behind a call"},
-                            {HEAD ".extern .func _Z3cosf\n(\n)\n;\n" WHOLE, "libclc lacks a built-in"}};
+  const char *cases[][2] = {
+      {HEAD, "clang-99, the kernel k is missing"},
+      {HEAD ".entry k(\n)\n{\n\n}\n", "clang-99, the kernel k has lost its body"},
+      {HEAD ".entry k(\n)\n{\n\tcall.uni __clang_ocl_kern_imp_k, (param0);\n\tret;\n}\n" BODY(".func"),
+       "tensor instructions are behind a call"},
+      {HEAD ".func  (.param .b32 func_retval0) _Z3cosf\n(\n)\n;\n" WHOLE, "libclc lacks _Z3cosf,"}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
     const char *failure = context_try(*state, complete_and_check, &(Trial){cases[i][0], NULL});
     assert_non_null(failure);

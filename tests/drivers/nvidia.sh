@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Compiles the kernel graphs for NVIDIA with the clang in GPUFUSE_CLANG, and reads the PTX that reaches ptxas: each
+# kernel is there once and stores something, nothing is called, and products use the tensor cores at full speed.
+set -euo pipefail
+kernels=$(cd "$(dirname "$0")/../kernels" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+ptxas=$(python3 -c 'import nvidia.cu13 as package; print(package.__path__[0])')/bin/ptxas
+cat >ptxas <<END
+#!/usr/bin/env bash
+tee "$scratch/ptx/\$\$.ptx" | $(printf %q "$ptxas") "\$@" 2>>"$scratch/ptx/log"
+END
+chmod +x ptxas
+export GPUFUSE_PTXAS=$scratch/ptxas
+
+die() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# check ARCHITECTURE PRECISION GRAPH [INSTRUCTION...]
+check() {
+  local instruction
+  echo "$*"
+  rm -rf ptx source && mkdir ptx
+  gpufusec "$kernels/$3.onnxtxt" -o graph.gfb --target "nvidia:$1" --precision "$2" --emit-cl source ||
+    die "$(cat ptx/log)"
+  diff <(grep -ohP 'kernel void \K\w+' source/*.cl | sort) <(grep -ohP '\.entry \K\w+' ptx/*.ptx | sort) ||
+    die "the entries are not the source's kernels"
+  awk '/\.entry / { idle[name = $NF] } /st\.global/ { delete idle[name] } END { for (name in idle) print name }' \
+    ptx/*.ptx | grep . && die "those kernels store nothing"
+  grep -E '^\s*call|\.func' ptx/*.ptx && die "a function was not inlined"
+  grep serialized ptx/log && die "ptxas serialized the tensor instructions"
+  for instruction in "${@:4}"; do grep -qE "\b$instruction" ptx/*.ptx || die "there is no $instruction"; done
+}
+
+check sm_90 fp16 products wgmma.mma_async
+check sm_90 fp16 large/images wgmma.mma_async
+check sm_90 fp16 attention mma.sync
+check sm_90 fp32 quantized 'wgmma.mma_async.*s32'
+check sm_90 fp32 rows shfl.sync
+check sm_90 fp32 special
+check sm_90 fp32 ../drivers/library
+check sm_80 fp16 products mma.sync ldmatrix cp.async
+check sm_75 fp32 quantized dp4a # the same PTX as that of --target nvidia
+check sm_75 fp32 extremes

@@ -21,7 +21,10 @@ static void compile_workload(Compilation *c, const Target *target, ShapeSet *set
   set->unplanned = NULL;
 
   PlanOptions options = plan_options(c, target, &c->weights);
+  Text rewrites = {.ctx = c->ctx};
+  if (c->options->dump_ir) options.log = &rewrites;
   Plan *plan = plan_graph(graph, &options);
+  write_file(&rewrites, "-");
   show_plan(c, target, set, plan);
 
   Sources sources = plan_sources(c->ctx, plan, count_parts(target, plan), source_stem(c, target, set));

@@ -2,7 +2,9 @@
  * reaches memory. A work-item owns QV vectors of QUERIES, so no lane needs another's; K0 keys, or K0 columns of V, are
  * in registers at once. With NAN_IS_0, a row whose softmax is NaN gives zeros.
  *
- * The block's keys and values are first copied side by side: to local memory, or by a lone work-item to its own.
+ * The block's keys and values are first copied side by side: KEY_VECTORS and VALUE_VECTORS of each, to local memory, or
+ * by a lone work-item to its own.
+ *
  * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With KEY_LANES
  * along the DEPTH: load_key(batch, key, column). With VALUE_LANES along the WIDTH: load_value(batch, key, column),
  * store(batch, query, column, sum). */
@@ -15,8 +17,6 @@
 #define SYNCHRONIZE()
 #endif
 
-#define KEY_VECTORS CEIL_DIV(DEPTH, KEY_LANES)
-#define VALUE_VECTORS CEIL_DIV(WIDTH, VALUE_LANES)
 #define VECTORS CEIL_DIV(QUERIES, LANES)
 #define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
 
@@ -64,7 +64,7 @@ INLINE void add_values(Vector *out, const Vector *scale, const Vector *weights, 
 
 INLINE void store_rows(PARAMETERS, const float *out, const float *totals, int batch, int first) {
   for (int i = 0; i < QV * LANES && first + i < QUERIES; i++) {
-    GPU_UNROLL for (int column = 0; column < CEIL_DIV(WIDTH, VALUE_LANES); column++) {
+    GPU_UNROLL for (int column = 0; column < VALUE_VECTORS; column++) {
       Value sum;
       EACH(lane, VALUE_LANES) LANE(float, sum) = out[(column * VALUE_LANES + lane) * QV * LANES + i];
       store(ARGUMENTS, batch, first + i, column, NAN_IS_0 && !(totals[i] > 0) ? (Value)0 : sum / totals[i]);

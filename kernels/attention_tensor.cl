@@ -1,16 +1,11 @@
 /* The algorithm of attention.cl on tensor cores, in halves. A group owns 64 QUERIES and a warp 16; BLOCK of the KEYS,
  * with their values, lie in each of STAGES in local memory. The scores leave one product in the registers that the next
- * reads. A work-item holds two rows, which it shares with three neighbours.
+ * reads. A work-item holds two rows, which it shares with three neighbours. A key is D_PIECES of 16 bytes and a value
+ * W_PIECES; their rows are D_PITCH and W_PITCH bytes apart, and a stage has STAGE_BYTES.
  *
  * Hooks that stage 8 halves, zero past DEPTH or WIDTH: load_query(batch, query, column, to), load_key(batch, key,
  * column, to), load_value(batch, key, column, to). With one lane: score(batch, query, key, dot). With two, along the
  * WIDTH of V: store(batch, query, column, sum). */
-
-#define D_PIECES (CEIL_DIV(DEPTH, 16) * 2)
-#define W_PIECES (CEIL_DIV(WIDTH, 16) * 2)
-#define D_PITCH (D_PIECES * 16 + 16) /* one piece more than a row, to spare the banks */
-#define W_PITCH (W_PIECES * 16 + 16)
-#define STAGE_BYTES (BLOCK * (D_PITCH + W_PITCH))
 
 #define FETCH(load, to, first, rows, total, pieces)                                                                    \
   EACH(i, CEIL_DIV(rows *pieces, THREADS)) {                                                                           \
@@ -77,16 +72,17 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   fetch_keys(ARGUMENTS, stages, batch, 0);
 
   NO_UNROLL
-  for (int turn = 0; turn < CEIL_DIV(KEYS, BLOCK); turn++) {
-    const local uchar *stage = stages + (turn & 1) * STAGE_BYTES;
+  for (int iteration = 0; iteration < CEIL_DIV(KEYS, BLOCK); iteration++) {
+    const local uchar *stage = stages + (iteration & 1) * STAGE_BYTES;
     AWAIT_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if ((turn + 1) * BLOCK < KEYS) fetch_keys(ARGUMENTS, stages + (~turn & 1) * STAGE_BYTES, batch, (turn + 1) * BLOCK);
+    if ((iteration + 1) * BLOCK < KEYS)
+      fetch_keys(ARGUMENTS, stages + (~iteration & 1) * STAGE_BYTES, batch, (iteration + 1) * BLOCK);
     if (QUERIES % 64 && top + THREAD / 32 * 16 >= QUERIES) continue;
     float s[BLOCK / 8][4];
     multiply_keys(s, shared, stage);
     EACH(h, 2)
-    weigh(ARGUMENTS, s, out, most + h, totals + h, h, batch, WITHIN(query + 8 * h, QUERIES, 64), turn * BLOCK);
+    weigh(ARGUMENTS, s, out, most + h, totals + h, h, batch, WITHIN(query + 8 * h, QUERIES, 64), iteration * BLOCK);
     multiply_values(out, s, stage + BLOCK * D_PITCH);
   }
 

@@ -1,6 +1,6 @@
 /* C[M x N] = A[M x K] * B[K x N] on a GPU: a group computes a block of BM x BN, and a work-item M0 x N0 of it, in
- * squares of 4 spread over the block so that neighbours read neighbouring vectors. BK of K lie in local memory, K
- * slowest, while the next are fetched; SPLIT groups share K.
+ * squares of 4 spread over the block so that neighbours read neighbouring vectors. In each of the ITERATIONS, BK of K
+ * lie in local memory, each in VECTORS_A_K, while the next are fetched; SPLIT groups share K.
  *
  * Hooks, all with 4 lanes: load_a(batch, m, k) and load_b(batch, n, k), along K where A_ALONG_K or B_ALONG_K says so,
  * and zero past K; store(batch, m, n, sum), along N.
@@ -9,7 +9,6 @@
 
 #ifdef DOT
 #define DEPTH_UNROLL _Pragma("unroll 2") /* without the instruction, more would take a driver minutes to compile */
-#define TURNS CEIL_DIV(K, 4 * BK * SPLIT)
 #define TAKE(load, along_k, i, k)                                                                                      \
   words_of(along_k, load(ARGUMENTS, batch, i, 4 * (k)), load(ARGUMENTS, batch, i, 4 * (k) + 1),                        \
            load(ARGUMENTS, batch, i, 4 * (k) + 2), load(ARGUMENTS, batch, i, 4 * (k) + 3))
@@ -24,7 +23,6 @@ INLINE int4 multiply_add(int a, int4 b, int4 c) {
 }
 #else
 #define DEPTH_UNROLL UNROLL
-#define TURNS CEIL_DIV(K, BK *SPLIT)
 #define TAKE(load, along_k, i, k) load(ARGUMENTS, batch, i, k)
 
 INLINE Vector multiply_add(Number a, Vector b, Vector c) { return a * b + c; }
@@ -34,8 +32,7 @@ INLINE Vector multiply_add(Number a, Vector b, Vector c) { return a * b + c; }
 
 /* Fetches this work-item's vectors of a block that starts at `first` of `total` and is `size` wide. */
 #define FETCH(fetched, load, along_k, first, size, total, k0)                                                          \
-  UNROLL                                                                                                               \
-  for (int i = 0; i < SHARE(size); i++) {                                                                              \
+  EACH(i, SHARE(size)) {                                                                                               \
     const int v = WITHIN(i * THREADS + THREAD, size * BK / 4, THREADS);                                                \
     fetched[i] = along_k ? TAKE(load, true, WITHIN(first + v / (BK / 4), total, size), (k0) / 4 + v % (BK / 4))        \
                          : TAKE(load, false, WITHIN(first / 4 + v % (size / 4), CEIL_DIV(total, 4), size / 4),         \
@@ -46,8 +43,7 @@ INLINE void put(local Vector *block, int size, bool along_k, int v, Vector x) {
   if (size * BK / 4 % THREADS && v >= size * BK / 4) return;
   if (along_k) {
     local Number *to = (local Number *)block + v % (BK / 4) * 4 * (size + 4) + v / (BK / 4);
-    UNROLL
-    for (int lane = 0; lane < 4; lane++) to[lane * (size + 4)] = LANE(Number, x);
+    EACH(lane, 4) to[lane * (size + 4)] = LANE(Number, x);
   } else {
     block[v / (size / 4) * (size / 4 + 1) + v % (size / 4)] = x;
   }
@@ -57,13 +53,9 @@ INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b)
   DEPTH_UNROLL
   for (int k = 0; k < BK; k++) {
     Vector column[M0 / 4], row[N0 / 4];
-    UNROLL
-    for (int y = 0; y < M0 / 4; y++) column[y] = a[k * (BM / 4 + 1) + y * (BM / M0)];
-    UNROLL
-    for (int x = 0; x < N0 / 4; x++) row[x] = b[k * (BN / 4 + 1) + x * (BN / N0)];
-    UNROLL
-    for (int lane = 0; lane < M0; lane++) UNROLL
-    for (int x = 0; x < N0 / 4; x++) {
+    EACH(y, M0 / 4) column[y] = a[k * (BM / 4 + 1) + y * (BM / M0)];
+    EACH(x, N0 / 4) row[x] = b[k * (BN / 4 + 1) + x * (BN / N0)];
+    EACH(lane, M0) EACH(x, N0 / 4) {
       sums[lane * (N0 / 4) + x] = multiply_add(LANE(Number, column), row[x], sums[lane * (N0 / 4) + x]);
     }
   }
@@ -72,32 +64,27 @@ INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b)
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), block = index / SPLIT, part = index % SPLIT;
   const int batch = block / (down * across), top = block / across % down * BM, left = block % across * BN;
-  const int x0 = THREAD % (BN / N0), y0 = THREAD / (BN / N0), k0 = part * TURNS * BK;
+  const int x0 = THREAD % (BN / N0), y0 = THREAD / (BN / N0), k0 = part * ITERATIONS * BK;
   Vector sums[COUNT], next_a[SHARE(BM)], next_b[SHARE(BN)];
-  UNROLL
-  for (int i = 0; i < COUNT; i++) sums[i] = 0;
+  EACH(i, COUNT) sums[i] = 0;
 
   FETCH(next_a, load_a, A_ALONG_K, top, BM, M, k0)
   FETCH(next_b, load_b, B_ALONG_K, left, BN, N, k0)
   NO_UNROLL
-  for (int turn = 0; turn < TURNS; turn++) {
-    local Vector *a = (local Vector *)shared + (turn & 1) * BK * (BM / 4 + BN / 4 + 2), *b = a + BK * (BM / 4 + 1);
-    UNROLL
-    for (int i = 0; i < SHARE(BM); i++) put(a, BM, A_ALONG_K, i * THREADS + THREAD, next_a[i]);
-    UNROLL
-    for (int i = 0; i < SHARE(BN); i++) put(b, BN, B_ALONG_K, i * THREADS + THREAD, next_b[i]);
+  for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+    local Vector *a = (local Vector *)shared + (iteration & 1) * BK * VECTORS_A_K, *b = a + BK * (BM / 4 + 1);
+    EACH(i, SHARE(BM)) put(a, BM, A_ALONG_K, i * THREADS + THREAD, next_a[i]);
+    EACH(i, SHARE(BN)) put(b, BN, B_ALONG_K, i * THREADS + THREAD, next_b[i]);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (turn + 1 < TURNS) {
-      FETCH(next_a, load_a, A_ALONG_K, top, BM, M, k0 + (turn + 1) * BK)
-      FETCH(next_b, load_b, B_ALONG_K, left, BN, N, k0 + (turn + 1) * BK)
+    if (iteration + 1 < ITERATIONS) {
+      FETCH(next_a, load_a, A_ALONG_K, top, BM, M, k0 + (iteration + 1) * BK)
+      FETCH(next_b, load_b, B_ALONG_K, left, BN, N, k0 + (iteration + 1) * BK)
     }
     multiply(sums, a + y0, b + x0);
   }
 
   if (!gather_parts(ARGUMENTS, sums, block, part)) return;
-  UNROLL
-  for (int y = 0; y < M0; y++) UNROLL
-  for (int x = 0; x < N0 / 4; x++) {
+  EACH(y, M0) EACH(x, N0 / 4) {
     const int m = top + (y / 4 * (BM / M0) + y0) * 4 + y % 4, n = left / 4 + x * (BN / N0) + x0;
     if ((M % BM == 0 || m < M) && (N % BN == 0 || n < CEIL_DIV(N, 4)))
       store(ARGUMENTS, batch, m, n, sums[y * (N0 / 4) + x]);

@@ -1,4 +1,4 @@
-/* C[M x N] = A[M x K] * B[K x N] on a processor: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
+/* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
  * vectors that stay in registers while BK of K pass. No local memory, no barriers.
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
@@ -56,37 +56,27 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, i
   const global Number *rows = A_MEMORY + place_a(ARGUMENTS, batch, m, k0);
 #endif
   Vector c[M0][NV];
-  UNROLL
-  for (int y = 0; y < M0; y++) UNROLL
-  for (int x = 0; x < NV; x++) c[y][x] = 0;
+  EACH(y, M0) EACH(x, NV) c[y][x] = 0;
   _Pragma("unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
     Vector row[NV];
     if (STREAMS) PREFETCH(soon + k * 64);
-    UNROLL
-    for (int x = 0; x < NV; x++) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];
-    UNROLL
-    for (int y = 0; y < M0; y++) {
+    EACH(x, NV) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];
+    EACH(y, M0) {
       const Vector factor = rows[A_PLACE((ptrdiff_t)y, k)];
-      UNROLL
-      for (int x = 0; x < NV; x++) c[y][x] = factor * row[x] + c[y][x];
+      EACH(x, NV) c[y][x] = factor * row[x] + c[y][x];
     }
   }
   if (k0) {
-    UNROLL
-    for (int y = 0; y < M0; y++) UNROLL
-    for (int x = 0; x < NV; x++) sums[y * NV + x] += TO_SUMS(c[y][x]);
+    EACH(y, M0) EACH(x, NV) sums[y * NV + x] += TO_SUMS(c[y][x]);
   } else {
-    UNROLL
-    for (int y = 0; y < M0; y++) UNROLL
-    for (int x = 0; x < NV; x++) sums[y * NV + x] = TO_SUMS(c[y][x]);
+    EACH(y, M0) EACH(x, NV) sums[y * NV + x] = TO_SUMS(c[y][x]);
   }
 }
 
 INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
   NO_UNROLL
   for (int y = first; y < M0 && m + y < M; y++) {
-    UNROLL
-    for (int x = 0; x < NV; x++) {
+    EACH(x, NV) {
       if (N_VECTORS % NV == 0 || n + x < N_VECTORS) store(ARGUMENTS, batch, m + y, n + x, sums[y * NV + x]);
     }
   }
@@ -98,9 +88,9 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int top = (M > N ? index / across % down : index % down) * BM;
   const int left = (M > N ? index % across : index / down % across) * (BN / LANES);
   const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BN / LANES, N_VECTORS - left);
-  VectorA a[PACK ? BM * BK / A_LANES : 1];
-  Vector b[PACK_B ? BK * NV : 1];
-  Sums sums[BK < K ? BM * BN / LANES : M0 * NV];
+  VectorA a[A_VECTORS];
+  Vector b[B_VECTORS];
+  Sums sums[SUM_VECTORS];
 
   NO_UNROLL
   for (int k0 = 0; k0 < K; k0 += BK) {
@@ -114,9 +104,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
       NO_UNROLL
       for (int k = 0; PACK_B && k < depth; k++) {
-        UNROLL
-        for (int x = 0; x < NV; x++)
-          b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(left + j + x, N_VECTORS, NV), k0 + k);
+        EACH(x, NV)
+        b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(left + j + x, N_VECTORS, NV), k0 + k);
       }
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {

@@ -12,18 +12,13 @@ INLINE void multiply(Number *sums, const local uchar *a, const local uchar *b) {
   const int lane = THREAD % 32;
   a += (THREAD / 32 % 4 * 16 + lane % 16) * 128;
   b += (lane / 16 * 8 + lane % 8) * 128;
-  UNROLL
-  for (int slice = 0; slice < SLICES; slice++) {
+  EACH(slice, SLICES) {
     uint rows[BANDS][4], columns[4];
-    UNROLL
-    for (int i = 0; i < BANDS; i++)
-      LOAD_MATRICES("", rows[i], a + i * 64 * 128 + ((2 * slice + lane / 16) ^ lane % 8) * 16);
-    UNROLL
-    for (int j = 0; j < BN / 16; j++) {
+    EACH(i, BANDS)
+    LOAD_MATRICES("", rows[i], a + i * 64 * 128 + ((2 * slice + lane / 16) ^ lane % 8) * 16);
+    EACH(j, BN / 16) {
       LOAD_MATRICES("", columns, b + j * 16 * 128 + ((2 * slice + lane / 8 % 2) ^ lane % 8) * 16);
-      UNROLL
-      for (int i = 0; i < BANDS; i++) UNROLL
-      for (int h = 0; h < 2; h++) {
+      EACH(i, BANDS) EACH(h, 2) {
 #if INTEGER
         MMA_BYTES(FACTORS, sums + i * BN / 2 + j * 8 + h * 4, rows[i], columns + 2 * h);
 #else

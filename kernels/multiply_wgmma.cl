@@ -1,15 +1,14 @@
 /* The arithmetic of gemm_tensor.cl with wgmma, for sm_90a. It reads local memory itself and runs behind the work-items;
- * in a large block they let one turn's products LAG, so that the tensor cores never wait for a barrier. */
+ * in a large block they let one iteration's products LAG, so that the tensor cores never wait for a barrier. */
 
 #define BANDS (2 * BM / THREADS)
-#define LAG (STAGES >= 4 && STAGES < TURNS && BM * BN >= 128 * 128)
-#define ALIGNED(shared) ((shared) + (-local_address(shared) & 1023))
+#define LAG (STAGES >= 4 && STAGES < ITERATIONS && BM * BN >= 128 * 128)
+#define ALIGNED(shared) ((shared) + (-local_address(shared) & (SWIZZLE_BYTES - 1)))
 #define PUBLISH() WGMMA_PUBLISH()
 #define AWAIT_PRODUCTS(pending) WGMMA_AWAIT(pending)
 
 INLINE void settle(Number *sums) {
-  UNROLL
-  for (int i = 0; i < 4 * COUNT; i++) {
+  EACH(i, 4 * COUNT) {
 #if INTEGER
     KEEP("+r", sums[i]);
 #else
@@ -20,9 +19,7 @@ INLINE void settle(Number *sums) {
 
 INLINE void multiply(Number *sums, const local uchar *a, const local uchar *b) {
   WGMMA_BEGIN();
-  UNROLL
-  for (int slice = 0; slice < SLICES; slice++) UNROLL
-  for (int i = 0; i < BANDS; i++) {
+  EACH(slice, SLICES) EACH(i, BANDS) {
     ulong rows = wgmma_descriptor(a) + i * 64 * 8 + slice * 2, columns = wgmma_descriptor(b) + slice * 2;
 #if INTEGER
     WGMMA_BYTES(BN, FACTORS, sums + i * BN / 2, rows, columns);

@@ -167,14 +167,14 @@ INLINE uint draw_tile(global uint *queue, uint draws, local uint *drawn) {
 
 INLINE void await_tiles(global uint *queue, uint count) {
   for (uint done = 0; get_local_id(0) == 0 && done < count;)
-    ASM("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + 128) : "memory");
+    ASM("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + QUEUE_ROW) : "memory");
   ASM("bar.sync 0;" ::: "memory");
 }
 
 INLINE void finish_tile(global uint *queue, uint tiles) {
   ASM("bar.sync 0;" ::: "memory");
   if (get_local_id(0) == 0)
-    ASM("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(queue + 128), "r"(tiles - 1) : "memory");
+    ASM("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(queue + QUEUE_ROW), "r"(tiles - 1) : "memory");
 }
 
 /* Past this multiprocessor's own cache. */

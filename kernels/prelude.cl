@@ -1,4 +1,4 @@
-/* Starts every program. CPU and CAPABILITY describe the target.
+/* Starts every program. CPU, CAPABILITY and a chain's QUEUE_ROW describe the target.
  *
  * A template's tile(PARAMETERS, index, shared) computes one tile with all THREADS work-items of its group. PARAMETERS
  * declares the step's buffers and ARGUMENTS passes them on. A hook's index counts vectors along the axis of its lanes
@@ -26,7 +26,7 @@
 #define WITHIN(value, count, block) ((count) % (block) ? LESSER(value, (count)-1) : (value))
 
 #if CPU
-/* A processor indexes private arrays at no cost, and an app's buffer need not be aligned for its widest vector. */
+/* A CPU indexes private arrays at no cost, and an app's buffer need not be aligned for its widest vector. */
 #define GPU_UNROLL
 #define UNALIGNED(type, lanes) unaligned_##type##lanes
 #define DECLARE_UNALIGNED(type)                                                                                        \

@@ -36,8 +36,7 @@
       Result##n value;                                                                                                 \
       uint words[sizeof(Result##n) / 4];                                                                               \
     } other = {total};                                                                                                 \
-    UNROLL                                                                                                             \
-    for (int i = 0; i < sizeof total / 4; i++) other.words[i] = exchange(other.words[i], mask);                        \
+    EACH(i, sizeof total / 4) other.words[i] = exchange(other.words[i], mask);                                         \
     total = join##n(ARGUMENTS, total, other.value);                                                                    \
   }
 #else
@@ -71,8 +70,8 @@
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int part = ALONG_ROWS ? THREAD / TOGETHER : THREAD % SPLIT;
   NO_UNROLL
-  for (int turn = 0; turn < REPEAT; turn++) {
-    const int wanted = (index * REPEAT + turn) * TOGETHER + (ALONG_ROWS ? THREAD % TOGETHER : THREAD / SPLIT);
+  for (int iteration = 0; iteration < REPEAT; iteration++) {
+    const int wanted = (index * REPEAT + iteration) * TOGETHER + (ALONG_ROWS ? THREAD % TOGETHER : THREAD / SPLIT);
     if (THREADS == 1 && wanted >= ROWS) break;
     const int row = LESSER(wanted, ROWS - 1);
     PASSES(DECLARE)

@@ -4,14 +4,11 @@
 INLINE bool gather_parts(PARAMETERS, Vector *sums, int block, int part) {
 #if SPLIT > 1
   global Vector *parts = (global Vector *)PARTIALS + block * SPLIT * COUNT * THREADS + THREAD;
-  UNROLL
-  for (int i = 0; i < COUNT; i++) parts[(part * COUNT + i) * THREADS] = sums[i];
+  EACH(i, COUNT) parts[(part * COUNT + i) * THREADS] = sums[i];
   if (!arrives_last(ARRIVALS + block, SPLIT)) return false;
-  UNROLL
-  for (int i = 0; i < COUNT; i++) {
+  EACH(i, COUNT) {
     sums[i] = 0;
-    UNROLL
-    for (int j = 0; j < SPLIT; j++) sums[i] += __builtin_astype(load_fresh(parts + (j * COUNT + i) * THREADS), Vector);
+    EACH(j, SPLIT) sums[i] += __builtin_astype(load_fresh(parts + (j * COUNT + i) * THREADS), Vector);
   }
 #endif
   return true;

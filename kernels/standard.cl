@@ -41,7 +41,7 @@ DOT_OF(us, int, uchar, char)
 DOT_OF(su, int, char, uchar)
 DOT_OF(ss, int, char, char)
 
-/* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a processor. Adding 1.5 * 2^23 rounds to an
+/* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a CPU. Adding 1.5 * 2^23 rounds to an
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */
 #define EXPONENTIAL(lanes, n)                                                                                          \
   INLINE float##n exp_##lanes(float##n x) {                                                                            \

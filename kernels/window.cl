@@ -5,8 +5,7 @@
 
 INLINE void compute(PARAMETERS, int row, int column) {
   Sum sums[BY * BX];
-  UNROLL
-  for (int i = 0; i < BY * BX; i++) sums[i] = start(ARGUMENTS);
+  EACH(i, BY * BX) sums[i] = start(ARGUMENTS);
   NO_UNROLL
   for (int line = 0; line < LINES; line++) add_line(ARGUMENTS, row, column, line, sums);
   store(ARGUMENTS, row, column, sums);

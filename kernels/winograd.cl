@@ -1,11 +1,13 @@
-/* A 3 x 3 convolution with stride 1 on a processor, by Winograd's minimal filtering. A patch of PATCH x PATCH results
+/* A 3 x 3 convolution with stride 1 on a CPU, by Winograd's minimal filtering. A patch of PATCH x PATCH results
  * needs SIDE x SIDE products a channel instead of nine a result: inputs and taps are spread to that many points, each
  * point is a matrix product over the CHANNELS, and the sums are gathered back. The points are 0, 1, -1 and infinity for
  * a patch of 2, and 0, 1/2, -1/2, 3/2, -3/2 and infinity for one of 4; all their scales are left to the gathering.
  *
  * One work-item computes BM patches by BN features, BK channels at a time, in tiles of M0 patches by NV vectors. It
  * spreads the taps itself, a row of points and DEPTH channels at a time: that costs less than reading up to four times
- * the weights from memory. PANELS, PANEL_BYTES and STREAMS are as in gemm_registers.cl.
+ * the weights from memory. PANELS, PANEL_BYTES and STREAMS are as in gemm_registers.cl. In private memory, points are
+ * INPUT_STEP, TAP_STEP and SUM_STEP vectors apart, and there are sums for KEPT_PANELS panels of features.
+ *
  * Hooks: load_x(batch, image, y, x, channel) of the padded input, which is zero past its ends, with LANES along the
  * channels; load_b(batch, n, k), where k counts taps and then channels, and store(batch, m, n, sum), along N. */
 
@@ -14,9 +16,6 @@
 #define ACROSS CEIL_DIV(WIDTH, PATCH)
 #define PATCHES (M / (HEIGHT * WIDTH) * DOWN * ACROSS)
 #define N_VECTORS CEIL_DIV(N, LANES)
-/* From one point to the next; the odd vector keeps them from one set of the cache. */
-#define INPUT_STEP (BM * BK / LANES + 1)
-#define SUM_STEP (BM * NV + 1)
 
 INLINE void spread_inputs(Vector *to, int step, const Vector *d) {
 #if PATCH == 2
@@ -94,7 +93,7 @@ INLINE void spread_weights(PARAMETERS, Vector *to, int batch, int n, int channel
       row[x] = share.x * load_b(ARGUMENTS, batch, n + v, x * CHANNELS + channel + k) +
                share.y * load_b(ARGUMENTS, batch, n + v, (3 + x) * CHANNELS + channel + k) +
                share.z * load_b(ARGUMENTS, batch, n + v, (6 + x) * CHANNELS + channel + k);
-      spread_taps(to + k * NV + v, DEPTH * NV + 1, row);
+      spread_taps(to + k * NV + v, TAP_STEP, row);
     }
   }
 }
@@ -122,7 +121,7 @@ INLINE const global uchar *piece_of(PARAMETERS, int batch, int n, int channel, i
 INLINE void multiply_panel(PARAMETERS, Vector *sums, const Vector *inputs, int batch, int rows, int n, int k0,
                            int next_n, int next_k0) {
   const int end = LESSER(k0 + BK, CHANNELS);
-  Vector taps[SIDE * (DEPTH * NV + 1)];
+  Vector taps[SIDE * TAP_STEP];
   NO_UNROLL
   for (int k = k0; k < end; k += DEPTH) {
     const int depth = CHANNELS % DEPTH ? LESSER(DEPTH, end - k) : DEPTH;
@@ -136,7 +135,7 @@ INLINE void multiply_panel(PARAMETERS, Vector *sums, const Vector *inputs, int b
         const float *a = (const float *)(inputs + (y * SIDE + x) * INPUT_STEP) + (k - k0) * BM;
         NO_UNROLL
         for (int i = 0; i < rows; i += M0)
-          multiply(sums + (y * SIDE + x) * SUM_STEP + i * NV, a + i * DEPTH, taps + x * (DEPTH * NV + 1), depth, !k,
+          multiply(sums + (y * SIDE + x) * SUM_STEP + i * NV, a + i * DEPTH, taps + x * TAP_STEP, depth, !k,
                    piece_of(ARGUMENTS, batch, last ? next_n : n, last ? next_k0 : k + DEPTH, turn++));
       }
     }
@@ -179,7 +178,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int top = index % down * BM, left = index / down % across * (BN / LANES);
   const int patches = LESSER(BM, PATCHES - top), rows = CEIL_DIV(patches, M0) * M0;
   const int vectors = LESSER(BN / LANES, N_VECTORS - left);
-  Vector inputs[SIDE * SIDE * INPUT_STEP], sums[SIDE * SIDE * SUM_STEP * (BK < CHANNELS ? BN / LANES / NV : 1)];
+  Vector inputs[SIDE * SIDE * INPUT_STEP], sums[SIDE * SIDE * SUM_STEP * KEPT_PANELS];
 
   NO_UNROLL
   for (int k0 = 0; k0 < CHANNELS; k0 += BK) {

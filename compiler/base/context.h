@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -36,6 +37,8 @@ void note(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
 /* Zeroed memory, aligned for any type. Never NULL. */
 void *allocate(Context *ctx, int64_t count, size_t size) __attribute__((returns_nonnull));
 #define NEW(ctx, Type) ((Type *)allocate(ctx, 1, sizeof(Type)))
+#define KEEP(ctx, Type, ...)                                                                                           \
+  ((Type *)memcpy(NEW(ctx, Type), &(Type){__VA_ARGS__}, sizeof(Type))) /* with those fields */
 #define NEW_ARRAY(ctx, Type, count) ((Type *)allocate(ctx, count, sizeof(Type)))
 
 /* The same for memory worth giving back early, such as a weight. release_block() takes NULL too. */

@@ -10,23 +10,23 @@ static const char *buffer_name(const Printer *p, const Tensor *memory) {
 }
 
 /* Whether a guard that holds in the first and the last lane holds in all. */
-static bool is_convex(const Scope *s, Expr guard) {
+static bool is_convex(const Block *s, Expr guard) {
   int64_t stride;
   if (!varies(s, guard)) return true;
   if (guard->op == OP_AND) return is_convex(s, guard->arg[0]) && is_convex(s, guard->arg[1]);
   return (guard->op == OP_LT || guard->op == OP_LE) && guard->arg[0]->type == TYPE_INDEX &&
          index_stride(ex_sub(guard->arg[0], guard->arg[1]), SLOT_LANE, &stride) &&
-         !(guard->vars & s->p->varying & ~(1U << SLOT_LANE));
+         !(guard->vars & s->p->varying & ~one_slot(SLOT_LANE));
 }
 
-static Expr in_all_lanes(const Scope *s, Expr guard) {
+static Expr in_all_lanes(const Block *s, Expr guard) {
   Expr first = at_lane(guard, 0);
   return ex_and(first, at_lane(guard, s->p->hook->lanes - 1));
 }
 
 typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE } Access;
 
-static Access access_of(const Scope *s, Type type, Expr position, Expr guard) {
+static Access access_of(const Block *s, Type type, Expr position, Expr guard) {
   int64_t stride;
   int lanes = s->p->hook->lanes;
   if (!index_stride(position, SLOT_LANE, &stride) || stride != 1 || varies(s, at_lane(position, 0)))
@@ -34,24 +34,24 @@ static Access access_of(const Scope *s, Type type, Expr position, Expr guard) {
   if (type_size(type) > 4 || type == TYPE_U32 || !is_convex(s, guard) || ex_is(in_all_lanes(s, guard), 0))
     return ACCESS_SCATTERED;
   if (index_alignment(at_lane(position, 0)) >= lanes) return ACCESS_ALIGNED;
-  return s->p->plan->machine.capability ? ACCESS_SCATTERED : ACCESS_CONSECUTIVE;
+  return s->p->plan->machine.unaligned_vectors ? ACCESS_CONSECUTIVE : ACCESS_SCATTERED;
 }
 
-/* kernels/nvidia.cl has its own loads and stores for these. */
-static bool moves_as_words(const Scope *s, Type type, int lanes) {
-  return s->p->plan->machine.capability && (type == TYPE_I8 || type == TYPE_U8) && (lanes == 4 || lanes == 8);
+/* The prelude may have its own loads and stores for these. */
+static bool moves_as_words(const Block *s, Type type, int lanes) {
+  return s->p->plan->machine.byte_words && type_is_byte(type) && (lanes == 4 || lanes == 8);
 }
 
-/* Summed at a pointer's width, neighbouring addresses share a register on a processor. */
-static const char *offset(Scope *s, Expr position) {
+/* Summed at a pointer's width, neighbouring addresses share a register on a CPU. */
+static const char *offset(Block *s, Expr position) {
   return s->p->plan->machine.cpu && is_sum(position) ? sum_value(s, position, true) : expr_text(s, position);
 }
 
-static const char *pointer(Scope *s, const Tensor *memory, Expr position) {
+static const char *pointer(Block *s, const Tensor *memory, Expr position) {
   return format(s->p->ctx, "%s + %s", buffer_name(s->p, memory), offset(s, position));
 }
 
-static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Access access) {
+static const char *read_memory(Block *s, Expr load, Expr position, int lanes, Access access) {
   Context *ctx = s->p->ctx;
   Type type = load->tensor->type;
   if (type == TYPE_F16) return format(ctx, "load_half_%d(%s)", lanes, pointer(s, load->tensor, position));
@@ -60,17 +60,16 @@ static const char *read_memory(Scope *s, Expr load, Expr position, int lanes, Ac
   if (lanes == 1)
     return format(ctx, type == TYPE_BOOL ? "(%s[%s] != 0)" : "%s[%s]", buffer_name(s->p, load->tensor),
                   bare(ctx, offset(s, position)));
-  const char *text = format(ctx, "LOAD%s(%s, %d, %s)",
-                            access == ACCESS_ALIGNED     ? "_ALIGNED"
-                            : access == ACCESS_ALTERNATE ? "_ALTERNATE"
-                                                         : "",
-                            spell_memory_type(type), lanes, pointer(s, load->tensor, position));
+  static const char *const macros[] = {
+      [ACCESS_CONSECUTIVE] = "LOAD", [ACCESS_ALIGNED] = "LOAD_ALIGNED", [ACCESS_ALTERNATE] = "LOAD_ALTERNATE"};
+  const char *text =
+      format(ctx, "%s(%s, %d, %s)", macros[access], spell_memory_type(type), lanes, pointer(s, load->tensor, position));
   if (type_size(type) < 4) text = format(ctx, "convert_int%d(%s)", lanes, text);
   return type == TYPE_BOOL ? format(ctx, "(%s != 0)", text) : text;
 }
 
-/* Every other float, as under a stride of 2, is two vectors and a shuffle on a processor. */
-static bool reads_alternately(const Scope *s, Expr load) {
+/* Every other float, as under a stride of 2, is two vectors and a shuffle on a CPU. */
+static bool reads_alternately(const Block *s, Expr load) {
   int64_t stride;
   return s->p->plan->machine.cpu && s->p->hook->lanes >= 4 && load->tensor->type == TYPE_F32 &&
          index_stride(load->arg[0], SLOT_LANE, &stride) && stride == 2 && !varies(s, at_lane(load->arg[0], 0)) &&
@@ -79,21 +78,26 @@ static bool reads_alternately(const Scope *s, Expr load) {
 
 /* In how many lanes a convex guard holds when it holds in some but not all, if those are always the same first ones,
  * as at the end of a row that is no whole number of vectors. Else 0. */
-static int lanes_left(const Scope *s, Expr guard) {
+static int lanes_left(const Block *s, Expr guard) {
   int lanes = s->p->hook->lanes;
   if (guard->op == OP_AND) {
     int left = lanes_left(s, guard->arg[varies(s, guard->arg[1])]);
     return !varies(s, guard->arg[0]) || left == lanes_left(s, guard->arg[0]) ? left : 0;
   }
+  /* It must read "whole vectors + lane < bound"; then the bound's remainder is the answer. */
   Sum excess;
   sum_of(&excess, ex_sub(guard->arg[0], guard->arg[1]));
-  for (int i = 0; i < excess.count; i++)
-    if (varies(s, excess.terms[i].atom) ? excess.terms[i].factor != 1 : excess.terms[i].factor % lanes) return 0;
-  return (int)(((guard->op == OP_LE) - excess.constant) & (lanes - 1));
+  for (int i = 0; i < excess.count; i++) {
+    Term term = excess.terms[i];
+    bool fits = varies(s, term.atom) ? term.factor == 1 : term.factor % lanes == 0;
+    if (!fits) return 0;
+  }
+  int64_t bound = (guard->op == OP_LE) - excess.constant;
+  return (int)floor_mod(bound, lanes);
 }
 
-/* A processor moves those lanes as a few shorter vectors. */
-static int lanes_in_tail(const Scope *s, Expr guard, Type type, Access access) {
+/* A CPU moves those lanes as a few shorter vectors. */
+static int lanes_in_tail(const Block *s, Expr guard, Type type, Access access) {
   return s->p->plan->machine.cpu && type != TYPE_BOOL && access != ACCESS_ALTERNATE ? lanes_left(s, guard) : 0;
 }
 
@@ -103,7 +107,7 @@ static const char *tail_piece(Context *ctx, int first, int count, int *lanes) {
   return format(ctx, "s%.*s", *lanes, &"0123456789abcdef"[first]);
 }
 
-static const char *load_with_tail(Scope *s, Expr e, const char *whole, int count) {
+static const char *load_with_tail(Block *s, Expr e, const char *whole, int count) {
   Context *ctx = s->p->ctx;
   const char *all = expr_text(s, in_all_lanes(s, load_guard(e))), *some = expr_text(s, at_lane(load_guard(e), 0));
   const char *name = fresh_name(s->p), *pieces = "";
@@ -117,7 +121,7 @@ static const char *load_with_tail(Scope *s, Expr e, const char *whole, int count
   return name;
 }
 
-const char *load_value(Scope *s, Expr e) {
+const char *load_value(Block *s, Expr e) {
   int lanes = lanes_of(s, e);
   Expr position = e->arg[0], guard = load_guard(e);
   Access access = lanes > 1 ? access_of(s, e->tensor->type, position, guard) : ACCESS_ALIGNED;
@@ -131,7 +135,7 @@ const char *load_value(Scope *s, Expr e) {
   return declare(s, e, text);
 }
 
-static const char *write_text(Scope *s, const Store *store, Expr position, int lanes, Access access, const char *text) {
+static const char *write_text(Block *s, const Store *store, Expr position, int lanes, Access access, const char *text) {
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
   const char *type = spell_memory_type(memory->type);
@@ -146,27 +150,27 @@ static const char *write_text(Scope *s, const Store *store, Expr position, int l
                 pointer(s, memory, position), bare(ctx, text));
 }
 
-static const char *write_memory(Scope *s, const Store *store, Expr position, int lanes, Access access) {
+static const char *write_memory(Block *s, const Store *store, Expr position, int lanes, Access access) {
   return write_text(s, store, position, lanes, access, widened(s, store->value, expr_text(s, store->value), lanes));
 }
 
-static const char *when(Scope *s, Expr guard, const char *statement) {
+static const char *when(Block *s, Expr guard, const char *statement) {
   return ex_is(guard, 1) ? statement : format(s->p->ctx, "if (%s) %s", bare(s->p->ctx, expr_text(s, guard)), statement);
 }
 
 /* The value is computed as a vector even where it is stored lane by lane. */
-static void store_by_lanes(Scope *s, const Store *store, const char *before) {
+static void store_by_lanes(Block *s, const Store *store, const char *before) {
   Context *ctx = s->p->ctx;
   Expr e = store->value;
-  Scope loop = begin_lanes(s);
+  Block loop = begin_lanes(s);
   if (varies(s, e) && fits_vector(e) && e->op != OP_LOAD) {
-    const char *lane = format(ctx, "LANE(%s, %s)", spell_scalar_type(e), named(s, e));
-    map_put(ctx, &loop.names, e, e->type == TYPE_BOOL ? format(ctx, "(-%s)", lane) : lane);
+    const char *lane = format(ctx, "LANE(%s, %s)", type_of(s, e, 1), named(s, e));
+    map_put(ctx, &loop.texts, e, e->type == TYPE_BOOL ? format(ctx, "(-%s)", lane) : lane);
   }
   end_lanes(&loop, before, when(&loop, store->guard, write_memory(&loop, store, store->position, 1, ACCESS_SCATTERED)));
 }
 
-static const char *write_tail(Scope *s, const Store *store, int count) {
+static const char *write_tail(Block *s, const Store *store, int count) {
   Context *ctx = s->p->ctx;
   const char *vector = widened(s, store->value, expr_text(s, store->value), s->p->hook->lanes), *pieces = "";
   for (int first = 0, lanes; first < count; first += lanes) {
@@ -177,7 +181,7 @@ static const char *write_tail(Scope *s, const Store *store, int count) {
   return when(s, at_lane(store->guard, 0), pieces);
 }
 
-void emit_store(Scope *s, const Store *store) {
+void emit_store(Block *s, const Store *store) {
   int lanes = s->p->hook->lanes;
   Access access = lanes > 1 ? access_of(s, store->buffer->type, store->position, store->guard) : ACCESS_ALIGNED;
   if (access == ACCESS_SCATTERED) {
@@ -198,7 +202,7 @@ void emit_store(Scope *s, const Store *store) {
 }
 
 /* Whether the lanes where a guard holds are always the first ones. */
-static bool is_prefix(const Scope *s, Expr guard) {
+static bool is_prefix(const Block *s, Expr guard) {
   if (!varies(s, guard)) return true;
   if (guard->op != OP_LT || guard->arg[0]->type != TYPE_INDEX || varies(s, guard->arg[1])) return false;
   Sum sum;
@@ -211,13 +215,17 @@ static bool is_prefix(const Scope *s, Expr guard) {
 }
 
 /* How many bytes to copy for a load, or NULL where it is not one aligned piece. */
-static Expr bytes_to_copy(const Scope *s, Expr load) {
+static Expr bytes_to_copy(const Block *s, Expr load) {
   int lanes = s->p->hook->lanes;
   if (load->op != OP_LOAD || type_size(load->tensor->type) * lanes != 16) return NULL;
-  Expr guard = load_guard(load), uniform = ex_bool(load->graph, true), bytes = ex_index(load->graph, 0);
-  for (; guard->op == OP_AND && varies(s, guard->arg[0]) != varies(s, guard->arg[1]);
-       guard = guard->arg[varies(s, guard->arg[1])])
-    uniform = ex_and(uniform, guard->arg[varies(s, guard->arg[0])]);
+  Expr guard = load_guard(load);
+  Expr uniform = ex_bool(load->graph, true); /* the part of the guard that is the same in all lanes */
+  Expr bytes = ex_index(load->graph, 0);
+  while (guard->op == OP_AND && varies(s, guard->arg[0]) != varies(s, guard->arg[1])) {
+    int varying = varies(s, guard->arg[1]);
+    uniform = ex_and(uniform, guard->arg[1 - varying]);
+    guard = guard->arg[varying];
+  }
   if (!is_prefix(s, guard) || access_of(s, load->tensor->type, load->arg[0], uniform) != ACCESS_ALIGNED) return NULL;
   for (int lane = 0; lane < lanes; lane++)
     bytes = ex_add(bytes, ex_cast(ex_and(uniform, at_lane(guard, lane)), TYPE_INDEX));
@@ -225,18 +233,23 @@ static Expr bytes_to_copy(const Scope *s, Expr load) {
 }
 
 /* A factor that already lies in memory as the tensor cores want it is copied without passing through registers. */
-void emit_staging(Scope *s, Expr e) {
-  bool padded = e->op == OP_SELECT && !varies(s, e->arg[0]) && !varies(s, e->arg[2]);
-  Expr load = padded ? e->arg[1] : e, bytes = bytes_to_copy(s, load), computed = !bytes ? e : padded ? e->arg[2] : NULL;
-  const char *copy = NULL, *rest = NULL;
+void emit_staging(Block *s, Expr e) {
+  Context *ctx = s->p->ctx;
+  bool padded = e->op == OP_SELECT && !varies(s, e->arg[0]) && !varies(s, e->arg[2]); /* all of the piece, or none */
+  Expr load = padded ? e->arg[1] : e;
+  Expr bytes = bytes_to_copy(s, load);
+  const char *copy = NULL;
   if (bytes) {
     const char *from = pointer(s, load->tensor, at_lane(load->arg[0], 0));
-    copy = format(s->p->ctx, "stage_copy(to, %s, %s)", from, bare(s->p->ctx, expr_text(s, bytes)));
-    if (padded) copy = when(s, e->arg[0], copy);
+    copy = format(ctx, "stage_copy(to, %s, %s)", from, bare(ctx, expr_text(s, bytes)));
+    if (!padded) {
+      text_printf(&s->text, "  %s;\n", copy);
+      return;
+    }
+    copy = when(s, e->arg[0], copy);
   }
-  if (computed) rest = widened(s, computed, expr_text(s, computed), s->p->hook->lanes);
-  if (copy) text_printf(&s->text, "  %s;\n", copy);
-  if (rest)
-    text_printf(&s->text, "  %sstage_%s(to, %s);\n", copy ? "else " : "", e->type == TYPE_F32 ? "halves" : "bytes",
-                rest);
+  Expr computed = copy ? e->arg[2] : e;
+  const char *value = widened(s, computed, expr_text(s, computed), s->p->hook->lanes);
+  if (copy) text_printf(&s->text, "  %s;\n  else", copy);
+  text_printf(&s->text, "%sstage_%s(to, %s);\n", copy ? " " : "  ", e->type == TYPE_F32 ? "halves" : "bytes", value);
 }

@@ -6,6 +6,7 @@
 #include "codegen/hook.h"
 #include "codegen/spelling.h"
 #include "codegen/templates.h"
+#include "schedule/chains.h"
 #include <string.h>
 
 typedef struct {
@@ -74,8 +75,6 @@ static const char *step_text(Generator *g, const Step *step) {
   return copy;
 }
 
-static bool chains_on_processor(const Machine *machine) { return machine->cpu && machine->chains; }
-
 static const char *emit_step(Generator *g, Program *program, const Step *step, const char *text) {
   const char *prefix = map_get(&program->steps, text);
   if (prefix) return prefix;
@@ -95,7 +94,7 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
     map_put(g->ctx, &program->explained, template, template);
   }
   /* As a function of its own, a step is compiled once for all its uses in a chain, and has the stack to itself. */
-  if (chains_on_processor(&g->plan->machine))
+  if (g->plan->machine.chains == CHAINS_SLICES)
     text_printf(out,
                 "static __attribute__((noinline)) void %s_link(PARAMETERS, int index, local uchar *shared) {\n  "
                 "tile(ARGUMENTS, index, shared);\n}\n\n",
@@ -113,7 +112,7 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
 static void emit_kernel(Generator *g, Program *program, const Unit *unit, const char *const *texts) {
   const char **prefixes = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
   for (int i = 0; i < unit->steps.count; i++) prefixes[i] = emit_step(g, program, unit->steps.at[i], texts[i]);
-  emit_entry(&program->text, unit, unit->kernel, prefixes);
+  emit_entry(&program->text, &g->plan->machine, unit, unit->kernel, prefixes);
 }
 
 static void generate_unit(Generator *g, Unit *unit) {
@@ -124,7 +123,7 @@ static void generate_unit(Generator *g, Unit *unit) {
     texts[i] = step_text(g, unit->steps.at[i]);
     identities[i] = format(g->ctx, "%p", (const void *)texts[i]);
   }
-  emit_entry(&key, unit, "", identities);
+  emit_entry(&key, &g->plan->machine, unit, "", identities);
   const Unit *twin = map_get_string(&g->kernels, text_string(&key));
   if (twin) {
     unit->kernel = twin->kernel;
@@ -144,10 +143,11 @@ static const char *with_prelude(const Generator *g, Program *program) {
   const Machine *machine = &g->plan->machine;
   Text text = {.ctx = g->ctx};
   if (g->plan->fp64) text_printf(&text, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
-  text_printf(&text, "#define CPU %d\n#define CAPABILITY %d\n\n", machine->cpu, machine->capability);
-  const char *prelude[] = {"prelude", machine->capability ? "nvidia" : "standard", "math"};
+  print_machine_macros(&text, machine);
+  text_printf(&text, "#define QUEUE_ROW %d\n\n", queue_row_length(machine));
+  const char *prelude[] = {"prelude", machine->prelude, "math"};
   for (int i = 0; i < COUNT_OF(prelude); i++) text_printf(&text, "%s\n", template_text(g->ctx, prelude[i]));
-  if (chains_on_processor(machine)) text_printf(&text, "%s\n", template_text(g->ctx, "processor"));
+  if (machine->chains == CHAINS_SLICES) text_printf(&text, "%s\n", template_text(g->ctx, "cpu_chains"));
   text_append(&text, text_string(&program->text), program->text.length);
   text_release(&program->text);
   return text_string(&text);

@@ -5,7 +5,7 @@
 #include "plan/plan.h"
 
 /* The sources of at most `parts` programs, which may be built side by side, and each unit's kernel and program. They
- * need no build options. A plan for a machine with a capability holds inline PTX. */
+ * need no build options. */
 Strings generate_programs(Plan *plan, int parts);
 
 #endif

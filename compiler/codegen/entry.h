@@ -2,9 +2,9 @@
 #ifndef CODEGEN_ENTRY_H
 #define CODEGEN_ENTRY_H
 
-#include "plan/step.h"
+#include "plan/plan.h"
 
 /* `prefixes` start the names of each step's functions. */
-void emit_entry(Text *out, const Unit *unit, const char *name, const char *const *prefixes);
+void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char *name, const char *const *prefixes);
 
 #endif

@@ -2,52 +2,55 @@
 #ifndef CODEGEN_PRINTER_H
 #define CODEGEN_PRINTER_H
 
-#include "plan/step.h"
+#include "plan/plan.h"
 
 typedef struct {
   Context *ctx;
   Plan *plan;
   const Step *step;
   const Hook *hook;
-  uint32_t varying; /* the slots that differ among lanes */
-  Map shared;       /* the nodes that are used twice */
+  Slots varying; /* those that differ among lanes */
+  Map names;     /* the texts that are names of variables */
+  Map shared;    /* the nodes that are used twice */
   int variables;
 } Printer;
 
-/* The hook's body, or a loop over the lanes inside it. `names` is its variable table. */
-typedef struct Scope {
+/* The hook's body, or a loop over the lanes inside it. `texts` has the nodes that it has printed. */
+typedef struct Block {
   Printer *p;
-  struct Scope *outer;
+  struct Block *outer;
   Text text;
-  Map names;
-} Scope;
+  Map texts;
+} Block;
 
-static inline bool varies(const Scope *s, Expr e) { return e->vars & s->p->varying; }
-static inline int lanes_of(const Scope *s, Expr e) { return !s->outer && varies(s, e) ? s->p->hook->lanes : 1; }
+static inline bool varies(const Block *s, Expr e) { return e->vars & s->p->varying; }
+static inline int lanes_of(const Block *s, Expr e) { return !s->outer && varies(s, e) ? s->p->hook->lanes : 1; }
 static inline Expr at_lane(Expr e, int lane) { return ex_bind(e, SLOT_LANE, ex_index(e->graph, lane)); }
 
 /* hook.c */
 
-const char *expr_text(Scope *s, Expr e);
+const char *expr_text(Block *s, Expr e);
+const char *named(Block *s, Expr e);                     /* the same as a variable or a constant */
+const char *declare(Block *s, Expr e, const char *text); /* a variable for that text of e */
 const char *fresh_name(Printer *p);
-const char *type_of(const Scope *s, Expr e, int lanes);
-/* Without the parentheses around all of it. */
-const char *bare(Context *ctx, const char *text);
-const char *declare(Scope *s, Expr e, const char *text);
-const char *named(Scope *s, Expr e);
-const char *widened(Scope *s, Expr e, const char *text, int lanes);
-bool is_sum(Expr e);
-const char *sum_value(Scope *s, Expr e, bool is_address);
-bool fits_vector(Expr e);
-Scope begin_lanes(Scope *s);
-void end_lanes(Scope *loop, const char *before, const char *last);
+const char *type_of(const Block *s, Expr e, int lanes);
+const char *bare(Context *ctx, const char *text);                   /* without the parentheses around all of it */
+const char *widened(Block *s, Expr e, const char *text, int lanes); /* a scalar's text as a vector */
+
+bool is_sum(Expr e); /* of indices */
+const char *sum_value(Block *s, Expr e, bool is_address);
+
+/* A loop over the lanes, printed after `before`, whose last statement is `last`. */
+Block begin_lanes(Block *s);
+void end_lanes(Block *loop, const char *before, const char *last);
+
 /* Fills a new variable lane by lane, unless `whole`, a condition, lets `at_once` do it. */
-const char *by_lanes(Scope *s, Expr e, const char *whole, const char *at_once);
+const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once);
 
 /* access.c */
 
-const char *load_value(Scope *s, Expr e);
-void emit_store(Scope *s, const Store *store);
-void emit_staging(Scope *s, Expr e);
+const char *load_value(Block *s, Expr e);
+void emit_store(Block *s, const Store *store);
+void emit_staging(Block *s, Expr e);
 
 #endif

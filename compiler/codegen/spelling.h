@@ -7,16 +7,22 @@
 
 #include "plan/plan.h"
 
-const char *spell_vector(Context *ctx, const char *scalar, int lanes);
-const char *spell_register(Type type); /* of any type but an index */
-const char *spell_scalar_type(Expr e);
+Type held_type(Expr e); /* a 32- or 64-bit integer, float32 or float64 */
+
+/* Whether vectors of its type are used. Other types go lane by lane, since drivers are slow or wrong with them. */
+static inline bool fits_vector(Expr e) { return held_type(e) == TYPE_I32 || held_type(e) == TYPE_F32; }
+
+const char *spell_type(Context *ctx, Type type, int lanes);
 const char *spell_memory_type(Type type);
 const char *spell_constant(Context *ctx, Expr e);
 
 /* Whether its text names an operand twice, so that operands should be variables. */
 bool repeats_operands(Expr e);
 
+/* Whether OpenCL widens that operand by itself, so that it may be a scalar in an operation on vectors. */
+bool takes_scalar(Expr e, int operand);
+
 /* e on operands that are already `lanes` wide; for a select, that is its condition's width. */
-const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands, bool rough_division);
+const char *spell_operator(const Plan *plan, Expr e, int lanes, const char *const *operands);
 
 #endif

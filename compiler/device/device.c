@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <sys/utsname.h>
+
 #include <string.h>
 
 #include "device/runner.h"
@@ -26,4 +28,11 @@ gfb_device *device_describe(Context *ctx, const char *selector) {
   device->cl_platform = NULL;
   device->cl_device = NULL;
   return device;
+}
+
+Architecture device_architecture(void) {
+  struct utsname system;
+  if (uname(&system)) return ARCHITECTURE_OTHER;
+  if (!strcmp(system.machine, "x86_64")) return ARCHITECTURE_X86_64;
+  return !strcmp(system.machine, "aarch64") ? ARCHITECTURE_ARM64 : ARCHITECTURE_OTHER;
 }

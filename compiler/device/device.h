@@ -4,10 +4,12 @@
 
 #include <gpufuse/gpufuse.h>
 
-#include "base/context.h"
+#include "machine/machine.h"
 
 /* Describes the device that --device's text selects; NULL selects the default. Its handles are NULL, as the driver ran
  * in a child process. */
 gfb_device *device_describe(Context *ctx, const char *selector);
+
+Architecture device_architecture(void); /* of the computer that runs its driver */
 
 #endif

@@ -1,6 +1,5 @@
 /* Collects the model, and each target's plans, in the description of the bundle. */
 #include "driver/compilation.h"
-#include "plan/step.h"
 #include "target/assemble.h"
 
 void describe_model(Compilation *c) {
@@ -14,10 +13,10 @@ void describe_model(Compilation *c) {
 }
 
 static void apply_tuning(Compilation *c, const Unit *unit, BundleUnit *launch) {
-  const TuningEntry *tuned = tuning_find(&c->tuning, unit->config_id);
+  const TuningEntry *tuned = tuning_find(&c->tuning, unit->steps.at[0]->tuning_id);
   if (tuned) launch->batch_modifier = tuned->batch_modifier;
   for (int i = 0; i < unit->steps.count; i++) {
-    TuningEntry *entry = tuning_find(&c->tuning, unit->steps.at[i]->config_id);
+    TuningEntry *entry = tuning_find(&c->tuning, unit->steps.at[i]->tuning_id);
     if (entry) entry->used = true;
   }
 }

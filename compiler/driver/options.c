@@ -155,7 +155,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   case FLAG_PRECISION: o->half = choose(ctx, flag, value, (const char *[]){"fp32", "fp16", NULL}); break;
   case FLAG_KEEP_FP32: add_name(ctx, &o->lower.keep_fp32, value); break;
   case FLAG_TARGET:
-    if (!target_name_is_valid(value)) (void)choose(ctx, flag, value, TARGET_NAMES);
+    if (!target_name_is_valid(ctx, value)) (void)choose(ctx, flag, value, target_names(ctx));
     add_name(ctx, &o->targets, value);
     break;
   case FLAG_DEVICE: set_once(ctx, flag, &o->device, value); break;

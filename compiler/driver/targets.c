@@ -20,7 +20,7 @@ void choose_targets(Compilation *c) {
   if (native) announce_native(c);
   for (int i = 0; i < o->targets.count; i++) {
     PUSH(c->ctx, c->targets, target_named(c->ctx, &c->host, o->targets.at[i]));
-    if (o->no_chains) c->targets.at[i].machine.chains = false;
+    if (o->no_chains) c->targets.at[i].machine.chains = CHAINS_NONE;
   }
   if (!c->host.tools.clang) warn(c->ctx, "clang was not found, so the kernels' syntax is not checked");
 }

@@ -94,7 +94,7 @@ static const char *find_first_drift(const Check *check) {
   Context *ctx = check->c->ctx;
   Weights weights = {0};
   PlanOptions options = plan_options(check->c, check->target, &weights);
-  options.machine.chains = false; /* or all of a chain's nodes would be blamed */
+  options.machine.chains = CHAINS_NONE; /* or all of a chain's nodes would be blamed */
   Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
   void **contents = trace_plan(ctx, check->target, plan, &weights, check->inputs);
   feed(check, plan->graph);

@@ -42,7 +42,7 @@ void element_set(Type type, void *data, int64_t position, Scalar value) {
   }
 }
 
-/* Where a sweep's (position, value) pairs go. OP_SELECT replaces. */
+/* Where a sweep's (position, value) pairs go. */
 typedef struct {
   Type type;
   Op combine;
@@ -50,7 +50,7 @@ typedef struct {
   int64_t elements;
 } Sink;
 
-static void pour(void *user, const Row rows[SWEEP_ROOTS], int count) {
+static void deposit(void *user, const Row rows[SWEEP_ROOTS], int count) {
   const Sink *sink = user;
   for (int i = 0; i < count; i++) {
     int64_t position = rows[0].at[i * rows[0].step].i;
@@ -60,7 +60,7 @@ static void pour(void *user, const Row rows[SWEEP_ROOTS], int count) {
       ((double *)sink->data)[position] += value.f;
       continue;
     }
-    if (sink->combine != OP_SELECT)
+    if (sink->combine != COMBINE_REPLACE)
       value = scalar_apply(sink->combine, value_type(sink->type), element_get(sink->type, sink->data, position), value);
     element_set(sink->type, sink->data, position, value);
   }
@@ -69,7 +69,7 @@ static void pour(void *user, const Row rows[SWEEP_ROOTS], int count) {
 /* Over `shape` and then `inner`. Without a position, each value goes to its own place in `shape`. */
 static void fill(const Map *data, Sink sink, const Shape *shape, const Shape *inner, Expr position, Expr value) {
   Graph *graph = value->graph;
-  Sweep s = {.in_order = position != NULL, .data = data, .visit = pour, .user = &sink};
+  Sweep s = {.in_order = position != NULL, .data = data, .visit = deposit, .user = &sink};
   for (int i = 0; i < shape->rank; i++) s.extent[s.rank++] = shape->dim[i];
   for (int i = 0; inner && i < inner->rank; i++) s.extent[s.rank++] = inner->dim[i];
   s.roots[0] = position ? position : coords_flatten(graph, coords_of(graph, shape, 0), shape);
@@ -78,15 +78,15 @@ static void fill(const Map *data, Sink sink, const Shape *shape, const Shape *in
 }
 
 /* Floats are combined in double, which makes this the better side of any comparison. */
-static Sink wide_sink(const Tensor *t, Type type, int64_t elements) {
-  Type wide = type_is_float(type) ? TYPE_F64 : type;
-  return (Sink){wide, OP_SELECT, allocate_block(t->graph->ctx, elements * type_size(wide)), elements};
+static Sink double_sink(const Tensor *t, Type type, int64_t elements) {
+  Type held = type_is_float(type) ? TYPE_F64 : type;
+  return (Sink){held, COMBINE_REPLACE, allocate_block(t->graph->ctx, elements * type_size(held)), elements};
 }
 
 static void compute_reduction(const Tensor *t, const Map *data, void *out) {
   Type type = value_type(t->type);
   Expr body = t->kind == TENSOR_REDUCE ? t->body : ex_mul(ex_cast(t->lhs, type), ex_cast(t->rhs, type));
-  Sink sums = wide_sink(t, type, tensor_elements(t));
+  Sink sums = double_sink(t, type, tensor_elements(t));
   fill(data, sums, &t->shape, NULL, NULL, ex_identity(t->graph, t->combine, type));
   sums.combine = t->combine;
   fill(data, sums, &t->shape, &t->inner, NULL, body);
@@ -95,7 +95,7 @@ static void compute_reduction(const Tensor *t, const Map *data, void *out) {
 }
 
 static void compute_scan(const Tensor *t, const Map *data, void *out) {
-  Sink items = wide_sink(t, t->type, tensor_elements(t));
+  Sink items = double_sink(t, t->type, tensor_elements(t));
   fill(data, items, &t->shape, NULL, NULL, t->body);
   int64_t length = t->shape.rank ? t->shape.dim[t->shape.rank - 1] : 1;
   Scalar total = {0};
@@ -128,13 +128,13 @@ static int compare_ranked(const void *left, const void *right) {
 static void compute_sort(const Tensor *t, const Map *data, int64_t *out) {
   Shape from = t->shape;
   int64_t keep = from.dim[from.rank - 1], length = from.dim[from.rank - 1] = t->inner.dim[0];
-  Sink items = wide_sink(t, t->body->type, shape_elements(&from));
+  Sink items = double_sink(t, t->body->type, shape_elements(&from));
   fill(data, items, &from, NULL, NULL, t->body);
   Ranked *row = allocate_block(t->graph->ctx, length * (int64_t)sizeof *row);
   for (int64_t start = 0; start < items.elements; start += length) {
     for (int64_t i = 0; i < length; i++) {
       uint64_t key = sort_key(items.type, element_get(items.type, items.data, start + i));
-      row[i] = (Ranked){t->combine == OP_MAX ? ~key : key, i};
+      row[i] = (Ranked){t->descending ? ~key : key, i};
     }
     qsort(row, (size_t)length, sizeof *row, compare_ranked);
     for (int64_t i = 0; i < keep; i++) *out++ = row[i].position;
@@ -160,16 +160,16 @@ static void *evaluate_with(Tensor *root, const Map *known);
 
 static void *compute(Tensor *t, const Map *data) {
   if (t->kind == TENSOR_ATTENTION) return evaluate_with(attention_spelled_out(t), data);
-  Sink out = {t->type, OP_SELECT, allocate_block(t->graph->ctx, tensor_bytes(t)), tensor_elements(t)};
+  Sink out = {t->type, COMBINE_REPLACE, allocate_block(t->graph->ctx, tensor_bytes(t)), tensor_elements(t)};
   if (!out.elements) return out.data;
   switch (t->kind) {
   case TENSOR_MAP: fill(data, out, &t->shape, NULL, NULL, t->body); break;
   case TENSOR_SCAN: compute_scan(t, data, out.data); break;
   case TENSOR_SORT: compute_sort(t, data, out.data); break;
   case TENSOR_SCATTER:
-    fill(data, out, &t->shape, NULL, NULL, t->lhs);
+    fill(data, out, &t->shape, NULL, NULL, t->base);
     out.combine = t->combine;
-    fill(data, out, &t->inner, NULL, t->rhs, t->body);
+    fill(data, out, &t->inner, NULL, t->target, t->body);
     break;
   default: compute_reduction(t, data, out.data);
   }

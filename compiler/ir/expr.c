@@ -8,15 +8,16 @@
 
 static const struct {
   const char *name;
-  int cost;
+  int cost, traits;
 } ops[] = {
-#define X(id, name, operands, cost) {name, cost},
+#define X(id, name, operands, cost, traits) {name, cost, traits},
     OPS(X)
 #undef X
 };
 
 const char *op_name(Op op) { return ops[op].name; }
 int op_cost(Op op) { return ops[op].cost; }
+bool op_has(Op op, Trait trait) { return ops[op].traits & (int)trait; }
 
 Expr ex_scalar(Graph *graph, Type type, Scalar value) {
   value = scalar_fit(type, value);
@@ -49,7 +50,7 @@ Expr ex_identity(Graph *graph, Op op, Type type) {
 }
 
 Expr ex_var(Graph *graph, int slot, int64_t extent) {
-  CHECK(graph->ctx, slot >= 0 && slot < MAX_VARS);
+  CHECK(graph->ctx, slot >= 0 && slot < MAX_SLOTS);
   return intern(graph, OP_VAR, TYPE_INDEX, (Scalar){.i = slot}, 0, max_i64(extent - 1, 0), 0, NULL);
 }
 
@@ -117,7 +118,7 @@ Expr ex_bitcast(Expr x, Type type) {
 }
 
 Expr ex_unary(Op op, Expr x) {
-  bool real = type_is_float(x->type), rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+  bool real = type_is_float(x->type), rounds = op_has(op, TRAIT_ROUNDS);
   CHECK(x->graph->ctx, real ? op != OP_NOT : rounds || op == OP_NOT || op == OP_NEG || op == OP_ABS);
   if (ex_is_const(x)) return ex_scalar(x->graph, x->type, scalar_apply(op, x->type, x->value, x->value));
   if ((rounds && !real) || (op == OP_ABS && (type_is_unsigned(x->type) || x->type == TYPE_BOOL))) return x;
@@ -164,12 +165,11 @@ Expr ex_binary(Op op, Expr a, Expr b) {
   Context *ctx = a->graph->ctx;
   CHECK(ctx, a->type == b->type);
   if (op == OP_FLOORDIV || op == OP_FLOORMOD) CHECK(ctx, a->type == TYPE_INDEX && ex_is_const(b) && b->lo > 0);
-  Type type = op >= OP_LT && op <= OP_NE ? TYPE_BOOL : a->type;
+  Type type = op_has(op, TRAIT_COMPARES) ? TYPE_BOOL : a->type;
   if (ex_is_const(a) && ex_is_const(b)) return ex_scalar(a->graph, type, scalar_apply(op, a->type, a->value, b->value));
   if (a->type == TYPE_BOOL && (op == OP_MIN || op == OP_MUL)) op = OP_AND;
   if (a->type == TYPE_BOOL && (op == OP_MAX || op == OP_ADD)) op = OP_OR;
-  bool commutes = op == OP_ADD || op == OP_MUL || (op >= OP_MIN && op <= OP_XOR) || op == OP_EQ || op == OP_NE;
-  if (commutes && ex_is_const(a)) return ex_binary(op, b, a);
+  if (op_has(op, TRAIT_COMMUTES) && ex_is_const(a)) return ex_binary(op, b, a);
   Expr simpler = absorbed(op, a, b);
   if (!simpler && a->type == TYPE_INDEX) simpler = index_binary(op, a, b);
   return simpler ? simpler : intern_binary(op, type, a, b);

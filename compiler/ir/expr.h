@@ -6,9 +6,19 @@
 #define IR_EXPR_H
 
 #include "base/containers.h"
-#include "base/shape.h"
+#include "ir/slots.h"
 
-/* X(enum, name, operands, cost in simple instructions).
+/* What passes may ask of an operator. The order of the operators means nothing. */
+typedef enum {
+  TRAIT_COMMUTES = 1 << 0,
+  TRAIT_COMPARES = 1 << 1,   /* gives a bool */
+  TRAIT_ROUNDS = 1 << 2,     /* to a whole number of the same type */
+  TRAIT_REPEATABLE = 1 << 3, /* gives the same bits wherever it is computed, as a * b + c need not */
+  TRAIT_PERIODIC = 1 << 4,   /* so a large operand needs all its digits */
+  TRAIT_SATURATES = 1 << 5,  /* turns a mask's huge negative number into an ordinary one */
+} Trait;
+
+/* X(enum, name, operands, cost in simple instructions, traits).
  * - Both operands of a binary operator have one type. Sized integers wrap.
  * - DIV and REM truncate, as in C (REM is fmod on floats), and an integer over 0 gives 0. FLOORDIV and FLOORMOD are
  *   for indices, by a positive constant.
@@ -18,67 +28,68 @@
  *   the sign.
  * - CAST from a float to an integer truncates, and what it gives out of range is undefined, as in ONNX. */
 #define OPS(X)                                                                                                         \
-  X(CONST, "const", 0, 0)                                                                                              \
-  X(VAR, "var", 0, 0)                                                                                                  \
-  X(LOAD, "load", 0, 1)                                                                                                \
-  X(CAST, "cast", 1, 1)                                                                                                \
-  X(BITCAST, "bitcast", 1, 0)                                                                                          \
-  X(ROUND_HALF, "round_half", 1, 2)                                                                                    \
-  X(NEG, "neg", 1, 1)                                                                                                  \
-  X(NOT, "not", 1, 1)                                                                                                  \
-  X(ABS, "abs", 1, 1)                                                                                                  \
-  X(FLOOR, "floor", 1, 1)                                                                                              \
-  X(CEIL, "ceil", 1, 1)                                                                                                \
-  X(ROUND, "rint", 1, 1)                                                                                               \
-  X(SQRT, "sqrt", 1, 4)                                                                                                \
-  X(EXACT_SQRT, "exact_sqrt", 1, 4)                                                                                    \
-  X(EXP, "exp", 1, 10)                                                                                                 \
-  X(EXPM1, "expm1", 1, 16)                                                                                             \
-  X(LOG, "log", 1, 16)                                                                                                 \
-  X(LOG1P, "log1p", 1, 16)                                                                                             \
-  X(ERF, "erf", 1, 16)                                                                                                 \
-  X(SIN, "sin", 1, 16)                                                                                                 \
-  X(COS, "cos", 1, 16)                                                                                                 \
-  X(TAN, "tan", 1, 16)                                                                                                 \
-  X(ASIN, "asin", 1, 16)                                                                                               \
-  X(ACOS, "acos", 1, 16)                                                                                               \
-  X(ATAN, "atan", 1, 16)                                                                                               \
-  X(SINH, "sinh", 1, 16)                                                                                               \
-  X(COSH, "cosh", 1, 16)                                                                                               \
-  X(TANH, "tanh", 1, 16)                                                                                               \
-  X(ASINH, "asinh", 1, 16)                                                                                             \
-  X(ACOSH, "acosh", 1, 16)                                                                                             \
-  X(ATANH, "atanh", 1, 16)                                                                                             \
-  X(ADD, "add", 2, 1)                                                                                                  \
-  X(SUB, "sub", 2, 1)                                                                                                  \
-  X(MUL, "mul", 2, 1)                                                                                                  \
-  X(DIV, "div", 2, 4)                                                                                                  \
-  X(EXACT_DIV, "exact_div", 2, 4)                                                                                      \
-  X(REM, "rem", 2, 16)                                                                                                 \
-  X(FLOORDIV, "floordiv", 2, 2)                                                                                        \
-  X(FLOORMOD, "floormod", 2, 2)                                                                                        \
-  X(POW, "pow", 2, 32)                                                                                                 \
-  X(MIN, "min", 2, 1)                                                                                                  \
-  X(MAX, "max", 2, 1)                                                                                                  \
-  X(AND, "and", 2, 1)                                                                                                  \
-  X(OR, "or", 2, 1)                                                                                                    \
-  X(XOR, "xor", 2, 1)                                                                                                  \
-  X(SHL, "shl", 2, 1)                                                                                                  \
-  X(SHR, "shr", 2, 1)                                                                                                  \
-  X(LT, "lt", 2, 1)                                                                                                    \
-  X(LE, "le", 2, 1)                                                                                                    \
-  X(EQ, "eq", 2, 1)                                                                                                    \
-  X(NE, "ne", 2, 1)                                                                                                    \
-  X(SELECT, "select", 3, 1)
+  X(CONST, "const", 0, 0, TRAIT_REPEATABLE)                                                                            \
+  X(VAR, "var", 0, 0, TRAIT_REPEATABLE)                                                                                \
+  X(LOAD, "load", 0, 1, TRAIT_REPEATABLE)                                                                              \
+  X(CAST, "cast", 1, 1, TRAIT_REPEATABLE)                                                                              \
+  X(BITCAST, "bitcast", 1, 0, TRAIT_REPEATABLE)                                                                        \
+  X(ROUND_HALF, "round_half", 1, 2, TRAIT_REPEATABLE)                                                                  \
+  X(NEG, "neg", 1, 1, TRAIT_REPEATABLE)                                                                                \
+  X(NOT, "not", 1, 1, TRAIT_REPEATABLE)                                                                                \
+  X(ABS, "abs", 1, 1, TRAIT_REPEATABLE)                                                                                \
+  X(FLOOR, "floor", 1, 1, TRAIT_ROUNDS | TRAIT_REPEATABLE)                                                             \
+  X(CEIL, "ceil", 1, 1, TRAIT_ROUNDS | TRAIT_REPEATABLE)                                                               \
+  X(ROUND, "rint", 1, 1, TRAIT_ROUNDS | TRAIT_REPEATABLE)                                                              \
+  X(SQRT, "sqrt", 1, 4, 0)                                                                                             \
+  X(EXACT_SQRT, "exact_sqrt", 1, 4, 0)                                                                                 \
+  X(EXP, "exp", 1, 10, TRAIT_SATURATES)                                                                                \
+  X(EXPM1, "expm1", 1, 16, 0)                                                                                          \
+  X(LOG, "log", 1, 16, 0)                                                                                              \
+  X(LOG1P, "log1p", 1, 16, 0)                                                                                          \
+  X(ERF, "erf", 1, 16, TRAIT_SATURATES)                                                                                \
+  X(SIN, "sin", 1, 16, TRAIT_PERIODIC)                                                                                 \
+  X(COS, "cos", 1, 16, TRAIT_PERIODIC)                                                                                 \
+  X(TAN, "tan", 1, 16, TRAIT_PERIODIC)                                                                                 \
+  X(ASIN, "asin", 1, 16, 0)                                                                                            \
+  X(ACOS, "acos", 1, 16, 0)                                                                                            \
+  X(ATAN, "atan", 1, 16, 0)                                                                                            \
+  X(SINH, "sinh", 1, 16, 0)                                                                                            \
+  X(COSH, "cosh", 1, 16, 0)                                                                                            \
+  X(TANH, "tanh", 1, 16, TRAIT_SATURATES)                                                                              \
+  X(ASINH, "asinh", 1, 16, 0)                                                                                          \
+  X(ACOSH, "acosh", 1, 16, 0)                                                                                          \
+  X(ATANH, "atanh", 1, 16, 0)                                                                                          \
+  X(ADD, "add", 2, 1, TRAIT_COMMUTES)                                                                                  \
+  X(SUB, "sub", 2, 1, 0)                                                                                               \
+  X(MUL, "mul", 2, 1, TRAIT_COMMUTES)                                                                                  \
+  X(DIV, "div", 2, 4, 0)                                                                                               \
+  X(EXACT_DIV, "exact_div", 2, 4, 0)                                                                                   \
+  X(REM, "rem", 2, 16, 0)                                                                                              \
+  X(FLOORDIV, "floordiv", 2, 2, 0)                                                                                     \
+  X(FLOORMOD, "floormod", 2, 2, 0)                                                                                     \
+  X(POW, "pow", 2, 32, 0)                                                                                              \
+  X(MIN, "min", 2, 1, TRAIT_COMMUTES | TRAIT_REPEATABLE)                                                               \
+  X(MAX, "max", 2, 1, TRAIT_COMMUTES | TRAIT_REPEATABLE)                                                               \
+  X(AND, "and", 2, 1, TRAIT_COMMUTES)                                                                                  \
+  X(OR, "or", 2, 1, TRAIT_COMMUTES)                                                                                    \
+  X(XOR, "xor", 2, 1, TRAIT_COMMUTES)                                                                                  \
+  X(SHL, "shl", 2, 1, 0)                                                                                               \
+  X(SHR, "shr", 2, 1, 0)                                                                                               \
+  X(LT, "lt", 2, 1, TRAIT_COMPARES)                                                                                    \
+  X(LE, "le", 2, 1, TRAIT_COMPARES)                                                                                    \
+  X(EQ, "eq", 2, 1, TRAIT_COMMUTES | TRAIT_COMPARES)                                                                   \
+  X(NE, "ne", 2, 1, TRAIT_COMMUTES | TRAIT_COMPARES)                                                                   \
+  X(SELECT, "select", 3, 1, TRAIT_REPEATABLE)
 
 typedef enum {
-#define X(id, name, operands, cost) OP_##id,
+#define X(id, name, operands, cost, traits) OP_##id,
   OPS(X)
 #undef X
 } Op;
 
 const char *op_name(Op op);
 int op_cost(Op op);
+bool op_has(Op op, Trait trait);
 
 typedef struct Graph Graph;
 typedef struct Tensor Tensor;
@@ -90,15 +101,13 @@ typedef union {
   double f;
 } Scalar;
 
-enum { MAX_VARS = 32 };
-
 struct ExprNode {
   Graph *graph;
   Op op;
   Type type;
   int id;         /* in order of creation, so greater than its operands' */
   int count;      /* of args */
-  uint32_t vars;  /* bit s is set when it depends on the variable in slot s */
+  Slots vars;     /* those of the variables that it depends on */
   bool loads;     /* whether there is a load in it */
   int64_t lo, hi; /* an index's range, inclusive */
   union {

@@ -48,6 +48,10 @@ Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data) {
   return add_tensor(graph, (Tensor){.kind = TENSOR_DATA, .type = type, .shape = shape, .data = data});
 }
 
+Tensor *tensor_memory(Graph *graph, Type type, int64_t elements) {
+  return add_tensor(graph, (Tensor){.kind = TENSOR_MEMORY, .type = type, .shape = SHAPE(elements)});
+}
+
 static Tensor *add_with_body(TensorKind kind, Type type, Shape shape, Shape inner, Op combine, Expr body) {
   CHECK(body->graph->ctx, body->type == value_type(type) && type != TYPE_INDEX);
   return add_tensor(
@@ -83,7 +87,7 @@ Tensor *tensor_scan(Type type, Shape shape, Op combine, Expr body) {
 /* `inner` keeps the length of a row before it is cut; its variable is the last axis's. */
 Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body) {
   Tensor sort = {.kind = TENSOR_SORT, .type = TYPE_I64, .shape = from, .body = body};
-  sort.combine = largest_first ? OP_MAX : OP_MIN;
+  sort.descending = largest_first;
   sort.inner = SHAPE(from.dim[from.rank - 1]);
   sort.shape.dim[from.rank - 1] = keep;
   return add_tensor(body->graph, sort);
@@ -97,9 +101,9 @@ Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr ta
                     .inner = over,
                     .combine = combine,
                     .serial = serial,
-                    .rhs = target,
+                    .target = target,
                     .body = update};
-  scatter.lhs = ex_load(base, tensor_coords(base));
+  scatter.base = ex_load(base, tensor_coords(base));
   return add_tensor(base->graph, scatter);
 }
 
@@ -107,15 +111,15 @@ Tensor *attention_spelled_out(const Tensor *attention) {
   Graph *graph = attention->graph;
   Type type = value_type(attention->type);
   Shape rows = attention->shape, keys = SHAPE(attention->inner.dim[0]);
-  uint32_t vars = attention->lhs->vars | attention->rhs->vars | attention->body->vars;
+  Slots vars = attention->query->vars | attention->key->vars | attention->body->vars;
   for (int i = 0; i < rows.rank; i++)
-    if (!(vars >> i & 1)) rows.dim[i] = 1;
+    if (!has_slot(vars, i)) rows.dim[i] = 1;
   Shape pairs = rows;
   shape_append(graph->ctx, &pairs, keys.dim[0]);
   Coords row = coords_of(graph, &rows, 0), pair = coords_of(graph, &pairs, 0);
 
   Expr dot =
-      ex_load(tensor_contract(type, pairs, SHAPE(attention->inner.dim[1]), attention->lhs, attention->rhs), pair);
+      ex_load(tensor_contract(type, pairs, SHAPE(attention->inner.dim[1]), attention->query, attention->key), pair);
   Expr score = ex_load(tensor_map(type, pairs, ex_bind(attention->body, SLOT_DOT, dot)), pair);
   Expr most = ex_load(tensor_reduce(type, rows, keys, OP_MAX, score), row);
   Expr weight = ex_load(tensor_map(type, pairs, ex_unary(OP_EXP, ex_sub(score, most))), pair);
@@ -123,4 +127,12 @@ Tensor *attention_spelled_out(const Tensor *attention) {
   if (attention->nan_is_0) share = ex_select(ex_ne(share, share), ex_like(share, 0), share);
   share = ex_load(tensor_map(type, pairs, share), pair);
   return tensor_contract(attention->type, attention->shape, keys, share, attention->values);
+}
+
+void become_map(Tensor *t, Expr body) {
+  t->kind = TENSOR_MAP;
+  t->inner = (Shape){0};
+  t->combine = OP_CONST;
+  t->body = body;
+  t->lhs = t->rhs = t->values = NULL;
 }

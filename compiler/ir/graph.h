@@ -16,7 +16,8 @@ typedef enum {
   TENSOR_SCAN,
   TENSOR_SORT,
   TENSOR_SCATTER,
-  TENSOR_ATTENTION, /* made by plan/ alone */
+  TENSOR_ATTENTION, /* found by rewrite/attention.c */
+  TENSOR_MEMORY,    /* a buffer, as one axis that the steps' hooks load from */
 } TensorKind;
 
 /* The model's node that a tensor was lowered from. Its strings are for messages and never reach kernel text. */
@@ -26,8 +27,8 @@ typedef struct {
   bool keep_fp32;
 } Origin;
 
-/* The slot of an attention's product of query and key, in its score. */
-enum { SLOT_DOT = MAX_VARS - 1 };
+/* In place of an operator that combines an old value with a new one: keep the new one. */
+#define COMBINE_REPLACE OP_SELECT
 
 struct Tensor {
   Graph *graph;
@@ -36,17 +37,28 @@ struct Tensor {
   Type type;
   Shape shape, inner;
   bool constant;
-  bool pinned;          /* made by plan/ in order to be stored */
+  bool pinned;          /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
   const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */
 
-  Expr body;     /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. */
-  Expr lhs, rhs; /* CONTRACT: the factors. ATTENTION: query and key. SCATTER: the element before, and the target. */
-  Expr values;   /* ATTENTION */
-  Op combine;    /* REDUCE, SCAN, SCATTER. SORT: OP_MAX for the largest first, else OP_MIN. */
-  int serial;    /* SCATTER: how many of the last inner axes may hit one element */
-  bool nan_is_0; /* ATTENTION: a row whose softmax is NaN, as when all of it is masked, gives zeros */
+  Expr body; /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. */
+  union {
+    struct {
+      Expr lhs, rhs; /* CONTRACT: the factors */
+    };
+    struct {
+      Expr query, key; /* ATTENTION */
+    };
+    struct {
+      Expr base, target; /* SCATTER: an element before the updates, and the position of an update */
+    };
+  };
+  Expr values;     /* ATTENTION */
+  Op combine;      /* REDUCE, CONTRACT, SCAN, SCATTER */
+  bool descending; /* SORT */
+  int serial;      /* SCATTER: how many of the last inner axes may hit one element */
+  bool nan_is_0;   /* ATTENTION: a row whose softmax is NaN, as when all of it is masked, gives zeros */
 };
 
 typedef struct {
@@ -61,6 +73,7 @@ struct Graph {
   Tensors tensors;
   Vec(Port) inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
   const Origin *origin;      /* given to new tensors */
+  bool fp16;                 /* --precision fp16 */
   struct {
     Expr *slots;
     int count, capacity;
@@ -96,12 +109,22 @@ Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body);
 
 /* base, with update combined into the element at row-major position `target` for each point of `over`, in row-major
  * order. Both run over coords_of(graph, &over, 0). A target outside base is skipped. Points that differ before the
- * last `serial` axes must have different targets. combine is one of reduce's, or OP_SELECT to replace. */
+ * last `serial` axes must have different targets. combine is one of reduce's, or COMBINE_REPLACE. */
 Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr target, Expr update);
 
-/* An attention is the sum over keys of softmax(body) * values, where body reads the sum over depth of lhs * rhs as the
- * value in SLOT_DOT, and inner is [keys, depth]. This gives the same as the other kinds of tensor. */
+/* An attention is the sum over keys of softmax(body) * values, where body reads the sum over depth of query * key as
+ * the value in SLOT_DOT, and inner is [keys, depth]. This gives the same as the other kinds of tensor. */
 Tensor *attention_spelled_out(const Tensor *attention);
+
+Tensor *tensor_memory(Graph *graph, Type type, int64_t elements);
+
+void become_map(Tensor *t, Expr body); /* in place, so that its readers stay as they are */
+
+/* Whether it sums, searches or scatters, and so cannot be computed inside another tensor's load. */
+static inline bool tensor_needs_kernel(const Tensor *t) { return t->kind != TENSOR_MAP && (t->body || t->lhs); }
+
+/* Whether the command line lets a float32 tensor become halves. fuse/precision.c decides whether it does. */
+static inline bool tensor_may_be_half(const Tensor *t) { return t->graph->fp16 && !t->origin->keep_fp32; }
 
 static inline Coords tensor_coords(const Tensor *t) { return coords_of(t->graph, &t->shape, 0); }
 static inline int64_t tensor_elements(const Tensor *t) { return shape_elements(&t->shape); }

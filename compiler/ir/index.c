@@ -101,9 +101,14 @@ static Expr plain_expr(const Sum *sum) {
   return e ? intern_binary(OP_ADD, TYPE_INDEX, e, constant) : constant;
 }
 
-Expr sum_expr(Sum *sum) {
+static bool join_any_digit(Sum *sum) {
   for (int i = 0; i < sum->count; i++)
-    if (sum->terms[i].atom->op == OP_FLOORMOD && join_digit(sum, sum->terms[i])) i = -1;
+    if (sum->terms[i].atom->op == OP_FLOORMOD && join_digit(sum, sum->terms[i])) return true;
+  return false;
+}
+
+Expr sum_expr(Sum *sum) {
+  while (join_any_digit(sum)) continue;
   return plain_expr(sum);
 }
 
@@ -190,7 +195,8 @@ static Expr modulo(Expr x, int64_t c) {
   return intern_binary(OP_FLOORMOD, TYPE_INDEX, low, ex_index(x->graph, c));
 }
 
-/* difference < 0, as "terms < bound" or "bound <= terms". A low digit that cannot tip it is dropped. */
+/* difference < 0, as "terms < bound" or "bound <= terms". Terms too small to change the outcome are
+ * dropped: with a lane from 0 to 3, 4 * vector + lane < 12 becomes vector < 3, which is the same in all lanes. */
 static Expr negative(Expr difference) {
   Graph *graph = difference->graph;
   if (difference->hi < 0 || difference->lo >= 0) return ex_bool(graph, difference->hi < 0);
@@ -232,7 +238,7 @@ bool index_stride(Expr index, int slot, int64_t *stride) {
   *stride = 0;
   for (int i = 0; i < sum.count; i++) {
     Term term = sum.terms[i];
-    if (!(term.atom->vars >> slot & 1)) continue;
+    if (!has_slot(term.atom->vars, slot)) continue;
     if (term.atom->op != OP_VAR) return false;
     *stride += term.factor;
   }

@@ -42,7 +42,7 @@ Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t 
 
   struct ExprNode *e = allocate(graph->ctx, 1, sizeof *e + arg_bytes);
   *e = (struct ExprNode){graph, op, type, graph->interned.count++, count, .lo = lo, .hi = hi, .value = payload};
-  e->vars = op == OP_VAR ? 1U << payload.i : 0;
+  e->vars = op == OP_VAR ? one_slot((int)payload.i) : 0;
   e->loads = op == OP_LOAD;
   for (int i = 0; i < count; i++) {
     e->arg[i] = args[i];

@@ -82,10 +82,13 @@ void print_expr(Text *out, Expr e) {
 }
 
 static void print_tensor(Text *out, Tensor *t) {
-  static const char *const kinds[] = {"input", "data", "map",     "reduce",   "contract",
-                                      "scan",  "sort", "scatter", "attention"};
+  static const char *const kinds[] = {
+      [TENSOR_INPUT] = "input",         [TENSOR_DATA] = "data",    [TENSOR_MAP] = "map",   [TENSOR_REDUCE] = "reduce",
+      [TENSOR_CONTRACT] = "contract",   [TENSOR_SCAN] = "scan",    [TENSOR_SORT] = "sort", [TENSOR_SCATTER] = "scatter",
+      [TENSOR_ATTENTION] = "attention", [TENSOR_MEMORY] = "memory"};
   text_printf(out, "t%d: %s%s = %s", t->id, type_name(t->type), shape_string(out->ctx, &t->shape), kinds[t->kind]);
   if (t->combine != OP_CONST && t->kind != TENSOR_CONTRACT) text_printf(out, " %s", op_name(t->combine));
+  if (t->descending) text_printf(out, " descending");
   if (t->inner.rank) text_printf(out, " over %s", shape_string(out->ctx, &t->inner));
   Expr *places[TENSOR_EXPRS];
   for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {

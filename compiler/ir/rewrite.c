@@ -2,7 +2,7 @@
 
 typedef struct {
   const Bindings *bindings;
-  uint32_t bound; /* the slots that have a binding */
+  Slots bound; /* the slots that have a binding */
   LoadRule rule;
   void *user;
   bool everywhere;
@@ -31,7 +31,8 @@ static Expr run(Rewriter *r, Expr e) {
 
 Expr ex_substitute(Expr e, const Bindings *bindings) {
   Rewriter r = {.bindings = bindings};
-  for (int slot = 0; slot < MAX_VARS; slot++) r.bound |= (uint32_t)(bindings->of[slot] != NULL) << slot;
+  for (int slot = 0; slot < MAX_SLOTS; slot++)
+    if (bindings->of[slot]) r.bound |= one_slot(slot);
   return run(&r, e);
 }
 
@@ -59,7 +60,6 @@ Expr ex_guarded(Expr guard, Expr e, Expr otherwise) {
 
 /* The body's loads take the guard first, through a stand-in, so that the loads in the coordinates do not. */
 Expr ex_inline(Expr load) {
-  enum { SLOT_GUARD = MAX_VARS - 2 };
   Expr body = load->tensor->body;
   Bindings bindings = {0};
   bind_coords(&bindings, 0, load_coords(load));

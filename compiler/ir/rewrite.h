@@ -8,7 +8,7 @@ typedef Vec(Expr) Exprs;
 
 /* What to put for each variable; NULL leaves it. */
 typedef struct {
-  Expr of[MAX_VARS];
+  Expr of[MAX_SLOTS];
 } Bindings;
 
 static inline void bind_coords(Bindings *bindings, int first_slot, Coords at) {

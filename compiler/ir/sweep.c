@@ -27,7 +27,7 @@ static const Register *compile(Program *p, Expr e) {
   if (r) return r;
   Context *ctx = e->graph->ctx;
   r = NEW(ctx, Register);
-  *r = (Register){.e = e, .step = p->axis >= 0 && e->vars >> p->axis & 1};
+  *r = (Register){.e = e, .step = p->axis >= 0 && has_slot(e->vars, p->axis)};
   if (e->op == OP_LOAD) {
     r->arg[0] = compile(p, coords_flatten(e->graph, load_coords(e), &e->tensor->shape));
     r->arg[1] = compile(p, load_guard(e));
@@ -99,11 +99,11 @@ static int row_axis(const Sweep *s) {
 }
 
 /* Steps to the next row, and gives the slots that changed: none at the end. */
-static uint32_t advance(const Sweep *s, int axis, int64_t *point) {
-  uint32_t changed = 0;
+static Slots advance(const Sweep *s, int axis, int64_t *point) {
+  Slots changed = 0;
   for (int i = s->rank - 1; i >= 0; i--) {
     int64_t step = i == axis ? ROW : 1;
-    if (s->extent[i] > step) changed |= 1U << i;
+    if (s->extent[i] > step) changed |= one_slot(i);
     if ((point[i] += step) < s->extent[i]) return changed;
     point[i] = 0;
   }
@@ -117,17 +117,18 @@ void sweep(const Sweep *s) {
   Program p = {.sweep = s, .axis = row_axis(s)};
   const Register *roots[SWEEP_ROOTS];
   for (int i = 0; i < SWEEP_ROOTS; i++) roots[i] = compile(&p, s->roots[i]);
-  int64_t length = p.axis < 0 ? 1 : s->extent[p.axis], width = min_i64(length, ROW), point[2 * MAX_RANK] = {0};
+  int64_t length = p.axis < 0 ? 1 : s->extent[p.axis], width = min_i64(length, ROW), point[AXIS_SLOTS] = {0};
   Scalar *storage = allocate_block(ctx, p.registers.count * width * (int64_t)sizeof *storage);
   for (int i = 0; i < p.registers.count; i++) p.registers.at[i]->at = storage + i * width;
   Row rows[SWEEP_ROOTS];
   for (int i = 0; i < SWEEP_ROOTS; i++) rows[i] = (Row){roots[i]->at, roots[i]->step};
 
-  for (uint32_t changed = UINT32_MAX; changed; changed = advance(s, p.axis, point)) {
+  const Slots everything = ~(Slots)0; /* at first, when even constants are still to be computed */
+  for (Slots changed = everything; changed; changed = advance(s, p.axis, point)) {
     int count = p.axis < 0 ? 1 : (int)min_i64(length - point[p.axis], ROW);
     for (int i = 0; i < p.registers.count; i++) {
       const Register *r = p.registers.at[i];
-      if (changed == UINT32_MAX || r->e->vars & changed) run(r, point, r->step ? count : 1);
+      if (changed == everything || r->e->vars & changed) run(r, point, r->step ? count : 1);
     }
     s->visit(s->user, rows, count);
   }

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
   int rank; /* the variables in slots 0 to rank - 1 */
-  int64_t extent[2 * MAX_RANK];
+  int64_t extent[AXIS_SLOTS];
   bool in_order; /* row-major, where any order will not do */
   Expr roots[SWEEP_ROOTS];
   const Map *data; /* from each tensor that is loaded to its elements */

@@ -10,7 +10,7 @@ static void require(const Tensor *t, bool condition, const char *rule) {
 /* The extents of the variables that an expression of t may use; returns how many. */
 static int variables_of(const Tensor *t, const Expr *place, int64_t *extent) {
   int count = 0;
-  bool over_updates = t->kind == TENSOR_SCATTER && place != &t->lhs;
+  bool over_updates = t->kind == TENSOR_SCATTER && place != &t->base;
   for (int i = 0; i < t->shape.rank && !over_updates; i++) extent[count++] = t->shape.dim[i];
   if (t->kind == TENSOR_SORT) count--;
   for (int i = 0; i < t->inner.rank && (over_updates || t->kind != TENSOR_SCATTER); i++)
@@ -26,7 +26,7 @@ static void verify_load(const Tensor *t, Expr load) {
 }
 
 static void verify_expr(const Tensor *t, const Expr *place) {
-  int64_t extent[2 * MAX_RANK];
+  int64_t extent[AXIS_SLOTS];
   int count = variables_of(t, place, extent);
   for (int i = 0; i < count; i++)
     if (!extent[i]) return;

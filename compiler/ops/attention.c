@@ -100,7 +100,7 @@ static Tensor *without_blind_queries(const Node *n, Tensor *x, Shape scores) {
   if (!n->in[MASK] && !n->in[KEY_COUNTS] && attr_int(n, "left_window_size", -1, -1, INT64_MAX) < 0) return x;
   Expr bias = attention_bias(n, value_type(x->type), coords_over(n->graph, scores));
   for (int i = 0; i < 3; i++)
-    if (!has_axis(bias->vars, i)) scores.dim[i] = 1;
+    if (!has_slot(bias->vars, i)) scores.dim[i] = 1;
   Tensor *best = reduced(tensor_map(bias->type, scores, bias), one_axis(3), OP_MAX);
   Expr blind = ex_equals(load_broadcast(best, tensor_coords(x)), -INFINITY);
   return tensor_map(x->type, x->shape, ex_select(blind, ex_like(bias, 0), load_each(x)));

@@ -119,7 +119,7 @@ Tensor *matrix_product(Type type, Tensor *a, bool swap_a, Tensor *b, bool swap_b
   return tensor_contract(type, shape, inner, lhs, rhs);
 }
 
-Reduction reduction_over(Graph *graph, Shape shape, Axes axes, bool keep_axes) {
+Reduction reduction_over(Graph *graph, Shape shape, AxisSet axes, bool keep_axes) {
   Reduction r = {.at.rank = shape.rank};
   for (int i = 0; i < shape.rank; i++) {
     if (has_axis(axes, i)) r.inner.dim[r.inner.rank++] = shape.dim[i];
@@ -142,23 +142,23 @@ Tensor *reduce_mean(const Reduction *r, Type type, Expr body) {
                     ex_cast(ex_over(load_each(sum), (double)shape_elements(&r->inner)), value_type(type)));
 }
 
-Tensor *reduced(Tensor *x, Axes axes, Op combine) {
+Tensor *reduced(Tensor *x, AxisSet axes, Op combine) {
   Reduction r = reduction_over(x->graph, x->shape, axes, true);
   return reduce(&r, combine, ex_load(x, r.at));
 }
 
-static Expr less_the_maximum(Tensor *x, Axes axes) {
+static Expr less_the_maximum(Tensor *x, AxisSet axes) {
   Tensor *maximum = reduced(x, axes, OP_MAX);
   return ex_sub(load_each(x), load_broadcast(maximum, tensor_coords(x)));
 }
 
-Tensor *softmax(Tensor *x, Axes axes, Type type) {
+Tensor *softmax(Tensor *x, AxisSet axes, Type type) {
   Tensor *weights = tensor_map(value_type(x->type), x->shape, ex_exp(less_the_maximum(x, axes)));
   Tensor *sum = reduced(weights, axes, OP_ADD);
   return tensor_map(type, x->shape, ex_div(load_each(weights), load_broadcast(sum, tensor_coords(x))));
 }
 
-Tensor *log_softmax(Tensor *x, Axes axes, Type type) {
+Tensor *log_softmax(Tensor *x, AxisSet axes, Type type) {
   Expr shifted = less_the_maximum(x, axes);
   Tensor *sum = reduced(tensor_map(shifted->type, x->shape, ex_exp(shifted)), axes, OP_ADD);
   return tensor_map(type, x->shape, ex_sub(shifted, ex_unary(OP_LOG, load_broadcast(sum, tensor_coords(x)))));

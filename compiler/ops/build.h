@@ -8,11 +8,11 @@
 #define COORDS(...) ((Coords){COUNT_OF(((Expr[]){__VA_ARGS__})), {__VA_ARGS__}})
 
 /* A set of axes, one bit each. */
-typedef uint32_t Axes;
+typedef uint32_t AxisSet;
 
-static inline Axes one_axis(int axis) { return 1U << axis; }
-static inline Axes axes_between(int first, int end) { return one_axis(end) - one_axis(first); }
-static inline bool has_axis(Axes axes, int axis) { return axes >> axis & 1; }
+static inline AxisSet one_axis(int axis) { return 1U << axis; }
+static inline AxisSet axes_between(int first, int end) { return one_axis(end) - one_axis(first); }
+static inline bool has_axis(AxisSet axes, int axis) { return axes >> axis & 1; }
 
 static inline int rank_of(const Tensor *t) { return t->shape.rank; }
 static inline int64_t dim_of(const Tensor *t, int axis) { return t->shape.dim[axis < 0 ? axis + rank_of(t) : axis]; }
@@ -76,11 +76,11 @@ typedef struct {
   Coords at;
 } Reduction;
 
-Reduction reduction_over(Graph *graph, Shape shape, Axes axes, bool keep_axes);
+Reduction reduction_over(Graph *graph, Shape shape, AxisSet axes, bool keep_axes);
 Tensor *reduce(const Reduction *r, Op combine, Expr body);
 Tensor *reduce_mean(const Reduction *r, Type type, Expr body);
-Tensor *reduced(Tensor *x, Axes axes, Op combine); /* keeps the axes, and does not round to float16 */
-Tensor *softmax(Tensor *x, Axes axes, Type type);
-Tensor *log_softmax(Tensor *x, Axes axes, Type type);
+Tensor *reduced(Tensor *x, AxisSet axes, Op combine); /* keeps the axes, and does not round to float16 */
+Tensor *softmax(Tensor *x, AxisSet axes, Type type);
+Tensor *log_softmax(Tensor *x, AxisSet axes, Type type);
 
 #endif

@@ -123,7 +123,7 @@ static int read_reduction(const Node *n) {
 }
 
 static Tensor *scattered(const Node *n, Shape over, int serial, Address a, Expr update) {
-  static const Op combine[] = {OP_SELECT, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+  static const Op combine[] = {COMBINE_REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
   Tensor *data = n->in[0];
   int reduction = read_reduction(n);
   Expr target = ex_select(a.inside, coords_flatten(n->graph, a.at, &data->shape), ex_index(n->graph, -1));

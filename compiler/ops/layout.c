@@ -33,7 +33,7 @@ void lower_flatten(Node *n) {
 void lower_squeeze(Node *n) {
   Tensor *x = n->in[0];
   Ints list = input_or_attr(n, 1, "axes");
-  Axes axes = checked_axes(n, list, rank_of(x));
+  AxisSet axes = checked_axes(n, list, rank_of(x));
   Shape shape = {0};
   for (int i = 0; i < rank_of(x); i++) {
     REQUIRE(n, !has_axis(axes, i) || dim_of(x, i) == 1, "axis %d of shape %s cannot be squeezed, as its size is not 1",
@@ -49,7 +49,7 @@ void lower_unsqueeze(Node *n) {
   REQUIRE(n, list.at, "axes is missing");
   Shape shape = {.rank = rank_of(x) + list.count};
   REQUIRE(n, shape.rank <= MAX_MODEL_RANK, "the result has %d axes, over the limit of %d", shape.rank, MAX_MODEL_RANK);
-  Axes axes = checked_axes(n, list, shape.rank);
+  AxisSet axes = checked_axes(n, list, shape.rank);
   for (int i = 0, next = 0; i < shape.rank; i++) shape.dim[i] = has_axis(axes, i) ? 1 : dim_of(x, next++);
   n->out[0] = reshaped(x, shape);
 }

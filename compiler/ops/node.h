@@ -73,7 +73,7 @@ Shape constant_shape(const Node *n, Tensor *t, const char *role);
 Ints input_or_attr(const Node *n, int input, const char *name); /* for an attribute that became an input */
 
 int checked_axis(const Node *n, int64_t axis, int rank);
-Axes checked_axes(const Node *n, Ints list, int rank);                   /* no axis twice */
+AxisSet checked_axes(const Node *n, Ints list, int rank);                /* no axis twice */
 int listed_axes(const Node *n, Ints list, int rank, int axes[MAX_RANK]); /* in order, all by default; their count */
 
 int unrolled_steps(const Node *n, int64_t steps); /* within the limit */

@@ -20,7 +20,7 @@ typedef struct {
   Tensor *mean, *variance;
 } Moments;
 
-static Moments moments(Tensor *x, Axes axes) {
+static Moments moments(Tensor *x, AxisSet axes) {
   Reduction r = reduction_over(x->graph, x->shape, axes, true);
   Expr value = ex_load(x, r.at);
   Tensor *mean = reduce_mean(&r, value->type, value);
@@ -34,7 +34,7 @@ static Tensor *inverse_root(const Node *n, Tensor *variance) {
 
 static Expr centred(Tensor *x, Tensor *mean) { return ex_sub(load_each(x), load_broadcast(mean, tensor_coords(x))); }
 
-static Expr standardized(const Node *n, Tensor *x, Axes axes) {
+static Expr standardized(const Node *n, Tensor *x, AxisSet axes) {
   Moments m = moments(x, axes);
   return ex_mul(centred(x, m.mean), load_broadcast(inverse_root(n, m.variance), tensor_coords(x)));
 }
@@ -45,7 +45,7 @@ static Expr affine(const Node *n, Expr x, Coords at) {
   return n->in[2] ? ex_add(x, load_broadcast(n->in[2], at)) : x;
 }
 
-static Axes trailing_axes(const Node *n) {
+static AxisSet trailing_axes(const Node *n) {
   Tensor *x = n->in[0];
   expect_broadcast(n, n->in[1], "the scale", x->shape);
   expect_broadcast(n, n->in[2], "the bias", x->shape);
@@ -122,7 +122,7 @@ void lower_batch_norm(Node *n) {
 void lower_mean_variance_norm(Node *n) {
   Tensor *x = n->in[0];
   Ints list = attr_ints(n, "axes");
-  Axes axes = checked_axes(n, list.at ? list : (Ints){(const int64_t[]){0, 2, 3}, 3}, rank_of(x));
+  AxisSet axes = checked_axes(n, list.at ? list : (Ints){(const int64_t[]){0, 2, 3}, 3}, rank_of(x));
   Moments m = moments(x, axes ? axes : axes_between(0, rank_of(x)));
   Expr deviation = ex_plus(ex_sqrt(load_broadcast(m.variance, tensor_coords(x))), read_epsilon(n, 1e-9F));
   set_elements(n, ex_div(centred(x, m.mean), deviation));

@@ -135,8 +135,8 @@ int checked_axis(const Node *n, int64_t axis, int rank) {
   return (int)(axis < 0 ? axis + rank : axis);
 }
 
-Axes checked_axes(const Node *n, Ints list, int rank) {
-  Axes axes = 0;
+AxisSet checked_axes(const Node *n, Ints list, int rank) {
+  AxisSet axes = 0;
   for (int i = 0; i < list.count; i++) {
     int axis = checked_axis(n, list.at[i], rank);
     REQUIRE(n, !has_axis(axes, axis), "axis %d is listed twice", axis);

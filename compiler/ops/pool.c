@@ -113,5 +113,6 @@ void lower_max_unpool(Node *n) {
           "output_shape must keep the batch and the channels");
   Tensor *base = zeros(n->graph, x->type, checked_shape(n->ctx, shape));
   expect_indices(n, indices, "the indices", 0, tensor_elements(base));
-  n->out[0] = tensor_scatter(base, x->shape, w.rank, OP_SELECT, ex_cast(load_each(indices), TYPE_INDEX), load_each(x));
+  n->out[0] =
+      tensor_scatter(base, x->shape, w.rank, COMBINE_REPLACE, ex_cast(load_each(indices), TYPE_INDEX), load_each(x));
 }

@@ -3,9 +3,9 @@
 
 #include "ops/node.h"
 
-static Axes reduced_axes(const Node *n) {
+static AxisSet reduced_axes(const Node *n) {
   int rank = rank_of(n->in[0]);
-  Axes axes = checked_axes(n, input_or_attr(n, 1, "axes"), rank);
+  AxisSet axes = checked_axes(n, input_or_attr(n, 1, "axes"), rank);
   return attr_flag(n, "noop_with_empty_axes", false) || axes ? axes : axes_between(0, rank);
 }
 
@@ -73,7 +73,7 @@ void lower_reduce_log_sum_exp(Node *n) {
 }
 
 /* The extreme, then the first or last position that holds it. NaN is more extreme than any number. */
-static Tensor *position_of_extreme(Tensor *x, Axes axes, bool keep_axes, Op extreme, bool last) {
+static Tensor *position_of_extreme(Tensor *x, AxisSet axes, bool keep_axes, Op extreme, bool last) {
   Reduction r = reduction_over(x->graph, x->shape, axes, keep_axes);
   Expr value = ex_load(x, r.at), found = ex_eq(value, load_each(reduce(&r, extreme, value)));
   if (type_is_float(x->type)) found = ex_or(found, ex_is_nan(value));
@@ -90,7 +90,7 @@ void lower_arg_extreme(Node *n) {
 }
 
 /* Before opset 13 the input is taken as a matrix whose rows start at the axis. */
-static Axes softmax_axes(const Node *n) {
+static AxisSet softmax_axes(const Node *n) {
   int rank = rank_of(n->in[0]);
   if (n->opset >= 13) return one_axis(attr_axis(n, "axis", -1, rank));
   return axes_between(attr_axis(n, "axis", 1, rank), rank);
@@ -101,7 +101,7 @@ void lower_log_softmax(Node *n) { n->out[0] = log_softmax(n->in[0], softmax_axes
 
 void lower_hardmax(Node *n) {
   Tensor *x = n->in[0];
-  Axes axes = softmax_axes(n);
+  AxisSet axes = softmax_axes(n);
   Tensor *first = position_of_extreme(x, axes, true, OP_MAX, false);
   Coords at = tensor_coords(x);
   Expr position = ex_index(n->graph, 0);

@@ -112,7 +112,7 @@ static Expr tap_index(const ResizedAxis *a, Expr output, Expr tap) {
 }
 
 /* The weighted sum over the taps of the given axes, written out. */
-static Expr sum_of_taps(const Resize *r, Tensor *x, Coords at, Axes axes) {
+static Expr sum_of_taps(const Resize *r, Tensor *x, Coords at, AxisSet axes) {
   if (!axes) return ex_cast(ex_load(x, at), r->type);
   int i = __builtin_ctz(axes);
   const ResizedAxis *a = &r->axis[i];
@@ -136,7 +136,7 @@ static Tensor *filtered_along(const Resize *r, Tensor *x, int axis) {
                        ex_mul(value, ex_load(a->weights, COORDS(at.at[axis], tap))));
 }
 
-static Tensor *written_out(const Resize *r, Tensor *x, Axes axes) {
+static Tensor *written_out(const Resize *r, Tensor *x, AxisSet axes) {
   Shape shape = x->shape;
   for (int i = 0; i < shape.rank; i++)
     if (has_axis(axes, i)) shape.dim[i] = r->axis[i].out;
@@ -151,10 +151,10 @@ static Expr as_stored(Expr value, Type type) {
 }
 
 /* Axes go into one map while it stays small; any other gets a reduction of its own first. */
-static Expr filtered(Resize *r, Tensor *x, Coords at, Axes changed) {
+static Expr filtered(Resize *r, Tensor *x, Coords at, AxisSet changed) {
   Type stored = x->type;
   REQUIRE(r->node, stored != TYPE_BOOL, "booleans can only be resized to the nearest element");
-  Axes in_map = 0;
+  AxisSet in_map = 0;
   int64_t taps = 1;
   for (int i = at.rank - 1; i >= 0; i--) {
     if (!has_axis(changed, i)) continue;
@@ -173,7 +173,7 @@ static Expr filtered(Resize *r, Tensor *x, Coords at, Axes changed) {
 }
 
 /* Positions move one way along an axis, so the outputs that fall inside the input are one run. */
-static Tensor *extrapolated(const Resize *r, Tensor *y, Axes changed) {
+static Tensor *extrapolated(const Resize *r, Tensor *y, AxisSet changed) {
   Coords at = tensor_coords(y);
   Expr inside = ex_bool(y->graph, true), value = load_each(y);
   for (int i = 0; i < at.rank; i++) {
@@ -192,7 +192,7 @@ static Tensor *extrapolated(const Resize *r, Tensor *y, Axes changed) {
 
 static Tensor *resized(Resize *r, Tensor *x) {
   Shape shape = x->shape;
-  Axes changed = 0;
+  AxisSet changed = 0;
   for (int i = 0; i < shape.rank; i++) {
     const ResizedAxis *a = &r->axis[i];
     shape.dim[i] = a->out;

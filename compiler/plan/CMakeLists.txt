@@ -1,1 +1,1 @@
-gpufuse_stage(plan gpufusec_ir)
+gpufuse_stage(plan gpufusec_rewrite gpufusec_family gpufusec_schedule)

@@ -1,6 +1,6 @@
 /* The plan as text. */
 #include "ir/print.h"
-#include "plan/step.h"
+#include "plan/plan.h"
 
 static void print_hook(Text *out, const Hook *hook) {
   text_printf(out, "    %s(", hook->name);
@@ -28,7 +28,10 @@ static void print_hook(Text *out, const Hook *hook) {
 }
 
 void print_plan(Text *out, const Plan *plan) {
-  static const char *const kinds[] = {"input", "output", "weight", "scratch", "prepared", "counters"};
+  static const char *const kinds[] = {
+      [BUFFER_INPUT] = "input",     [BUFFER_OUTPUT] = "output",     [BUFFER_WEIGHT] = "weight",
+      [BUFFER_SCRATCH] = "scratch", [BUFFER_PREPARED] = "prepared", [BUFFER_COUNTERS] = "counters"};
+  print_machine(out, &plan->machine);
   for (int i = 0; i < plan->buffers.count; i++) {
     const Buffer *b = plan->buffers.at[i];
     text_printf(out, "t%d: %s%s = %s %d + %lld\n", b->memory->id, type_name(b->type), shape_string(out->ctx, &b->shape),

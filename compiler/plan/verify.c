@@ -1,11 +1,7 @@
 #include "plan/verify.h"
 
-#include "plan/step.h"
-
-static bool in_arena(const Buffer *buffer) { return buffer->kind >= BUFFER_SCRATCH; }
-
 static bool overlap(const Buffer *a, const Buffer *b) {
-  return in_arena(a) && in_arena(b) && a->index == b->index && a->offset < b->offset + b->bytes &&
+  return buffer_is_in_arena(a) && buffer_is_in_arena(b) && a->index == b->index && a->offset < b->offset + b->bytes &&
          b->offset < a->offset + a->bytes;
 }
 
@@ -18,7 +14,7 @@ static void verify_step(const Plan *plan, const Step *step, int *written_in) {
     const Buffer *buffer = argument.buffer;
     bool given = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_WEIGHT;
     CHECK(ctx, argument.written ? !given : given || (written_in[buffer->id] && written_in[buffer->id] <= step->phase));
-    CHECK(ctx, !in_arena(buffer) || buffer->offset + buffer->bytes <= plan->arenas.at[buffer->index].bytes);
+    CHECK(ctx, !buffer_is_in_arena(buffer) || buffer->offset + buffer->bytes <= plan->arenas.at[buffer->index].bytes);
     for (int j = 0; j < i; j++) CHECK(ctx, !overlap(buffer, step->arguments.at[j].buffer));
     if (argument.written) written_in[buffer->id] = step->phase + 1;
   }

@@ -24,8 +24,10 @@ static BundleTensor describe_buffer(const Buffer *buffer) {
 }
 
 static BundleArena describe_arena(Arena arena) {
-  return (BundleArena){
-      .size = arena.bytes, .persistent = arena.kind != BUFFER_SCRATCH, .zeroed = arena.kind == BUFFER_COUNTERS};
+  return (BundleArena){.size = arena.bytes,
+                       .persistent = arena.kind != BUFFER_SCRATCH,
+                       .zeroed = arena.kind == BUFFER_COUNTERS,
+                       .share_key = arena.content};
 }
 
 static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_program) {

@@ -5,26 +5,26 @@ typedef struct {
   Context *ctx;
   BundleWorkload *workload;
   Map arena_of; /* from a pool's name to its arena's number */
-} Memory;
+} ProbeArenas;
 
 /* A kernel reaches the buffers of one pool through one pointer, so they must stay in one arena. A port has its own. */
-static int find_arena(Memory *memory, const Buffer *buffer) {
-  bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-  const char *name = format(memory->ctx, "%d %d", buffer->kind, is_port ? buffer->index : buffer->pool);
-  int *arena = map_get_string(&memory->arena_of, name);
+static int find_arena(ProbeArenas *arenas, const Buffer *buffer) {
+  bool is_port = buffer_is_port(buffer);
+  const char *name = format(arenas->ctx, "%d %d", buffer->kind, is_port ? buffer->index : buffer->pool);
+  int *arena = map_get_string(&arenas->arena_of, name);
   if (arena) return *arena;
-  arena = NEW(memory->ctx, int);
-  *arena = memory->workload->arenas.count;
-  PUSH(memory->ctx, memory->workload->arenas, (BundleArena){.zeroed = true});
-  map_put_string(memory->ctx, &memory->arena_of, name, arena);
+  arena = NEW(arenas->ctx, int);
+  *arena = arenas->workload->arenas.count;
+  PUSH(arenas->ctx, arenas->workload->arenas, (BundleArena){.zeroed = true});
+  map_put_string(arenas->ctx, &arenas->arena_of, name, arena);
   return *arena;
 }
 
-static void place(Memory *memory, const Buffer *buffer, bool apart) {
-  BundleTensor *tensor = &memory->workload->tensors.at[buffer->id];
+static void place(ProbeArenas *arenas, const Buffer *buffer, bool apart) {
+  BundleTensor *tensor = &arenas->workload->tensors.at[buffer->id];
   tensor->place = GFB_PLACE_ARENA;
-  tensor->index = find_arena(memory, buffer);
-  BundleArena *arena = &memory->workload->arenas.at[tensor->index];
+  tensor->index = find_arena(arenas, buffer);
+  BundleArena *arena = &arenas->workload->arenas.at[tensor->index];
   tensor->offset = apart ? round_up(arena->size, BUNDLE_ALIGNMENT) : buffer->offset;
   tensor->size = buffer->bytes;
   arena->size = max_i64(arena->size, tensor->offset + tensor->size);
@@ -40,7 +40,7 @@ static bool *find_used_buffers(Context *ctx, const Plan *plan) {
 
 /* Buffers keep the planner's offsets, and then those that are to be apart follow the end of their arena. */
 static void lay_out(Context *ctx, BundleWorkload *workload, const Plan *plan, ProbeOptions options) {
-  Memory memory = {.ctx = ctx, .workload = workload};
+  ProbeArenas arenas = {.ctx = ctx, .workload = workload};
   const bool *used = find_used_buffers(ctx, plan);
   Vec(const Buffer *) apart = {0};
   workload->arenas.count = 0;
@@ -50,11 +50,11 @@ static void lay_out(Context *ctx, BundleWorkload *workload, const Plan *plan, Pr
     if (options.apart && options.apart[id])
       PUSH(ctx, apart, buffer);
     else if (used[id])
-      place(&memory, buffer, false);
+      place(&arenas, buffer, false);
     else
       workload->tensors.at[id] = (BundleTensor){.type = buffer->type, .place = GFB_PLACE_ARENA};
   }
-  for (int i = 0; i < apart.count; i++) place(&memory, apart.at[i], true);
+  for (int i = 0; i < apart.count; i++) place(&arenas, apart.at[i], true);
 }
 
 LoadedBundle *load_probe(Context *ctx, Runner *runner, const Executable *executable, ProbeOptions options) {

@@ -20,8 +20,8 @@ typedef struct {
   const Host *host;
 } Target;
 
-extern const char *const TARGET_NAMES[]; /* ends with NULL; other cards' numbers are valid too */
-bool target_name_is_valid(const char *name);
+const char *const *target_names(Context *ctx); /* ends with NULL; other cards' numbers are valid too */
+bool target_name_is_valid(Context *ctx, const char *name);
 
 /* `native` needs the host's device. Fails where the host lacks a tool. */
 Target target_named(Context *ctx, const Host *host, const char *name);

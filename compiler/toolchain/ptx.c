@@ -8,7 +8,7 @@
 #define BODY_PREFIX "__clang_ocl_kern_imp_"
 
 const char *ptx_architecture(Context *ctx, const Machine *machine) {
-  return format(ctx, "sm_%d%s", machine->capability, machine_is_exact(machine) ? "a" : "");
+  return format(ctx, "sm_%d%s", machine->capability, machine->exact ? "a" : "");
 }
 
 /* The oldest that knows the architecture and our instructions for it, since old drivers refuse newer PTX. */

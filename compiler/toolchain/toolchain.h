@@ -30,7 +30,4 @@ void check_syntax(Context *ctx, const Toolchain *tools, const Machine *machine, 
 Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source source);
 Cubin assemble_cubin(Context *ctx, const Toolchain *tools, const Machine *machine, const Text *ptx);
 
-/* Whether the machine's code uses instructions that later cards lack, as sm_90a's does. */
-static inline bool machine_is_exact(const Machine *machine) { return machine->cubin && machine->capability == 90; }
-
 #endif

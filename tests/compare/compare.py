@@ -1,12 +1,14 @@
 """Shows whether two builds of gpufusec make the same plans and kernels, for the test graphs on every target.
 
-Kernels count as the same when they are after preprocessing, so comments, layout and macros' names may change.
+Kernels count as the same when clang makes the same unoptimised code of them, so comments, layout, names and the way
+that a constant is spelled may change.
 """
 
 import argparse
 import difflib
 import random
 import re
+import shlex
 import struct
 import subprocess
 import sys
@@ -22,6 +24,10 @@ TARGETS = [
 ]
 PRECISIONS = ["fp32", "fp16"]
 LINES_SHOWN = 12
+CLANG = shlex.split("clang -x cl -cl-std=CL1.2 -target nvptx64-nvidia-nvcl -cl-no-stdinc -include opencl-c.h -w")
+CLANG += shlex.split("-O0 -Xclang -disable-llvm-passes -fdiscard-value-names -S -emit-llvm -o -")
+FUNCTION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
+NUMBERED_NOTE = re.compile(r",? ![\w.]+ !\d+| #\d+")  # metadata and attributes, which each program numbers anew
 
 # An input of a test graph whose name starts with w is a weight.
 WEIGHT = re.compile(r"\b(float|int8|uint8)\[([0-9, ]+)\] (w\w*)(?=\s*[,)])")
@@ -78,22 +84,24 @@ def record(compiler: Path, job: Job, folder: Path) -> None:
     plan.write_text(done.stdout)
 
 
-def statements(path: Path) -> list[str]:
-    if not path.exists():
-        return []
-    if path.suffix != ".cl":
-        return path.read_text().splitlines()
-    text = subprocess.check_output(["clang", "-E", "-P", "-w", "-x", "cl", "-cl-no-stdinc", path], text=True)
-    return re.split(r"(?<=[;{}])", re.sub(r"\s+", "", text))
+def kernels_in(folder: Path) -> list[str]:
+    """The lines of every function, by name, whichever of the target's programs holds it."""
+    functions: set[str] = set()
+    for source in folder.glob("*.cl"):
+        code = subprocess.check_output([*CLANG, source], text=True)
+        functions.update(FUNCTION.findall(NUMBERED_NOTE.sub("", code)))
+    return "\n".join(sorted(functions)).splitlines()
+
+
+def sources_in(folder: Path) -> list[bytes]:
+    return [source.read_bytes() for source in sorted(folder.glob("*.cl"))]
 
 
 def differences(before: Path, after: Path) -> list[str]:
-    lines: list[str] = []
-    for name in sorted({path.name for folder in (before, after) for path in folder.iterdir()}, reverse=True):
-        old, new = before / name, after / name
-        if not (old.exists() and new.exists() and old.read_bytes() == new.read_bytes()):
-            lines += difflib.unified_diff(statements(old), statements(new), str(old), str(new), n=0, lineterm="")
-    return lines
+    old, new = ((folder / "plan.txt").read_text().splitlines() for folder in (before, after))
+    if old == new and sources_in(before) != sources_in(after):
+        old, new = kernels_in(before), kernels_in(after)
+    return list(difflib.unified_diff(old, new, str(before), str(after), n=0, lineterm=""))
 
 
 def main() -> int:

@@ -31,9 +31,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tuning_print(&second, &again);
     if (strcmp(first.chars, second.chars) != 0) abort();
     Graph *graph = lower_model(ctx, onnx_parse_text(ctx, "model", MODEL, strlen(MODEL)), &(LowerOptions){0});
-    (void)plan_graph(
-        graph,
-        &(PlanOptions){.machine = machine_portable(), .weights = NEW(ctx, Weights), .settings = &again.settings});
+    PlanOptions options = {.weights = NEW(ctx, Weights), .settings = &again.settings};
+    machine_of_target(ctx, "portable", &options.machine);
+    (void)plan_graph(graph, &options);
   }
   context_destroy(ctx);
   return 0;

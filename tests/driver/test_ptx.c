@@ -21,7 +21,8 @@ typedef struct {
 static void complete_and_check(Context *ctx, void *user) {
   Trial *trial = user;
   Unit unit = {.kernel = "k", .group_size = 128};
-  Plan plan = {.machine = machine_nvidia(ctx, 90, true)};
+  Plan plan = {0};
+  machine_of_target(ctx, "nvidia:sm_90", &plan.machine);
   PUSH(ctx, plan.units, &unit);
   Text ptx = complete_ptx(ctx, &plan, trial->given);
   trial->completed = text_string(&ptx);

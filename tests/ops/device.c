@@ -30,7 +30,7 @@ static bool is_run_time_input(const Case *c, const char *name) {
 }
 
 /* Returns the argument's name in the main graph, or "" for an input that the case's own weights define. */
-static const char *add_argument(OnnxGraph *main, const Case *c, int index) {
+static const char *add_call_argument(OnnxGraph *main, const Case *c, int index) {
   const char *own = c->model->graph.inputs.at[index].name, *name = port_name(c, "input", index);
   const OnnxTensor *value = case_input(c, own);
   if (!value) return "";
@@ -46,7 +46,7 @@ static const char *add_argument(OnnxGraph *main, const Case *c, int index) {
 static void add_case(OnnxModel *model, const Case *c) {
   OnnxNode call = {.name = c->name, .op = c->name, .domain = "case", .overload = ""};
   const OnnxGraph *body = &c->model->graph;
-  for (int i = 0; i < body->inputs.count; i++) PUSH(c->ctx, call.inputs, add_argument(&model->graph, c, i));
+  for (int i = 0; i < body->inputs.count; i++) PUSH(c->ctx, call.inputs, add_call_argument(&model->graph, c, i));
   for (int i = 0; i < body->outputs.count; i++) {
     PUSH(c->ctx, call.outputs, port_name(c, "output", i));
     PUSH(c->ctx, model->graph.outputs, (OnnxValue){.name = call.outputs.at[i]});

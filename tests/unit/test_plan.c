@@ -5,7 +5,6 @@
 #include "codegen/codegen.h"
 #include "ir/eval.h"
 #include "ops/lower.h"
-#include "plan/step.h"
 #include <string.h>
 
 /* Inputs named w... become weights. */
@@ -29,8 +28,14 @@ static Plan *plan_with(Context *ctx, const char *graph, PlanOptions options) {
   return plan_graph(lower_model(ctx, model, &lowering), &options);
 }
 
+static Machine machine_of(Context *ctx, const char *target) {
+  Machine machine;
+  assert_true(machine_of_target(ctx, target, &machine));
+  return machine;
+}
+
 static Plan *plan_portable(Context *ctx, const char *graph) {
-  return plan_with(ctx, graph, (PlanOptions){.machine = machine_portable()});
+  return plan_with(ctx, graph, (PlanOptions){.machine = machine_of(ctx, "portable")});
 }
 
 static int64_t bytes_of(const Plan *plan, BufferKind kind) {
@@ -54,18 +59,18 @@ static void dead_buffers_give_way_and_equal_steps_share_a_kernel(void **state) {
 
 static void another_layout_of_a_weight_is_prepared_and_not_stored(void **state) {
   Weights weights = {0};
-  plan_with(*state, LAYERS, (PlanOptions){machine_portable(), .weights = &weights});
-  Plan *second = plan_with(*state, LAYERS, (PlanOptions){machine_cpu(4, 16, 2), .weights = &weights});
+  plan_with(*state, LAYERS, (PlanOptions){machine_of(*state, "portable"), .weights = &weights});
+  Plan *second = plan_with(*state, LAYERS, (PlanOptions){machine_of(*state, "cpu:neon"), .weights = &weights});
   assert_int_equal(weights.stored.count, 4);
   assert_true(second->units.at[3]->prepare && !second->units.at[4]->prepare);
 }
 
 static void short_steps_share_a_launch_only_where_that_was_tried(void **state) {
-  Plan *hopper = plan_with(*state, LAYERS, (PlanOptions){machine_nvidia(*state, 90, true), .half = true});
+  Plan *hopper = plan_with(*state, LAYERS, (PlanOptions){machine_of(*state, "nvidia:sm_90"), .half = true});
   assert_int_equal(hopper->units.count, 1);
   assert_int_equal(hopper->units.at[0]->steps.at[3]->phase, 3);
   assert_int_equal(
-      plan_with(*state, LAYERS, (PlanOptions){machine_nvidia(*state, 80, true), .half = true})->units.count, 4);
+      plan_with(*state, LAYERS, (PlanOptions){machine_of(*state, "nvidia:sm_80"), .half = true})->units.count, 4);
 }
 
 static void a_batch_norm_folds_into_the_weights(void **state) {
@@ -113,7 +118,7 @@ static void a_weight_that_alone_is_quantized_stays_packed(void **state) {
 static void masked_scores_stay_in_float_among_halves(void **state) {
   const char *graph = "(float[64, 64] x, float[64] m, float[64, 64] w) => (y) <float big = {%s}> { d = MatMul(x, w) b "
                       "= Mul(m, big) s = Add(d, b) y = Softmax(s) }";
-  PlanOptions half = {machine_portable(), .half = true};
+  PlanOptions half = {machine_of(*state, "portable"), .half = true};
   assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, "-3.4e38"), half), BUFFER_SCRATCH), 64 * 64 * 4);
   assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, "-100"), half), BUFFER_SCRATCH), 64 * 64 * 2);
 }
@@ -133,7 +138,7 @@ static void winograd_takes_only_dense_windows_of_three(void **state) {
   static const int windows[][3] = {{3, 1, 1}, {2, 1, 1}, {3, 2, 1}, {3, 1, 2}};
   for (int i = 0; i < COUNT_OF(windows); i++) {
     const char *text = format(*state, graph, windows[i][0], windows[i][1], windows[i][2]);
-    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_cpu(8, 16, 2)});
+    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_of(*state, "cpu")});
     assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), i == 0);
     assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * 64 * 64 * 3 * windows[i][0]);
   }
@@ -149,7 +154,7 @@ static void winograd_leaves_convolutions_that_count(void **state) {
   } cases[] = {{"Neg(s)", true}, {"Sub(s, s)", true}, {"Abs(s)", false}, {"Sign(s)", false}, {"Neg(w_last)", false}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
     const char *text = format(*state, graph, cases[i].last_feature);
-    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_cpu(8, 16, 2)});
+    Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_of(*state, "cpu")});
     assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), cases[i].winograd);
   }
 }
@@ -179,9 +184,9 @@ static void channel_shuffles_do_not_pile_up_in_one_load(void **state) {
   for (int i = 0; i < plan->units.count; i++) assert_true(plan->units.at[i]->arguments.count <= 5);
 }
 
-static void a_step_of_unknown_length_keeps_out_of_a_processors_chain(void **state) {
-  Machine machine = machine_cpu(8, 16, 2);
-  machine.chains = true;
+static void a_step_of_unknown_length_keeps_out_of_a_cpus_chain(void **state) {
+  Machine machine = machine_of(*state, "cpu");
+  machine.chains = CHAINS_SLICES;
   assert_int_equal(plan_with(*state, LAYERS, (PlanOptions){.machine = machine})->units.count, 1);
   const char *graph = "(float[64, 64] x, float[64, 64] w) => (y) <int64 axis = {1}> { a = MatMul(x, w) b = CumSum(a, "
                       "axis) y = MatMul(b, w) }";
@@ -202,7 +207,7 @@ static void attention_on_values_beyond_halves_keeps_off_the_tensor_cores(void **
   static const char *const cases[][3] = {
       {"2", "2", "attention_tensor "}, {"2", "1e6", "attention "}, {"1e6", "2", "attention "}};
   for (int i = 0; i < COUNT_OF(cases); i++) {
-    PlanOptions options = {machine_nvidia(*state, 80, true), .half = true};
+    PlanOptions options = {machine_of(*state, "nvidia:sm_80"), .half = true};
     Plan *plan = plan_with(*state, format(*state, graph, cases[i][0], cases[i][1]), options);
     assert_memory_equal(plan->units.at[0]->settings, cases[i][2], strlen(cases[i][2]));
   }
@@ -230,7 +235,7 @@ int main(void) {
                                      TEST(winograd_leaves_convolutions_that_count),
                                      TEST(products_of_bytes_have_config_ids_of_their_own),
                                      TEST(channel_shuffles_do_not_pile_up_in_one_load),
-                                     TEST(a_step_of_unknown_length_keeps_out_of_a_processors_chain),
+                                     TEST(a_step_of_unknown_length_keeps_out_of_a_cpus_chain),
                                      TEST(a_softmax_over_the_queries_is_no_attention),
                                      TEST(quantized_tensors_stay_bytes),
                                      TEST(a_weight_that_alone_is_quantized_stays_packed),

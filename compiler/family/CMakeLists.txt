@@ -1,0 +1,1 @@
+gpufuse_stage(family gpufusec_step)

@@ -1,0 +1,59 @@
+#include "family/cpu_gemm.h"
+
+#include "memory/weights.h"
+
+int even_block(int64_t size, int64_t most, int64_t unit) {
+  int64_t blocks = ceil_div(size, round_up(most, unit));
+  return (int)round_up(ceil_div(size, blocks), unit);
+}
+
+Blocks blocks_between(int64_t size, int least, int most, int unit) {
+  Blocks blocks = {0};
+  for (int limit = least; limit <= most; limit *= 2) {
+    int block = even_block(size, limit, unit);
+    if (!blocks.count || blocks.size[blocks.count - 1] != block) blocks.size[blocks.count++] = block;
+  }
+  return blocks;
+}
+
+/* Beside the sums there is a row of B and an element of A. With 32 registers LLVM wants more, and spills at 9 x 3. */
+int most_tile_rows(const Machine *machine, int vectors) {
+  enum { MOST_ROWS = 14 };
+  int spare = machine->registers > 16 ? vectors : 1;
+  return (int)min_i64((machine->registers - vectors - spare) / vectors, MOST_ROWS);
+}
+
+double tile_cycles(const CpuGemmCosts *c, int rows, int vectors) {
+  double busiest_unit = fmax(rows * vectors, rows + vectors) / c->units;
+  return fmax(busiest_unit, c->latency) + c->row * rows + c->vector * vectors;
+}
+
+double across_cores(const CpuGemmCosts *c, double cycles, int64_t blocks, int cores) {
+  double blocks_a_core = (double)ceil_div(blocks, cores) + c->imbalance;
+  return cycles * blocks_a_core / (double)blocks + c->block_start * (double)blocks;
+}
+
+int64_t panel_in_use(Planner *p, const Gemm *gemm) {
+  const GemmWeight *weight = &gemm->weight;
+  const Layout *layout = weight->constant ? weight_layout_in_use(p->memory, weight->constant, weight->storage) : NULL;
+  if (!layout) return -1;
+  return layout->panel_axis == weight->n_axis ? layout->panel : 0;
+}
+
+bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors) {
+  enum { LINE_BYTES = 64, STREAMED_BYTES = 128 << 10 };
+  int64_t width = vectors * lanes;
+  Layout wanted = weight_in_panels(gemm, width);
+  Buffer *packed = pack_weight(p, gemm, wanted);
+  bool in_panels = packed && layout_equal(&packed->layout, &wanted);
+  int64_t panel_bytes = packed ? width * type_size(packed->type) : 0;
+  if (packed) define_buffer(p, step, "PANELS", packed);
+  define(p, step, "PANEL_BYTES", panel_bytes);
+  define(p, step, "STREAMS", in_panels && panel_bytes >= LINE_BYTES && packed->bytes > STREAMED_BYTES);
+  define(p, step, "LANES", lanes);
+  define_type(p, step, "Vector", factor_type, lanes);
+  add_load_b(p, step, gemm,
+             (FactorHook){factor_type, lanes, .padded_n = round_up(axes_size(&gemm->n), width), .packed = packed});
+  add_gemm_store(p, step, gemm, lanes);
+  return in_panels && packed->type == factor_type;
+}

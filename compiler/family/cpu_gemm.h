@@ -1,0 +1,44 @@
+/* What the families of GEMM on CPUs share. */
+#ifndef FAMILY_CPU_GEMM_H
+#define FAMILY_CPU_GEMM_H
+
+#include "family/family.h"
+
+enum { MOST_TILE_VECTORS = 4 }; /* across a tile of registers */
+
+/* The least multiple of `unit` that covers `size` in as few blocks as `most` would. */
+int even_block(int64_t size, int64_t most, int64_t unit);
+
+typedef struct {
+  int count, size[8];
+} Blocks;
+
+/* The distinct even blocks for limits that double from `least` to `most`. */
+Blocks blocks_between(int64_t size, int least, int most, int unit);
+
+int most_tile_rows(const Machine *machine, int vectors); /* that stay in registers */
+
+/* The terms of the two functions below, which start both families' lists. */
+#define CPU_GEMM_COSTS(X)                                                                                              \
+  X(units, 2, "multiply-adds or loads of a vector in a cycle")                                                         \
+  X(latency, 4.6, "cycles until a sum can be added to again")                                                          \
+  X(row, 0.3, "more cycles of one k for each row of a tile")                                                           \
+  X(vector, 0.2, "and for each of its vectors")                                                                        \
+  X(imbalance, 0.3, "blocks that one core ends after the others")                                                      \
+  X(block_start, 200, "cycles to start a block")
+
+typedef struct {
+  CPU_GEMM_COSTS(COST_FIELD)
+} CpuGemmCosts;
+
+double tile_cycles(const CpuGemmCosts *c, int rows, int vectors); /* for one k */
+double across_cores(const CpuGemmCosts *c, double cycles, int64_t blocks, int cores);
+
+/* The width of the panels that the weight lies in already; 0 where it lies in another way, and -1 if nowhere yet. */
+int64_t panel_in_use(Planner *p, const Gemm *gemm);
+
+/* Packs a weight B for tiles of `vectors`, and defines PANELS and the hooks load_b() and store(). Returns whether the
+ * tiles can read PANELS as it is. */
+bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
+
+#endif

@@ -1,0 +1,63 @@
+/* Sorting, on kernels/sort.cl. */
+#include "family/family.h"
+#include "step/line.h"
+
+enum { FEW_THREADS = 64, MANY_THREADS = 256 };
+
+typedef struct {
+  const Tensor *root;
+  int64_t length; /* of a line before it is cut */
+  int64_t threads;
+} Problem;
+
+static const void *analyse(Planner *p, const Work *work) {
+  if (!has_root(work, TENSOR_SORT)) return NULL;
+  int64_t length = work->group->root->inner.dim[0];
+  int64_t threads = min_i64(p->machine->group_size, length > MANY_THREADS ? MANY_THREADS : FEW_THREADS);
+  return KEEP(p->ctx, Problem, work->group->root, length, threads);
+}
+
+static void list_tilings(const void *problem, Tilings *valid) {
+  const Problem *q = problem;
+  add_tiling(valid, NULL, 0, (GroupShape){.threads = q->threads});
+}
+
+/* before(left, right). NaN is the largest. */
+static void add_comparison(Planner *p, Step *step, const Tensor *root) {
+  PairHook before = begin_pair_hook(p, step, "before", root->body->type);
+  Expr small = root->descending ? before.right : before.left;
+  Expr large = root->descending ? before.left : before.right;
+  before.hook->result = ex_lt(small, large);
+  if (!type_is_float(small->type)) return;
+  Expr is_number = ex_eq(small, small);
+  before.hook->result = ex_or(before.hook->result, ex_and(is_number, ex_ne(large, large)));
+}
+
+static Buffer *new_space(Planner *p, const Problem *q, Type type) {
+  Buffer *buffer = new_buffer(p->memory, BUFFER_SCRATCH, type, SHAPE(count_lines(q->root), q->length));
+  buffer->name = q->root->origin->node;
+  buffer->reason = "the rows while they are sorted";
+  return buffer;
+}
+
+/* A bitonic network has 1 + 2 + ... + log2(length) passes; loading and storing are two more. */
+static int64_t count_loop_turns(const Problem *q) {
+  int64_t passes = 2;
+  for (int64_t run = 1, depth = 1; run < q->length; run *= 2, depth++) passes += depth;
+  return passes * (ceil_div(q->length, q->threads) + 4);
+}
+
+static void build(Planner *p, Step *step, const void *problem, const void *tile) {
+  const Problem *q = problem;
+  (void)tile;
+  add_template(p, step, "sort");
+  add_line_hooks(p, step, q->length);
+  add_comparison(p, step, q->root);
+  define_buffer(p, step, "KEYS", new_space(p, q, q->root->body->type));
+  define_buffer(p, step, "PLACES", new_space(p, q, TYPE_I32));
+  define(p, step, "KEPT", line_length(q->root));
+  step->loop_turns = count_loop_turns(q);
+  finish_step(p, step, count_lines(q->root));
+}
+
+const Family sort_family = {"sort", .analyse = analyse, .list_tilings = list_tilings, .build = build};

@@ -1,0 +1,23 @@
+/* All that apply to a step compete. The order only decides which of them names its config id, so a new family goes
+ * after the others of its kind, or released tuning files would stop matching. */
+#include "family/family.h"
+
+#define FAMILIES(X)                                                                                                    \
+  X(map)                                                                                                               \
+  X(window)                                                                                                            \
+  X(rows)                                                                                                              \
+  X(gemm_registers)                                                                                                    \
+  X(winograd)                                                                                                          \
+  X(gemm_tensor)                                                                                                       \
+  X(gemm_local)                                                                                                        \
+  X(attention_tensor)                                                                                                  \
+  X(attention)                                                                                                         \
+  X(scan)                                                                                                              \
+  X(sort)                                                                                                              \
+  X(scatter)
+
+#define DECLARE(name) extern const Family name##_family;
+FAMILIES(DECLARE)
+
+#define ROW(name) &name##_family,
+const Family *const families[] = {FAMILIES(ROW) NULL};

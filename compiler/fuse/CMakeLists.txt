@@ -1,0 +1,1 @@
+gpufuse_stage(fuse gpufusec_ir)

@@ -1,0 +1,130 @@
+#include "fuse/half_range.h"
+
+#include "ir/eval.h"
+#include <math.h>
+
+static const double LARGEST_HALF = 65504, LEAST_NORMAL_HALF = 0x1p-14;
+
+static bool overflows_half(double x) { return isfinite(x) && fabs(x) > LARGEST_HALF; }
+
+/* Whether `rule` holds for the root. It is asked of each float node, operands first, and may look up their answers. */
+typedef bool (*NodeRule)(const void *user, Expr e, const Map *holds);
+
+static bool propagates_to(Expr root, NodeRule rule, const void *user) {
+  Exprs nodes = ex_nodes(root);
+  Map holds = {0};
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->type == TYPE_F32 && rule(user, nodes.at[i], &holds))
+      map_put(root->graph->ctx, &holds, nodes.at[i], nodes.at[i]);
+  bool result = map_get(&holds, root) != NULL;
+  map_release(root->graph->ctx, &holds);
+  return result;
+}
+
+/* ---- Beyond the range ---- */
+
+static float largest_finite_element(Tensor *t) {
+  float *block = t->data ? NULL : evaluate_block(t);
+  const float *data = block ? block : t->data;
+  float largest = 0;
+  for (int64_t i = 0, count = tensor_elements(t); i < count; i++)
+    if (isfinite(data[i]) && fabsf(data[i]) > fabsf(largest)) largest = data[i];
+  release_block(t->graph->ctx, block);
+  return largest;
+}
+
+static bool is_weight_beyond_range(Tensor *t) {
+  if (t->type != TYPE_F32) return false;
+  double largest = largest_finite_element(t);
+  if (overflows_half(largest)) {
+    warn(t->graph->ctx, "weight '%s' holds %g, which overflows float16; it stays in float32",
+         t->name ? t->name : t->origin->node, largest);
+    return true;
+  }
+  /* A matrix of tiny numbers would be rounded to a few subnormal halves. */
+  return largest != 0 && fabs(largest) < 4 * LEAST_NORMAL_HALF && axes_of(&t->shape, 0).count > 1;
+}
+
+static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
+  const HalfRisk *risks = user;
+  if (e->op == OP_CONST) return overflows_half(e->value.f);
+  if (e->op == OP_LOAD) return risks[e->tensor->id].beyond_range;
+  if (op_has(e->op, TRAIT_SATURATES)) return false;
+  for (int i = 0; i < e->count; i++) {
+    bool is_bound = (e->op == OP_MIN || e->op == OP_MAX) && ex_is_const(e->arg[i]);
+    if (map_get(holds, e->arg[i]) && !is_bound) return true;
+  }
+  return false;
+}
+
+static bool is_beyond_range(const Fusion *fusion, const HalfRisk *risks, Tensor *t) {
+  if (fused(fusion, t)->role == ROLE_MEMORY) return t->constant && is_weight_beyond_range(t);
+  Expr *places[TENSOR_EXPRS];
+  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {
+    bool is_score = t->kind == TENSOR_ATTENTION && places[i] == &t->body; /* which the softmax tames */
+    if (!is_score && propagates_to(*places[i], is_node_beyond_range, risks)) return true;
+  }
+  return false;
+}
+
+/* ---- Far-ranging values ---- */
+
+static bool is_tiny(Expr e) { return ex_is_const(e) && e->value.f != 0 && fabs(e->value.f) < LEAST_NORMAL_HALF; }
+
+static bool is_node_far_ranging(const void *user, Expr e, const Map *holds) {
+  const bool *far_ranging = user;
+  switch (e->op) {
+  case OP_LOAD: return far_ranging[e->tensor->id];
+  case OP_EXP:
+  case OP_POW: return true;
+  case OP_ADD:
+  case OP_SUB:
+  case OP_MAX: return is_tiny(e->arg[1]) || map_get(holds, e->arg[0]) || map_get(holds, e->arg[1]);
+  case OP_MUL: return e->arg[0] == e->arg[1] || (ex_is_const(e->arg[1]) && map_get(holds, e->arg[0]));
+  case OP_DIV:
+  case OP_EXACT_DIV: return ex_is_const(e->arg[1]) && map_get(holds, e->arg[0]);
+  default: return false;
+  }
+}
+
+/* ---- Values that need all their digits ---- */
+
+static bool needs_all_digits(Expr e) {
+  if (e->op == OP_CAST) return e->arg[0]->type == TYPE_F32 && !type_is_float(e->type) && type_size(e->type) > 1;
+  return op_has(e->op, TRAIT_PERIODIC) || e->op == OP_FLOOR || e->op == OP_CEIL || e->op == OP_LOG;
+}
+
+static void mark_loads(Expr e, HalfRisk *risks) {
+  Exprs loads = ex_loads(e);
+  for (int i = 0; i < loads.count; i++) risks[loads.at[i]->tensor->id].needs_float = true;
+}
+
+/* Backwards through maps and outer products, as far as a real sum. */
+static void mark_digits(const Tensors *order, HalfRisk *risks) {
+  for (int i = order->count - 1; i >= 0; i--) {
+    Tensor *t = order->at[i];
+    if (t->constant) continue;
+    bool passes_on = risks[t->id].needs_float && t->type == TYPE_F32 && shape_elements(&t->inner) == 1;
+    Expr *places[TENSOR_EXPRS];
+    for (int j = 0, count = tensor_exprs(t, places); j < count; j++) {
+      Exprs nodes = ex_nodes(*places[j]);
+      if (passes_on) mark_loads(*places[j], risks);
+      for (int k = 0; k < nodes.count; k++)
+        if (needs_all_digits(nodes.at[k])) mark_loads(nodes.at[k], risks);
+    }
+  }
+}
+
+HalfRisk *find_half_risks(const Fusion *fusion) {
+  HalfRisk *risks = NEW_ARRAY(fusion->graph->ctx, HalfRisk, fusion->tensor_count);
+  bool *far_ranging = NEW_ARRAY(fusion->graph->ctx, bool, fusion->tensor_count);
+  mark_digits(&fusion->order, risks);
+  for (int i = 0; i < fusion->order.count; i++) {
+    Tensor *t = fusion->order.at[i];
+    if ((t->kind == TENSOR_MAP || t->kind == TENSOR_REDUCE) && !t->constant)
+      far_ranging[t->id] = propagates_to(t->body, is_node_far_ranging, far_ranging);
+    risks[t->id].needs_float |= far_ranging[t->id];
+    risks[t->id].beyond_range = is_beyond_range(fusion, risks, t);
+  }
+  return risks;
+}

@@ -1,0 +1,99 @@
+#include "fuse/inlining.h"
+
+enum { MOST_INLINED_NODES = 400, MOST_INLINED_READS = 12 };
+
+/* In simple instructions of one lane, on a device that runs a few thousand lanes at once. */
+enum {
+  LAUNCH_COST = 4 << 20,
+  ELEMENT_COST = 8,  /* to write an element and read it back */
+  LOAD_COST = 2,     /* of each load after the first */
+  WIDENING_COST = 4, /* to dequantize a byte */
+  GATHER_COST = 200, /* of a guarded load whose lanes lie apart */
+};
+
+typedef struct {
+  const Fusion *fusion;
+  const Group *within; /* views that are its members stay */
+  bool keeps_all_views;
+} Expansion;
+
+static Expr expand_load(void *user, Expr load) {
+  const Expansion *expansion = user;
+  const Fused *source = fused(expansion->fusion, load->tensor);
+  bool foreign_view = source->view && !expansion->keeps_all_views && source->group != expansion->within;
+  if (source->role != ROLE_INLINE && !foreign_view) return load;
+  return ex_map_loads(ex_inline(load), expand_load, user);
+}
+
+Expr expand_inlined(const Fusion *fusion, Expr e, const Group *within) {
+  return ex_map_loads(e, expand_load, &(Expansion){fusion, within, .keeps_all_views = false});
+}
+
+Group *latest_group(const Fusion *fusion, Expr e) {
+  Exprs loads = ex_loads(ex_map_loads(e, expand_load, &(Expansion){fusion, .keeps_all_views = true}));
+  Group *latest = NULL;
+  for (int i = 0; i < loads.count; i++) {
+    Group *group = fused(fusion, loads.at[i]->tensor)->group;
+    if (group && (!latest || group->id > latest->id)) latest = group;
+  }
+  return latest;
+}
+
+Tensors tensors_loaded(const Exprs *loads) {
+  Tensors tensors = {0};
+  for (int i = 0; i < loads->count; i++) {
+    Tensor *t = loads->at[i]->tensor;
+    bool listed = false;
+    for (int j = 0; j < tensors.count; j++) listed |= tensors.at[j] == t;
+    if (!listed) PUSH(t->graph->ctx, tensors, t);
+  }
+  return tensors;
+}
+
+static bool divides_coordinates(Expr load) {
+  Exprs nodes = ex_nodes(load);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_FLOORMOD) return true;
+  return false;
+}
+
+InlineCost inline_cost(const Fusion *fusion, const InlineCost *costs, const Tensor *map) {
+  Exprs nodes = ex_nodes(map->body), loads = ex_loads(map->body);
+  InlineCost cost = {.nodes = nodes.count};
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->loads && nodes.at[i]->op != OP_LOAD) cost.instructions += op_cost(nodes.at[i]->op);
+
+  for (int i = 0; i < loads.count; i++) {
+    const Fused *operand = fused(fusion, loads.at[i]->tensor);
+    InlineCost own = costs[loads.at[i]->tensor->id];
+    if (i) cost.instructions += LOAD_COST;
+    if (operand->role == ROLE_INLINE || operand->view) cost.nodes += own.nodes;
+    if (operand->role != ROLE_INLINE) continue;
+    cost.instructions += own.instructions;
+    /* Reshaped, each source of a concatenation is gathered, so a run of channel shuffles must not pile up. */
+    if (own.tensors_read > 2 && divides_coordinates(loads.at[i])) cost.instructions += GATHER_COST * own.tensors_read;
+  }
+
+  Tensors operands = tensors_loaded(&loads);
+  for (int i = 0; i < operands.count; i++)
+    cost.tensors_read +=
+        fused(fusion, operands.at[i])->role == ROLE_INLINE ? costs[operands.at[i]->id].tensors_read : 1;
+  return cost;
+}
+
+bool is_view(const Tensor *map, InlineCost cost) {
+  Exprs loads = ex_loads(map->body);
+  if (loads.count != 1 || cost.tensors_read != 1 || cost.nodes >= MOST_INLINED_NODES) return false;
+  bool widens_bytes = type_size(loads.at[0]->tensor->type) == 1 && type_size(map->type) > 1;
+  return map->body->op == OP_LOAD || (widens_bytes && cost.instructions <= WIDENING_COST);
+}
+
+bool is_too_large_to_inline(InlineCost cost) {
+  return cost.nodes > MOST_INLINED_NODES || cost.tensors_read > MOST_INLINED_READS;
+}
+
+bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations) {
+  double elements = (double)tensor_elements(map);
+  double repeated = cost.instructions * (computations - elements);
+  return !map->constant && repeated > LAUNCH_COST + ELEMENT_COST * elements;
+}

@@ -1,0 +1,16 @@
+/* Which constants are stored as weights, and which are computed where they are loaded. */
+#ifndef IR_CONSTANTS_H
+#define IR_CONSTANTS_H
+
+#include "ir/axes.h"
+
+/* Whether a constant is smaller as a formula over its sources: a broadcast, a mask, a quantized weight. */
+bool better_computed(const Tensor *constant);
+
+/* Whether e reads only constants that are worth storing. */
+bool reads_only_weights(Expr e);
+
+/* A load of a new constant that holds e, with one axis for each of `axes` that e depends on. */
+Expr tabulate(Expr e, const Axes *axes);
+
+#endif

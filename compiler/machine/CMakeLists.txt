@@ -1,0 +1,1 @@
+gpufuse_stage(machine gpufusec_base)

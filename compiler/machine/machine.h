@@ -1,0 +1,116 @@
+/* What the planner knows of a device: abilities and costs. table.c has a row for each kind of device, and nothing
+ * outside this folder asks who made one. */
+#ifndef MACHINE_MACHINE_H
+#define MACHINE_MACHINE_H
+
+#include "base/text.h"
+
+/* How four pairs of bytes are multiplied and added. */
+typedef enum {
+  DOT_NONE,      /* in the float units */
+  DOT_EXTENSION, /* by cl_khr_integer_dot_product where the device turns out to have it, else as integers */
+  DOT_BUILT_IN,  /* by an instruction of the prelude */
+} DotInstruction;
+
+typedef enum {
+  MATRIX_NONE,
+  MATRIX_MMA,   /* tensor cores that a sub-group feeds from its registers */
+  MATRIX_WGMMA, /* tensor cores that read local memory themselves, and run behind the work-items */
+} MatrixInstruction;
+
+/* How short steps may share a launch; see schedule/chains.c. */
+typedef enum {
+  CHAINS_NONE,
+  CHAINS_ONE_QUEUE, /* all groups draw tiles from one counter */
+  CHAINS_SLICES,    /* each group starts on a slice of its own */
+} ChainKind;
+
+/* Replaces the usual value of a term in a family's estimate; see family/costs.h. */
+typedef struct {
+  const char *family, *term;
+  double value;
+} CostOverride;
+
+typedef struct {
+  /* Starts every config id, so it tells apart machines that want different tiles. */
+  const char *name;
+  const char *former_name; /* in older tuning files, or NULL */
+
+  /* Work-items and vectors. */
+  bool cpu;           /* groups of one work-item with wide vectors, instead of many work-items and local memory */
+  int cores;          /* compute units to keep busy */
+  int group_size;     /* the most work-items in a group */
+  int subgroup_size;  /* of the work-items that can exchange registers; 0 if none can */
+  int lanes;          /* floats in a work-item's vector: 4, 8 or 16 */
+  int small_lanes;    /* halves or bytes in one */
+  int registers;      /* of one core: vectors on a CPU, else words that its work-items share */
+  int resident_items; /* the most work-items on one core at a time */
+
+  /* Memory, in bytes. */
+  int64_t local_memory;              /* the most for one group */
+  int64_t core_local_memory;         /* for all the groups on one core */
+  int64_t first_cache, second_cache; /* of one core of a CPU */
+  int64_t private_memory;            /* the most for one work-item of a CPU */
+  int64_t buffer_bytes;              /* the most for one buffer */
+  int arguments;                     /* the most pointers for one kernel */
+  bool unaligned_vectors;            /* a vector may start at any element */
+  bool byte_words;                   /* the prelude moves 4 or 8 bytes as words */
+  bool images;                       /* every such device has them */
+  bool device_atomics;               /* groups can hand results to one another within a launch */
+
+  /* Arithmetic. */
+  bool fp64;
+  bool half_math;       /* every such device can compute in halves */
+  bool fast_division;   /* the prelude has a division that is good enough for halves */
+  bool nan_extremes;    /* the prelude has a min and a max that pass on a NaN */
+  bool hides_constants; /* some of its drivers go wrong where they can see a 0 or a -1; see codegen/real.c */
+  DotInstruction dot;
+  MatrixInstruction matrix;
+
+  /* Launches. */
+  ChainKind chains;           /* other than none only where that has been tried */
+  int chain_steps;            /* the most in one; a longer chain would only take longer to compile */
+  int chain_threads;          /* of every step in one */
+  int64_t chain_local_memory; /* the most for a step in one */
+  int64_t chain_flops;        /* a longer step is better off with the registers and scheduling of a kernel of its own */
+  int launch_cycles;          /* what a step loses by having a launch of its own, where it could be in a chain */
+  const CostOverride *costs;  /* ends with a NULL family; or is NULL */
+
+  /* For the prelude and the toolchain alone. */
+  const char *prelude; /* the template with its instructions */
+  int capability;      /* 80 for sm_80: inline PTX may use NVIDIA's instructions up to this. 0 elsewhere. */
+  bool cubin;          /* ptxas makes the code, which lifts the driver's limits */
+  bool exact;          /* the code runs on that capability alone */
+} Machine;
+
+/* Whether a step of this shape may be in a chain with one queue. */
+static inline bool machine_can_chain(const Machine *machine, int64_t flops, int64_t threads, int64_t local_memory) {
+  return machine->chains == CHAINS_ONE_QUEUE && flops < machine->chain_flops && threads == machine->chain_threads &&
+         local_memory <= machine->chain_local_memory;
+}
+
+/* The machine of a --target other than `native`; false where there is no such target. */
+bool machine_of_target(Context *ctx, const char *target, Machine *machine);
+
+const char *machine_target_name(int index); /* those of the table, in order; NULL past the last */
+
+typedef enum { ARCHITECTURE_OTHER, ARCHITECTURE_X86_64, ARCHITECTURE_ARM64 } Architecture;
+
+/* What a driver says of its device. */
+typedef struct {
+  const char *name;
+  bool cpu;                  /* and its driver takes kernels that are shaped for one */
+  Architecture architecture; /* of the computer that it is in */
+  int capability;            /* NVIDIA's, or 0 */
+  int cores, float_lanes, group_size, arguments;
+  int64_t local_memory, buffer_bytes;
+  bool fp64;
+} DeviceFacts;
+
+/* The row that suits a device, with its own limits. `assembler` tells whether ptxas may be used. */
+Machine machine_of_device(Context *ctx, const DeviceFacts *device, bool assembler);
+
+void print_machine(Text *out, const Machine *machine);
+void print_machine_macros(Text *out, const Machine *machine); /* those that its prelude tests */
+
+#endif

@@ -1,0 +1,64 @@
+/* A row for each kind of device. A row starts from the fields of its family, and may then replace some of them. */
+#include "machine/table.h"
+
+#pragma GCC diagnostic ignored "-Woverride-init"
+
+enum { KB = 1 << 10, MB = 1 << 20 };
+
+/* OpenCL 1.2 promises a buffer of 128 MB, and the embedded profile 256 bytes of arguments. */
+enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 120 };
+
+/* The private memory leaves room in the smallest usual stack of a thread, 512 KB. */
+#define ANY_CPU(floats, vector_registers)                                                                              \
+  .cpu = true, .cores = 8, .group_size = 1, .lanes = floats, .small_lanes = floats, .registers = vector_registers,     \
+  .first_cache = 32 * KB, .second_cache = 512 * KB, .private_memory = 448 * KB, .buffer_bytes = PROMISED_BUFFER,       \
+  .arguments = DESKTOP_ARGUMENTS, .unaligned_vectors = true, .fp64 = true, .chain_steps = 32, .prelude = "standard"
+
+#define ANY_GPU                                                                                                        \
+  .cores = 16, .group_size = 256, .lanes = 4, .small_lanes = 4, .registers = 65536, .resident_items = 2048,            \
+  .buffer_bytes = PROMISED_BUFFER, .arguments = PROMISED_ARGUMENTS, .unaligned_vectors = true, .fp64 = true,           \
+  .hides_constants = true, .dot = DOT_EXTENSION, .prelude = "standard"
+
+/* The driver's own compiler allows 48 KB of local memory, and so does ptxas for all but sm_90a. */
+#define NVIDIA(number)                                                                                                 \
+  .cores = 80, .group_size = 512, .subgroup_size = 32, .lanes = 4, .small_lanes = 8, .registers = 65536,               \
+  .resident_items = 2048, .local_memory = 48 * KB, .core_local_memory = 100 * KB, .buffer_bytes = 1024 * MB,           \
+  .arguments = 500, .byte_words = true, .images = true, .device_atomics = true, .fp64 = true, .half_math = true,       \
+  .fast_division = true, .nan_extremes = true, .dot = DOT_BUILT_IN, .prelude = "nvidia", .capability = number,         \
+  .cubin = true, .name = "sm" #number
+
+/* For PTX that the driver assembles. */
+#define NVIDIA_PTX(number)                                                                                             \
+  NVIDIA(number), .group_size = 256, .arguments = DESKTOP_ARGUMENTS, .cubin = false, .name = "ptx" #number
+
+static bool has_avx512(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 16; }
+static bool has_avx(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 8; }
+static bool has_neon(const DeviceFacts *device) { return device->cpu && device->architecture == ARCHITECTURE_ARM64; }
+static bool is_cpu(const DeviceFacts *device) { return device->cpu; }
+static bool is_anything(const DeviceFacts *device) { return device != NULL; }
+
+const MachineRow machine_rows[] = {
+    {"portable", {ANY_GPU, .name = "portable", .group_size = 64, .local_memory = 16 * KB}, NULL},
+
+    /* Plain `cpu` has AVX2's tiles, which fit the registers of nearly every CPU in use. */
+    {"cpu", {ANY_CPU(8, 16), .name = "cpu256"}, NULL},
+    {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512"}, has_avx512},
+    {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256"}, has_avx},
+    {"cpu:neon", {ANY_CPU(4, 32), .name = "cpu128"}, has_neon},
+    {NULL, {ANY_CPU(4, 16), .name = "cpu128"}, is_cpu},
+
+    /* NVIDIA's cards are found by their capability. */
+    {"nvidia", {NVIDIA_PTX(75)}, NULL},
+    {"nvidia:sm_75", {NVIDIA(75)}, NULL},
+    {"nvidia:sm_80", {NVIDIA(80), .cores = 108, .matrix = MATRIX_MMA}, NULL},
+    {"nvidia:sm_86", {NVIDIA(86), .cores = 82, .matrix = MATRIX_MMA}, NULL},
+    {"nvidia:sm_89", {NVIDIA(89), .cores = 128, .matrix = MATRIX_MMA}, NULL},
+    {"nvidia:sm_90",
+     {NVIDIA(90), .cores = 132, .local_memory = 227 * KB, .core_local_memory = 227 * KB, .matrix = MATRIX_WGMMA,
+      .chains = CHAINS_ONE_QUEUE, .chain_steps = 14, .chain_threads = 128, .chain_local_memory = 110 * KB,
+      .chain_flops = 500000000, .launch_cycles = 5000, .exact = true},
+     NULL},
+
+    {NULL, {ANY_GPU, .name = "gpu"}, is_anything},
+    {0},
+};

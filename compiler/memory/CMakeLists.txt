@@ -1,0 +1,1 @@
+gpufuse_stage(memory gpufusec_fuse gpufusec_machine)

@@ -1,0 +1,94 @@
+#include "memory/address.h"
+
+#include "ir/index.h"
+#include "memory/weights.h"
+#include <math.h>
+
+static Layout layout_for(const Memory *memory, Expr load) {
+  const Buffer *buffer = buffer_of(memory, load->tensor);
+  Layout layout = layout_plain(&load->tensor->shape);
+  if (buffer) return load->tensor == buffer->memory ? layout : buffer->layout;
+  for (int axis = 0; axis < load->count - 1; axis++)
+    if (load->arg[axis]->loads) return layout; /* a table that is looked up by data keeps its rows */
+  for (int axis = 0; axis < load->count - 1; axis++)
+    if (has_slot(load->arg[axis]->vars, SLOT_LANE)) layout_make_fastest(&layout, axis);
+  return layout;
+}
+
+static Expr address_of(const Memory *memory, Expr load) {
+  Layout layout = layout_for(memory, load);
+  return layout_position(load->graph, &layout, load_coords(load));
+}
+
+static Expr load_memory(void *user, Expr load) {
+  Memory *memory = user;
+  const Buffer *buffer = buffer_of(memory, load->tensor);
+  if (buffer) return load_buffer(load_guard(load), buffer, address_of(memory, load));
+  Layout wanted = layout_for(memory, load);
+  buffer = weight_buffer(memory, load->tensor, fused(memory->fusion, load->tensor)->storage, &wanted);
+  return load_buffer(load_guard(load), buffer, layout_position(load->graph, &buffer->layout, load_coords(load)));
+}
+
+Expr to_memory(Memory *memory, Expr e) { return ex_map_loads(e, load_memory, memory); }
+
+/* How much a load's pattern matters. A small tensor stays in a cache, and a weight's layout can follow the others. */
+static int64_t importance(Expr load, const Axes *space) {
+  enum { MOST_REUSE = 16 };
+  Axes covered = axes_among(space, load->vars);
+  int64_t reads = min_i64(axes_size(&covered), MOST_REUSE * tensor_elements(load->tensor));
+  return load->tensor->constant ? reads / 2 : reads;
+}
+
+Expr main_address(const Memory *memory, const Exprs *roots, const Axes *space) {
+  Expr best = NULL;
+  int64_t most = 0;
+  for (int i = 0; i < roots->count; i++) {
+    Exprs loads = ex_loads(roots->at[i]);
+    for (int j = 0; j < loads.count; j++) {
+      if (importance(loads.at[j], space) <= most) continue;
+      best = loads.at[j];
+      most = importance(best, space);
+    }
+  }
+  return best ? address_of(memory, best) : NULL;
+}
+
+double stride_along(Expr address, const Axes *space, Axis axis) {
+  if (!address || axis.slot < 0 || !has_slot(address->vars, axis.slot)) return INFINITY;
+  Bindings corner = {0};
+  for (int i = 0; i < space->count; i++) corner.of[space->at[i].slot] = ex_index(address->graph, 0);
+  Expr start = ex_substitute(address, &corner);
+  corner.of[axis.slot] = ex_index(address->graph, axis.extent - 1);
+  Expr span = ex_sub(ex_substitute(address, &corner), start);
+  if (!ex_is_const(span) || !span->lo) return (double)MAX_ELEMENTS; /* it moves, but not in a way that we can tell */
+  return fabs((double)span->lo) / (double)(axis.extent - 1);
+}
+
+void sort_by_stride(Expr address, const Axes *space, Axes *axes) {
+  double strides[AXIS_SLOTS];
+  for (int i = 0; i < axes->count; i++) { /* by insertion, so that equal strides keep their order */
+    Axis axis = axes->at[i];
+    double stride = stride_along(address, space, axis);
+    int place = i;
+    for (; place && strides[place - 1] < stride; place--) {
+      strides[place] = strides[place - 1];
+      axes->at[place] = axes->at[place - 1];
+    }
+    strides[place] = stride;
+    axes->at[place] = axis;
+  }
+}
+
+int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes) {
+  Bindings bindings = {0};
+  Expr first = ix_mul(ex_var(e->graph, SLOT_VECTOR, ceil_div(axes_size(along), lanes)), lanes);
+  bind_axes(&bindings, along, ex_add(first, ex_var(e->graph, SLOT_LANE, lanes)));
+  Exprs loads = ex_loads(ex_substitute(e, &bindings));
+  int gathers = 0;
+  for (int i = 0; i < loads.count; i++) {
+    int64_t stride;
+    bool even = index_stride(address_of(memory, loads.at[i]), SLOT_LANE, &stride);
+    gathers += !even || (stride != 0 && stride != 1);
+  }
+  return gathers;
+}

@@ -1,0 +1,79 @@
+#include "memory/layout.h"
+
+#include "ir/graph.h"
+
+Layout layout_plain(const Shape *shape) {
+  Layout layout = {.padded = *shape};
+  for (int i = 0; i < shape->rank; i++) layout.order[i] = i;
+  return layout;
+}
+
+bool layout_is_plain(const Layout *layout, const Shape *shape) {
+  for (int i = 0, previous = -1; i < shape->rank; i++) {
+    if (shape->dim[layout->order[i]] == 1) continue;
+    if (layout->order[i] < previous) return false;
+    previous = layout->order[i];
+  }
+  return !layout->panel && shape_equal(&layout->padded, shape);
+}
+
+/* Axes of one element may be anywhere. */
+static Shape long_axes_in_order(const Layout *layout) {
+  Shape axes = {0};
+  for (int i = 0; i < layout->padded.rank; i++)
+    if (layout->padded.dim[layout->order[i]] > 1) axes.dim[axes.rank++] = layout->order[i];
+  return axes;
+}
+
+bool layout_equal(const Layout *a, const Layout *b) {
+  Shape a_axes = long_axes_in_order(a), b_axes = long_axes_in_order(b);
+  bool same_panels = a->panel == b->panel && (!a->panel || a->panel_axis == b->panel_axis);
+  return same_panels && shape_equal(&a->padded, &b->padded) && shape_equal(&a_axes, &b_axes);
+}
+
+int layout_fastest_axis(const Layout *layout) {
+  return layout->panel ? layout->panel_axis : layout->order[layout->padded.rank - 1];
+}
+
+void layout_make_fastest(Layout *layout, int axis) {
+  for (int i = 0; i + 1 < layout->padded.rank; i++) {
+    if (layout->order[i] != axis) continue;
+    layout->order[i] = layout->order[i + 1];
+    layout->order[i + 1] = axis;
+  }
+}
+
+static bool is_cut(const Layout *layout, int axis) { return layout->panel && axis == layout->panel_axis; }
+
+Shape layout_shape(Context *ctx, const Layout *layout) {
+  Shape shape = {0};
+  for (int i = 0; i < layout->padded.rank; i++) {
+    int axis = layout->order[i];
+    shape_append(ctx, &shape, layout->padded.dim[axis] / (is_cut(layout, axis) ? layout->panel : 1));
+  }
+  if (layout->panel) shape_append(ctx, &shape, layout->panel);
+  return shape;
+}
+
+Expr layout_position(Graph *graph, const Layout *layout, Coords at) {
+  Shape shape = layout_shape(graph->ctx, layout);
+  Coords placed = {.rank = shape.rank};
+  for (int i = 0; i < at.rank; i++) {
+    int axis = layout->order[i];
+    placed.at[i] = is_cut(layout, axis) ? ix_div(at.at[axis], layout->panel) : at.at[axis];
+  }
+  if (layout->panel) placed.at[at.rank] = ix_mod(at.at[layout->panel_axis], layout->panel);
+  return coords_flatten(graph, placed, &shape);
+}
+
+Coords layout_coords(Graph *graph, const Layout *layout, const Shape *shape, Expr *inside) {
+  Shape memory = layout_shape(graph->ctx, layout);
+  Coords placed = coords_of(graph, &memory, 0), at = {.rank = shape->rank};
+  *inside = ex_bool(graph, true);
+  for (int i = 0; i < at.rank; i++) {
+    int axis = layout->order[i];
+    at.at[axis] = is_cut(layout, axis) ? ex_add(ix_mul(placed.at[i], layout->panel), placed.at[at.rank]) : placed.at[i];
+    *inside = ex_and(*inside, ix_below(at.at[axis], shape->dim[axis]));
+  }
+  return at;
+}

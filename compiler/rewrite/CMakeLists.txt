@@ -1,0 +1,1 @@
+gpufuse_stage(rewrite gpufusec_ir gpufusec_machine)

@@ -1,0 +1,147 @@
+/* Kernels take three liberties that only move a result's last bits: a quotient or a root may be a few ulp off, a fused
+ * float16 tensor is not rounded, and an exponential below the normal range is 0. Some readers turn those bits into a
+ * different answer, as floor(21 / 7) = 2 or log(exp(-90)) = -infinity. This pass goes backwards from such readers and
+ * withdraws the liberty from whatever they depend on. */
+#include "rewrite/passes.h"
+#include <math.h>
+
+/* What the readers of a value need of it, one bit each. */
+typedef int Needs;
+enum { NEEDS_EXACT_QUOTIENTS = 1 << 0, NEEDS_ROUNDED_HALVES = 1 << 1, NEEDS_TINY_VALUES = 1 << 2 };
+
+/* What an operator needs of its operand, whatever reads its own result. */
+static Needs own_needs(Expr e, int operand) {
+  switch (e->op) {
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUND:
+  case OP_REM:
+  case OP_BITCAST: return NEEDS_EXACT_QUOTIENTS | NEEDS_ROUNDED_HALVES;
+  case OP_CAST: return type_is_float(e->type) ? 0 : NEEDS_EXACT_QUOTIENTS | NEEDS_ROUNDED_HALVES;
+  case OP_EQ:
+  case OP_NE: return e->arg[0] == e->arg[1] ? 0 : NEEDS_EXACT_QUOTIENTS | NEEDS_ROUNDED_HALVES; /* x != x finds NaN */
+  case OP_LT:
+  case OP_LE: return NEEDS_ROUNDED_HALVES;
+  case OP_LOG: return NEEDS_TINY_VALUES | NEEDS_EXACT_QUOTIENTS; /* an approximate quotient may be flushed to 0 */
+  case OP_SQRT:
+  case OP_POW: return NEEDS_TINY_VALUES;
+  case OP_DIV: return operand == 1 ? NEEDS_TINY_VALUES : 0;
+  default: return 0;
+  }
+}
+
+/* The needs that an operator hands on. A library function is inexact anyway, and a constant term drowns a tiny one. */
+static Needs inherited_needs(Expr e, Needs needs) {
+  switch (e->op) {
+  case OP_ADD:
+  case OP_SUB:
+  case OP_MAX: return ex_is_const(e->arg[1]) && fabs(e->arg[1]->value.f) > 0 ? needs & ~NEEDS_TINY_VALUES : needs;
+  case OP_MIN:
+  case OP_MUL:
+  case OP_DIV:
+  case OP_SQRT:
+  case OP_NEG:
+  case OP_ABS:
+  case OP_CAST:
+  case OP_ROUND_HALF:
+  case OP_SELECT: return needs;
+  default: return 0;
+  }
+}
+
+/* exp(x) = exp(x + 64) * exp(-64), in which only the last product is subnormal. */
+static Expr gradual_exp(Expr x) {
+  const double shift = 64;
+  Expr low = ex_lt(x, ex_like(x, -shift));
+  Expr raised = ex_select(low, ex_add(x, ex_like(x, shift)), x);
+  Expr scale = ex_select(low, ex_like(x, exp(-shift)), ex_like(x, 1));
+  return ex_mul(ex_unary(OP_EXP, raised), scale);
+}
+
+/* A division by 0, by infinity or by a power of two has no last bit to get wrong. */
+static bool divides_exactly(Expr divisor) {
+  int exponent;
+  if (!ex_is_const(divisor)) return false;
+  return !isnormal(divisor->value.f) || fabs(frexp(divisor->value.f, &exponent)) == 0.5;
+}
+
+static Expr meet_needs(Expr e, Needs needs) {
+  if (e->type != TYPE_F32) return e;
+  if (needs & NEEDS_EXACT_QUOTIENTS && e->op == OP_DIV && !divides_exactly(e->arg[1]))
+    return ex_binary(OP_EXACT_DIV, e->arg[0], e->arg[1]);
+  if (needs & NEEDS_EXACT_QUOTIENTS && e->op == OP_SQRT) return ex_unary(OP_EXACT_SQRT, e->arg[0]);
+  if (needs & NEEDS_TINY_VALUES && e->op == OP_EXP) return gradual_exp(e->arg[0]);
+  bool computed_half = e->op == OP_LOAD && e->tensor->type == TYPE_F16 && e->tensor->kind != TENSOR_INPUT &&
+                       e->tensor->kind != TENSOR_DATA;
+  return needs & NEEDS_ROUNDED_HALVES && computed_half ? ex_unary(OP_ROUND_HALF, e) : e;
+}
+
+/* The body with its needs met. What it needs of the tensors that it loads is added to `of_tensor`. */
+static Expr sharpen(Expr body, Needs needs, Needs *of_tensor) {
+  Context *ctx = body->graph->ctx;
+  Exprs nodes = ex_nodes(body); /* operands first, so the body is last */
+  Needs *of_node = NEW_ARRAY(ctx, Needs, nodes.count);
+  Map place = {0};
+  for (int i = 0; i < nodes.count; i++) map_put(ctx, &place, nodes.at[i], &of_node[i]);
+
+  of_node[nodes.count - 1] = needs;
+  for (int i = nodes.count - 1; i >= 0; i--) {
+    Expr e = nodes.at[i];
+    if (e->op == OP_LOAD) of_tensor[e->tensor->id] |= of_node[i];
+    for (int j = 0; j < e->count; j++) {
+      Needs *operand = map_get(&place, e->arg[j]);
+      if (type_is_float(e->arg[j]->type)) *operand |= own_needs(e, j) | inherited_needs(e, of_node[i]);
+    }
+  }
+
+  Map rebuilt = {0};
+  for (int i = 0; i < nodes.count; i++) {
+    Expr e = nodes.at[i];
+    Expr operands[MAX_RANK + 1];
+    bool changed = false;
+    for (int j = 0; j < e->count; j++) {
+      operands[j] = map_get(&rebuilt, e->arg[j]);
+      changed |= operands[j] != e->arg[j];
+    }
+    map_put(ctx, &rebuilt, e, meet_needs(changed ? ex_rebuild(e, operands) : e, of_node[i]));
+  }
+  Expr result = map_get(&rebuilt, body);
+  map_release(ctx, &place);
+  map_release(ctx, &rebuilt);
+  return result;
+}
+
+static Expr through_maps(Expr e) {
+  while (e->op == OP_LOAD && e->tensor->kind == TENSOR_MAP) e = e->tensor->body;
+  return e;
+}
+
+/* The sum of exp(x - max x) is at least 1, so its tiny terms do not count. */
+static bool is_softmax_sum(const Tensor *t) {
+  Expr term = through_maps(t->body);
+  if (term->op != OP_EXP || through_maps(term->arg[0])->op != OP_SUB) return false;
+  Expr most = through_maps(through_maps(term->arg[0])->arg[1]);
+  return most->op == OP_LOAD && most->tensor->kind == TENSOR_REDUCE && most->tensor->combine == OP_MAX;
+}
+
+static Needs needs_of_body(const Tensor *t, Needs needs) {
+  if (t->kind == TENSOR_SORT) return NEEDS_ROUNDED_HALVES; /* which decides its ties */
+  if (t->kind == TENSOR_ATTENTION) return 0;
+  if (t->kind != TENSOR_REDUCE || t->combine != OP_ADD) return needs;
+  return is_softmax_sum(t) ? 0 : needs & NEEDS_TINY_VALUES; /* a sum's last bits depend on its order anyway */
+}
+
+void sharpen_sensitive_values(Graph *graph) {
+  Tensors live = live_tensors(graph);
+  Needs *needs = NEW_ARRAY(graph->ctx, Needs, graph->tensors.count);
+  for (int i = live.count - 1; i >= 0; i--) {
+    Tensor *t = live.at[i];
+    if (t->constant || !tensor_elements(t)) continue;
+    Expr *places[TENSOR_EXPRS];
+    int count = tensor_exprs(t, places);
+    for (int j = 0; j < count; j++) {
+      Needs own = places[j] == &t->body ? needs_of_body(t, needs[t->id]) : 0;
+      *places[j] = sharpen(*places[j], own, needs);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+#include "rewrite/pipeline.h"
+
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "rewrite/passes.h"
+#include <string.h>
+
+#define PASS(function) .name = #function, .run = function
+
+/* In order, each with the reason for its place. */
+static const struct {
+  const char *name;
+  void (*run)(Graph *graph);
+  bool for_tensor_cores;
+} passes[] = {
+    /* First, so that no later pass can take a constant output for a weight. */
+    {PASS(separate_outputs)},
+    /* The passes below match on literals. */
+    {PASS(inline_scalars)},
+    /* Before any scale is folded, which would make floats of the bytes. */
+    {PASS(factor_quantized_products)},
+    /* Before siblings merge, while each contraction still has a scale of its own. */
+    {PASS(fold_scales)},
+    /* Before its two contractions are merged or split beyond recognition. */
+    {PASS(recognise_attention)},
+    {PASS(merge_siblings)},
+    /* After merging, so that siblings share one copy of their input. */
+    {PASS(widen_few_channels), .for_tensor_cores = true},
+    /* Late, since it turns contractions into plain reductions. */
+    {PASS(split_long_reductions)},
+    /* Last: the passes above would not know a softmax or a quantization in the forms that it leaves. */
+    {PASS(sharpen_sensitive_values)},
+};
+
+static Text graph_text(Graph *graph) {
+  Text text = {.ctx = graph->ctx};
+  print_graph(&text, graph);
+  return text;
+}
+
+static void run_and_log(Graph *graph, int pass, Text *log) {
+  Text before = graph_text(graph);
+  passes[pass].run(graph);
+  Text after = graph_text(graph);
+  if (strcmp(text_string(&before), text_string(&after)) != 0)
+    text_printf(log, "# After %s\n%s", passes[pass].name, text_string(&after));
+  text_release(&before);
+  text_release(&after);
+}
+
+void rewrite_graph(Graph *graph, const Machine *machine, Text *log) {
+  for (int i = 0; i < COUNT_OF(passes); i++) {
+    if (passes[i].for_tensor_cores && machine->matrix == MATRIX_NONE) continue;
+    if (log)
+      run_and_log(graph, i, log);
+    else
+      passes[i].run(graph);
+  }
+  verify_graph(graph);
+}

@@ -1,0 +1,1 @@
+gpufuse_stage(schedule gpufusec_step)

@@ -1,0 +1,20 @@
+/* Where a launch costs as much as a small layer, consecutive short steps form a chain that shares one. Its groups draw
+ * tiles from a queue, in order, and each waits until the tiles of all earlier phases are done. */
+#ifndef SCHEDULE_CHAINS_H
+#define SCHEDULE_CHAINS_H
+
+#include "schedule/unit.h"
+
+/* The counters in a row of a chain's queue. Rows that different cores write lie in different cache lines. */
+int queue_row_length(const Machine *machine);
+
+bool can_be_link(const Machine *machine, const Step *step);
+bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step);
+
+/* Whether the step must wait for the chain's last phase, or may be a part of it. */
+bool depends_on_last_phase(const Unit *chain, const Step *step);
+
+/* Sets how many groups run it, and gives it its queue. */
+void finish_chain(Memory *memory, Unit *chain);
+
+#endif

@@ -1,0 +1,43 @@
+/* Steps become launches. */
+#ifndef SCHEDULE_UNIT_H
+#define SCHEDULE_UNIT_H
+
+#include "step/step.h"
+
+/* One launch, in one dimension: `groups` groups of `group_size` work-items. */
+typedef struct Unit {
+  const char *name; /* an identifier, after what was fused into it */
+  bool prepare;
+  Steps steps;
+  Buffer *queue;            /* with several steps, the counters that order their tiles */
+  Vec(struct Unit *) links; /* and, for reports, each step as a unit of its own */
+  Arguments arguments;      /* each buffer that it touches */
+  Arguments signature;      /* its kernel's parameters */
+  int64_t groups, group_size, local_memory;
+  int64_t flops, bytes;
+  int64_t loop_turns;        /* see Step */
+  Vec(const Origin *) nodes; /* each once, in order */
+
+  /* Those of its first step. */
+  const char *config_id, *settings;
+  Strings candidates;
+
+  const char *kernel; /* these two are set by codegen/; units with equal code share a kernel */
+  int program;
+} Unit;
+
+typedef Vec(Unit *) Units;
+
+/* The Prepare stage and then the Run stage, each in order. Without `chains`, each unit has one step. */
+Units form_units(Memory *memory, const Steps *steps, bool chains);
+
+int mark_lifetimes(const Units *units); /* of their buffers; returns the number of phases */
+
+/* Once buffers have their places. A kernel takes each arena and block of weights once. */
+void write_signature(const Memory *memory, Unit *unit);
+
+/* Whether a kernel reaches two pooled buffers through one pointer. What it only reads gets a pointer of its own, which
+ * lets a compiler load it early; but in a chain one step's result is the next one's operand. */
+bool same_pool(const Unit *unit, Argument a, Argument b);
+
+#endif

@@ -1,0 +1,91 @@
+#include "schedule/unit.h"
+
+#include "schedule/chains.h"
+#include "schedule/names.h"
+
+static Unit *new_unit(Context *ctx, const Step *first) {
+  Unit *unit = NEW(ctx, Unit);
+  *unit = (Unit){.prepare = first->prepare,
+                 .group_size = first->threads,
+                 .config_id = first->config_id,
+                 .settings = first->settings,
+                 .candidates = first->candidates};
+  return unit;
+}
+
+/* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
+static int64_t bytes_moved(const Step *step, const Buffer *buffer) {
+  if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return 0;
+  int64_t elements = tensor_elements(buffer->memory);
+  if (step->group && !step->group->root) elements = min_i64(elements, axes_size(&step->group->domain));
+  return elements * type_size(buffer->type);
+}
+
+static void add_step(Context *ctx, Unit *unit, Step *step) {
+  PUSH(ctx, unit->steps, step);
+  for (int i = 0; i < step->arguments.count; i++) {
+    add_argument(ctx, &unit->arguments, step->arguments.at[i]);
+    unit->bytes += bytes_moved(step, step->arguments.at[i].buffer);
+  }
+  unit->groups += step->tiles;
+  unit->local_memory = max_i64(unit->local_memory, step->local_memory);
+  unit->flops += step->flops;
+  unit->loop_turns += step->loop_turns;
+}
+
+static void finish_unit(Memory *memory, Unit *unit) {
+  name_unit(memory->fusion, unit);
+  if (unit->steps.count == 1) return;
+  for (int i = 0; i < unit->steps.count; i++) {
+    Unit *link = new_unit(memory->ctx, unit->steps.at[i]);
+    add_step(memory->ctx, link, unit->steps.at[i]);
+    name_unit(memory->fusion, link);
+    PUSH(memory->ctx, unit->links, link);
+  }
+  finish_chain(memory, unit);
+}
+
+static Steps in_stage_order(Context *ctx, const Steps *steps) {
+  Steps ordered = {0};
+  for (int i = 0; i < steps->count; i++)
+    if (steps->at[i]->prepare) PUSH(ctx, ordered, steps->at[i]);
+  for (int i = 0; i < steps->count; i++)
+    if (!steps->at[i]->prepare) PUSH(ctx, ordered, steps->at[i]);
+  return ordered;
+}
+
+Units form_units(Memory *memory, const Steps *steps, bool chains) {
+  Steps ordered = in_stage_order(memory->ctx, steps);
+  Units units = {0};
+  Unit *chain = NULL; /* the last unit, while more steps may join it */
+  int phase = -1;
+  for (int i = 0; i < ordered.count; i++) {
+    Step *step = ordered.at[i];
+    bool is_link = chains && can_be_link(memory->machine, step);
+    bool joins = chain && is_link && chain_has_room(memory->machine, chain, step);
+    if (!joins || depends_on_last_phase(chain, step)) phase++;
+    step->phase = phase;
+    if (!joins) PUSH(memory->ctx, units, new_unit(memory->ctx, step));
+    Unit *unit = units.at[units.count - 1];
+    add_step(memory->ctx, unit, step);
+    chain = is_link ? unit : NULL;
+  }
+  for (int i = 0; i < units.count; i++) finish_unit(memory, units.at[i]);
+  return units;
+}
+
+int mark_lifetimes(const Units *units) {
+  int phases = 0;
+  for (int u = 0; u < units->count; u++) {
+    for (int s = 0; s < units->at[u]->steps.count; s++) {
+      const Step *step = units->at[u]->steps.at[s];
+      phases = step->phase + 1;
+      for (int i = 0; i < step->arguments.count; i++) {
+        Buffer *buffer = step->arguments.at[i].buffer;
+        if (buffer->first < 0) buffer->first = step->phase;
+        buffer->last = step->phase;
+      }
+    }
+  }
+  return phases;
+}

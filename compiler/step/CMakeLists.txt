@@ -1,0 +1,1 @@
+gpufuse_stage(step gpufusec_memory)

@@ -1,0 +1,66 @@
+#include "step/attention.h"
+
+Attention attention_of(const Group *group) {
+  const Tensor *root = group->root;
+  Slots scored = root->query->vars | root->key->vars | root->body->vars;
+  Slots shared = root->key->vars | root->values->vars;
+  Axes inner = axes_of(&root->inner, root->shape.rank);
+  Attention a = {group,
+                 root,
+                 .batch = axes_among(&group->domain, scored & shared),
+                 .queries = axes_among(&group->domain, scored & ~shared),
+                 .keys = axes_among(&inner, one_slot(root->shape.rank)),
+                 .depth = axes_among(&inner, one_slot(root->shape.rank + 1)),
+                 .width = axes_among(&group->domain, ~scored)};
+  int64_t scores = axes_size(&a.batch) * axes_size(&a.queries) * axes_size(&a.keys);
+  a.flops = 2 * scores * (axes_size(&a.depth) + axes_size(&a.width));
+  return a;
+}
+
+/* Heads lie beside one another, which is how the next GEMM reads them. */
+Axes attention_store_order(const Attention *a) {
+  Axes samples = axes_among(&a->batch, a->batch.count > 1 ? one_slot(a->batch.at[0].slot) : 0);
+  Axes heads = axes_among(&a->batch, ~axes_slots(&samples));
+  Axes slow = axes_join(&samples, &a->queries), fast = axes_join(&heads, &a->width);
+  return axes_join(&slow, &fast);
+}
+
+const char *describe_attention(const Planner *p, const Attention *a) {
+  return format(p->ctx, "b%lld:q%lld:k%lld:d%lld:w%lld", (long long)axes_size(&a->batch),
+                (long long)axes_size(&a->queries), (long long)axes_size(&a->keys), (long long)axes_size(&a->depth),
+                (long long)axes_size(&a->width));
+}
+
+static HookBuilder begin_matrix(Planner *p, Step *step, const Attention *a, MatrixHook how) {
+  HookBuilder b = begin_hook(p, step, how.name, how.lanes);
+  hook_axes(&b, "batch", &a->batch, BY_ELEMENT);
+  hook_axes(&b, how.rows == &a->keys ? "key" : "query", how.rows, by_vector_if(how.along_rows));
+  hook_padded_axes(&b, how.columns == &a->keys ? "key" : "column", how.columns, by_vector_if(!how.along_rows),
+                   how.padded_columns);
+  return b;
+}
+
+Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how, Expr e) {
+  HookBuilder b = begin_matrix(p, step, a, how);
+  return hook_returns(&b, e);
+}
+
+void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes) {
+  HookBuilder b =
+      begin_matrix(p, step, a, (MatrixHook){"score", score_lanes, &a->queries, &a->keys, .along_rows = true});
+  hook_vector(&b, "dot", SLOT_DOT, TYPE_F32);
+  hook_returns(&b, a->root->body);
+
+  b = begin_matrix(p, step, a, (MatrixHook){"store", store_lanes, &a->queries, &a->width, .along_rows = false});
+  hook_vector(&b, "sum", SLOT_RESULT, TYPE_F32);
+  hook_stores(&b, a->group, STORE_ALL);
+}
+
+void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
+  define(p, step, "QUERIES", axes_size(&a->queries));
+  define(p, step, "KEYS", axes_size(&a->keys));
+  define(p, step, "DEPTH", axes_size(&a->depth));
+  define(p, step, "WIDTH", axes_size(&a->width));
+  define(p, step, "NAN_IS_0", a->root->nan_is_0);
+  finish_step(p, step, axes_size(&a->batch) * ceil_div(axes_size(&a->queries), queries_a_tile));
+}

@@ -1,0 +1,35 @@
+/* An attention's axes, and the hooks that its families share. */
+#ifndef STEP_ATTENTION_H
+#define STEP_ATTENTION_H
+
+#include "step/hook.h"
+
+typedef struct {
+  const Group *group;
+  const Tensor *root;
+  Axes batch, queries, keys;
+  Axes depth, width; /* of a key, and of a value */
+  int64_t flops;
+} Attention;
+
+Attention attention_of(const Group *group);
+Axes attention_store_order(const Attention *a);
+const char *describe_attention(const Planner *p, const Attention *a); /* for a config id */
+
+typedef struct {
+  const char *name;
+  int lanes;
+  const Axes *rows, *columns;
+  bool along_rows;        /* else the lanes run along the columns */
+  int64_t padded_columns; /* how far the template may read, where that is past them */
+} MatrixHook;
+
+/* name(batch, row, column), which gives e. */
+Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how, Expr e);
+
+/* score(batch, query, key, dot) with lanes along the queries, and store(batch, query, column, sum) along the width. */
+void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes);
+
+void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile);
+
+#endif

@@ -1,0 +1,183 @@
+#include "step/gemm.h"
+
+#include "ir/constants.h"
+#include "memory/address.h"
+#include "memory/weights.h"
+
+static Expr address_of_factor(const Planner *p, const Gemm *gemm, Expr factor) {
+  return main_address(p->memory, &(Exprs){&factor, 1, 1}, &gemm->all);
+}
+
+/* B as a new constant of [batch, K, N]. */
+static GemmWeight tabulated_weight(const Gemm *gemm) {
+  const Axes *parts[] = {&gemm->batch, &gemm->k, &gemm->n};
+  Shape shape = SHAPE(axes_size(parts[0]), axes_size(parts[1]), axes_size(parts[2]));
+  Bindings bindings = {0};
+  for (int i = 0; i < shape.rank; i++) bind_axes(&bindings, parts[i], ex_var(gemm->b->graph, i, shape.dim[i]));
+  Expr element = ex_substitute(gemm->b, &bindings);
+  Tensor *table = tensor_map(element->op == OP_LOAD ? element->tensor->type : element->type, shape, element);
+  table->name = ex_loads(gemm->b).at[0]->tensor->name;
+  return (GemmWeight){table, .batch_axis = 0, .k_axis = 1, .n_axis = 2};
+}
+
+static GemmWeight weight_of(const Gemm *gemm) {
+  GemmWeight weight = tabulated_weight(gemm);
+  weight.storage = gemm->group->precision.half_weights ? TYPE_F16 : weight.constant->type;
+  return weight;
+}
+
+Gemm gemm_of(Planner *p, const Group *group) {
+  const Tensor *root = group->root;
+  bool swaps = weight_is_lhs(group);
+  Gemm gemm = {.group = group, .type = value_type(root->type)};
+  gemm.a = swaps ? root->rhs : root->lhs;
+  gemm.b = swaps ? root->lhs : root->rhs;
+  gemm.batch = axes_among(&group->domain, gemm.a->vars & gemm.b->vars);
+  gemm.m = axes_among(&group->domain, ~gemm.b->vars);
+  gemm.n = axes_among(&group->domain, ~gemm.a->vars & gemm.b->vars);
+  gemm.k = axes_of(&root->inner, root->shape.rank);
+  gemm.all = axes_join(&group->domain, &gemm.k);
+  gemm.flops = 2 * axes_size(&gemm.all);
+  sort_by_stride(address_of_factor(p, &gemm, gemm.a), &gemm.all, &gemm.k);
+  if (gemm.b->loads && (swaps || reads_only_weights(group->members.at[0]->rhs))) gemm.weight = weight_of(&gemm);
+  return gemm;
+}
+
+bool runs_along_k(const Planner *p, const Gemm *gemm, Expr factor, const Axes *own) {
+  enum { FEWEST_LANES = 4 };
+  Axis k = axes_last(&gemm->k), other = axes_last(own);
+  if (other.slot < 0) return true;
+  Expr address = address_of_factor(p, gemm, factor);
+  double k_stride = stride_along(address, &gemm->all, k);
+  double other_stride = stride_along(address, &gemm->all, other);
+  /* As the taps of a convolution over channels-first data: contiguous, but too few for a vector. */
+  bool short_run = k.extent % FEWEST_LANES && gemm->k.count > 1 && other.extent > k.extent;
+  return k_stride <= other_stride && !(short_run && other_stride <= FEWEST_LANES);
+}
+
+static const char *describe_a(const Gemm *gemm) {
+  if (gemm->a->op != OP_LOAD) return "computed";
+  return ex_is(load_guard(gemm->a), 1) && gemm->k.count < 2 ? "plain" : "window";
+}
+
+static const char *describe_type(const Planner *p, const Gemm *gemm) {
+  if (multiplies_bytes(gemm)) return "bytes";
+  return p->graph->fp16 && gemm->type == TYPE_F32 ? "half" : type_name(gemm->group->root->type);
+}
+
+const char *describe_gemm(const Planner *p, const Gemm *gemm) {
+  int accesses = 0; /* of the epilogue */
+  Exprs values = group_exprs(p->fusion, gemm->group);
+  for (int i = 0; i < values.count; i++) accesses += 1 + ex_loads(values.at[i]).count;
+  return format(p->ctx, "%s:b%lld:m%lld:n%lld:k%lld:%s:%s:s%d", describe_type(p, gemm),
+                (long long)axes_size(&gemm->batch), (long long)axes_size(&gemm->m), (long long)axes_size(&gemm->n),
+                (long long)axes_size(&gemm->k), describe_a(gemm), gemm->weight.constant ? "weight" : "tensor",
+                accesses);
+}
+
+/* ---- The weight ---- */
+
+Layout weight_along_k(const Gemm *gemm, int64_t padded_k) {
+  const GemmWeight *weight = &gemm->weight;
+  if (!weight->constant) return (Layout){0};
+  Layout layout = layout_plain(&weight->constant->shape);
+  layout.padded.dim[weight->k_axis] = padded_k;
+  bool depthwise = !gemm->n.count && gemm->batch.count; /* whose vectors run along the channels, its batch */
+  layout_make_fastest(&layout, depthwise ? weight->batch_axis : weight->k_axis);
+  return layout;
+}
+
+Layout weight_in_panels(const Gemm *gemm, int64_t panel) {
+  const GemmWeight *weight = &gemm->weight;
+  if (!weight->constant) return (Layout){0};
+  Layout layout = layout_plain(&weight->constant->shape);
+  layout.padded.dim[weight->n_axis] = round_up(axes_size(&gemm->n), panel);
+  layout.panel_axis = weight->n_axis;
+  layout.panel = panel;
+  layout_make_fastest(&layout, weight->k_axis);
+  return layout;
+}
+
+Buffer *pack_weight(Planner *p, const Gemm *gemm, Layout wanted) {
+  if (!gemm->weight.constant) return NULL;
+  return weight_buffer(p->memory, gemm->weight.constant, gemm->weight.storage, &wanted);
+}
+
+Expr load_weight(const Gemm *gemm, const Buffer *packed, Expr batch, Expr k, Expr n) {
+  const GemmWeight *weight = &gemm->weight;
+  const Shape *padded = &packed->layout.padded;
+  Coords at = {.rank = padded->rank};
+  if (weight->batch_axis >= 0) at.at[weight->batch_axis] = batch;
+  at.at[weight->k_axis] = k;
+  at.at[weight->n_axis] = n;
+  Expr inside = ix_below(k, padded->dim[weight->k_axis]);
+  inside = ex_and(inside, ix_below(n, padded->dim[weight->n_axis]));
+  return load_buffer(inside, packed, layout_position(k->graph, &packed->layout, at));
+}
+
+/* ---- Hooks ---- */
+
+static HookBuilder begin_factor(Planner *p, Step *step, const Gemm *gemm, const Axes *own, FactorHook how) {
+  bool is_a = own == &gemm->m;
+  HookBuilder b = begin_hook(p, step, is_a ? "load_a" : "load_b", how.lanes);
+  hook_axes(&b, "batch", &gemm->batch, BY_ELEMENT);
+  hook_axes(&b, is_a ? "m" : "n", own, by_vector_if(!how.along_k));
+  hook_padded_axes(&b, "k", &gemm->k, by_vector_if(how.along_k), how.padded_k);
+  return b;
+}
+
+Hook *add_load_a(Planner *p, Step *step, const Gemm *gemm, FactorHook how) {
+  HookBuilder b = begin_factor(p, step, gemm, &gemm->m, how);
+  /* Past K, an integer A meets zeros in B, so it may as well be its padding. */
+  bool padded = !type_is_float(gemm->a->type) && gemm->a->op == OP_SELECT && ex_is_const(gemm->a->arg[2]);
+  b.hook->result = ex_cast(hook_expr(&b, gemm->a, padded ? gemm->a->arg[2] : ex_like(gemm->a, 0)), how.type);
+  return b.hook;
+}
+
+Hook *add_load_b(Planner *p, Step *step, const Gemm *gemm, FactorHook how) {
+  if (!how.packed) {
+    HookBuilder b = begin_factor(p, step, gemm, &gemm->n, how);
+    b.hook->result = ex_cast(hook_expr(&b, gemm->b, ex_like(gemm->b, 0)), how.type);
+    return b.hook;
+  }
+  HookBuilder b = begin_hook(p, step, "load_b", how.lanes);
+  Expr batch = hook_index(&b, "batch", axes_size(&gemm->batch));
+  Expr n = hook_position(&b, "n", max_i64(axes_size(&gemm->n), how.padded_n), by_vector_if(!how.along_k));
+  Expr k = hook_position(&b, "k", max_i64(axes_size(&gemm->k), how.padded_k), by_vector_if(how.along_k));
+  b.hook->result = ex_cast(load_weight(gemm, how.packed, batch, k, n), how.type);
+  return b.hook;
+}
+
+void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes) {
+  HookBuilder b = begin_hook(p, step, "store", lanes);
+  hook_axes(&b, "batch", &gemm->batch, BY_ELEMENT);
+  hook_axes(&b, "m", &gemm->m, BY_ELEMENT);
+  hook_axes(&b, "n", &gemm->n, BY_VECTOR);
+  hook_vector(&b, "sum", SLOT_RESULT, gemm->type);
+  hook_stores(&b, gemm->group, STORE_ALL);
+}
+
+void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm) {
+  define(p, step, "M", axes_size(&gemm->m));
+  define(p, step, "N", axes_size(&gemm->n));
+  define(p, step, "K", axes_size(&gemm->k));
+}
+
+int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn) {
+  return axes_size(&gemm->batch) * ceil_div(axes_size(&gemm->m), bm) * ceil_div(axes_size(&gemm->n), bn);
+}
+
+void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split) {
+  int64_t blocks = count_blocks(gemm, bm, bn);
+  define_gemm_sizes(p, step, gemm);
+  if (split > 1) {
+    Buffer *partials = new_buffer(p->memory, BUFFER_SCRATCH, gemm->type, SHAPE(blocks, split, bm * bn));
+    Buffer *arrivals = new_buffer(p->memory, BUFFER_COUNTERS, TYPE_U32, SHAPE(blocks));
+    partials->name = arrivals->name = gemm->group->root->origin->node;
+    partials->reason = "the partial sums of a product that is split along K";
+    arrivals->reason = "counts the parts of a split product that have arrived";
+    define_buffer(p, step, "PARTIALS", partials);
+    define_buffer(p, step, "ARRIVALS", arrivals);
+  }
+  finish_step(p, step, blocks * split);
+}

@@ -1,0 +1,100 @@
+#include "step/hook.h"
+
+#include "memory/address.h"
+
+HookBuilder begin_hook(Planner *p, Step *step, const char *name, int lanes) {
+  Hook *hook = NEW(p->ctx, Hook);
+  *hook = (Hook){.name = name, .lanes = lanes};
+  PUSH(p->ctx, step->hooks, hook);
+  return (HookBuilder){p, hook, .inside = ex_bool(p->graph, true)};
+}
+
+Expr hook_index(HookBuilder *b, const char *name, int64_t extent) {
+  int slot = b->hook->inputs.count;
+  PUSH(b->planner->ctx, b->hook->inputs, (HookInput){name, slot, TYPE_INDEX, .vector = false});
+  return ex_var(b->planner->graph, slot, extent);
+}
+
+Expr hook_position(HookBuilder *b, const char *name, int64_t extent, Counting counting) {
+  int lanes = counting == BY_VECTOR ? b->hook->lanes : 1;
+  Expr first = ix_mul(hook_index(b, name, ceil_div(extent, lanes)), lanes);
+  return ex_add(first, ex_var(b->planner->graph, SLOT_LANE, lanes));
+}
+
+void hook_padded_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting, int64_t padded) {
+  Expr position = hook_position(b, name, max_i64(axes_size(axes), padded), counting);
+  bind_axes(&b->bindings, axes, position);
+  b->inside = ex_and(b->inside, ix_below(position, axes_size(axes)));
+}
+
+void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting) {
+  hook_padded_axes(b, name, axes, counting, axes_size(axes));
+}
+
+static Expr add_value(HookBuilder *b, HookInput input) {
+  PUSH(b->planner->ctx, b->hook->inputs, input);
+  return ex_value(b->planner->graph, input.slot, input.type);
+}
+
+Expr hook_scalar(HookBuilder *b, const char *name, int slot, Type type) {
+  return add_value(b, (HookInput){name, slot, value_type(type), .vector = false});
+}
+
+Expr hook_vector(HookBuilder *b, const char *name, int slot, Type type) {
+  return add_value(b, (HookInput){name, slot, value_type(type), .vector = b->hook->lanes > 1});
+}
+
+Expr hook_sum(HookBuilder *b, Type type) {
+  int index = b->hook->sum_count++;
+  CHECK(b->planner->ctx, index < MAX_HOOK_SUMS);
+  return hook_vector(b, format(b->planner->ctx, "sums[%d]", index), SLOT_SUMS + index, type);
+}
+
+Expr hook_expr(const HookBuilder *b, Expr e, Expr outside) {
+  return to_memory(b->planner->memory, ex_guarded(b->inside, ex_substitute(e, &b->bindings), outside));
+}
+
+Hook *hook_returns(const HookBuilder *b, Expr e) {
+  b->hook->result = hook_expr(b, e, ex_like(e, 0));
+  return b->hook;
+}
+
+/* A store's guard covers the lanes past the end, so what they hold does not matter. */
+static Expr stored_expr(const HookBuilder *b, Expr e) {
+  e = hook_expr(b, e, ex_like(e, 0));
+  return !ex_is(b->inside, 1) && e->op == OP_SELECT && e->arg[0] == b->inside ? e->arg[1] : e;
+}
+
+void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr value) {
+  guard = ex_and(b->inside, to_memory(b->planner->memory, ex_substitute(guard, &b->bindings)));
+  if (ex_is(guard, 0)) return;
+  position = stored_expr(b, position);
+  value = stored_expr(b, value);
+  PUSH(b->planner->ctx, b->hook->stores, (Store){buffer, position, guard, value});
+}
+
+void hook_stores(HookBuilder *b, const Group *group, Stores which) {
+  for (int i = 0; i < group->members.count; i++) {
+    const Fused *member = fused(b->planner->fusion, group->members.at[i]);
+    bool wanted = which == STORE_ALL || member->per_row == (which == STORE_ROWS);
+    if (!member->stored || !wanted) continue;
+    Buffer *buffer = buffer_of(b->planner->memory, group->members.at[i]);
+    hook_store(b, buffer, layout_position(b->planner->graph, &buffer->layout, member->at), member->valid,
+               member->value);
+  }
+}
+
+int widest_vector(const Machine *machine, const Group *group) {
+  return group && group->precision.small_elements ? machine->small_lanes : machine->lanes;
+}
+
+/* A vector that crosses into the next row would have to be gathered, so prefer a width that divides the row. A CPU has
+ * too much to lose from narrow vectors, and takes a partial one at the row's end instead. */
+int vector_lanes(const Machine *machine, const Axes *axes, int most) {
+  enum { FEWEST_CPU_LANES = 4 };
+  int64_t row = axes_last(axes).extent;
+  int dividing = (int)min_i64(row & -row, most);
+  if (!machine->cpu || (axes->count > 1 && dividing >= FEWEST_CPU_LANES)) return dividing;
+  while (most > 1 && most / 2 >= axes_size(axes)) most /= 2;
+  return most;
+}

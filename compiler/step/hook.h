@@ -1,0 +1,43 @@
+/* Builds a hook. Its indices take the slots from 0, and `bindings` put the group's domain on them. */
+#ifndef STEP_HOOK_H
+#define STEP_HOOK_H
+
+#include "step/planner.h"
+
+typedef struct {
+  Planner *planner;
+  Hook *hook;
+  Bindings bindings;
+  Expr inside; /* false for lanes and indices past the end */
+} HookBuilder;
+
+/* What an index counts. The lanes of a hook run along the one index that counts vectors. */
+typedef enum { BY_ELEMENT, BY_VECTOR } Counting;
+
+static inline Counting by_vector_if(bool condition) { return condition ? BY_VECTOR : BY_ELEMENT; }
+
+HookBuilder begin_hook(Planner *p, Step *step, const char *name, int lanes);
+
+/* Each of these adds an input. */
+Expr hook_index(HookBuilder *b, const char *name, int64_t extent);
+Expr hook_position(HookBuilder *b, const char *name, int64_t extent, Counting counting); /* of each lane's element */
+void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting);   /* and binds those axes */
+void hook_padded_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting, int64_t padded);
+Expr hook_scalar(HookBuilder *b, const char *name, int slot, Type type);
+Expr hook_vector(HookBuilder *b, const char *name, int slot, Type type);
+Expr hook_sum(HookBuilder *b, Type type); /* the next element of the array `sums` */
+
+/* An expression of the domain on the hook's indices, with `outside` past the end. */
+Expr hook_expr(const HookBuilder *b, Expr e, Expr outside);
+
+Hook *hook_returns(const HookBuilder *b, Expr e); /* that, with 0 past the end */
+
+void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr value);
+
+typedef enum { STORE_ALL, STORE_ROWS, STORE_ELEMENTS } Stores;
+void hook_stores(HookBuilder *b, const Group *group, Stores which); /* of its stored members */
+
+int widest_vector(const Machine *machine, const Group *group); /* in lanes */
+int vector_lanes(const Machine *machine, const Axes *axes, int most);
+
+#endif

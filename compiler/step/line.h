@@ -1,0 +1,20 @@
+/* What scans and sorts share: both work on lines along the last axis of their root. */
+#ifndef STEP_LINE_H
+#define STEP_LINE_H
+
+#include "step/hook.h"
+
+static inline int64_t line_length(const Tensor *t) { return t->shape.rank ? t->shape.dim[t->shape.rank - 1] : 1; }
+static inline int64_t count_lines(const Tensor *t) { return tensor_elements(t) / line_length(t); }
+
+/* load(row, column) for lines of `loaded` elements, store(row, column, result), and their Number and LENGTH. */
+void add_line_hooks(Planner *p, Step *step, int64_t loaded);
+
+typedef struct {
+  Hook *hook;
+  Expr left, right;
+} PairHook;
+
+PairHook begin_pair_hook(Planner *p, Step *step, const char *name, Type type); /* name(left, right) */
+
+#endif

@@ -1,0 +1,29 @@
+/* What is at hand while groups become steps, and how a step is put together. */
+#ifndef STEP_PLANNER_H
+#define STEP_PLANNER_H
+
+#include "step/step.h"
+
+typedef struct {
+  Context *ctx;
+  Graph *graph;
+  const Machine *machine;
+  const Fusion *fusion;
+  Memory *memory;
+  Steps steps;
+  bool integer_dot; /* whether a step would use cl_khr_integer_dot_product */
+} Planner;
+
+Step *new_step(Planner *p, const Group *group, const char *work_id); /* its config id, less the machine's name */
+void add_template(Planner *p, Step *step, const char *name); /* a file of kernels/; each may use those before it */
+
+/* A template's parameters. */
+void define(Planner *p, Step *step, const char *name, int64_t value);
+void define_text(Planner *p, Step *step, const char *name, const char *value);
+void define_type(Planner *p, Step *step, const char *name, Type type, int lanes);
+void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /* which the template uses itself */
+
+/* Finds the buffers that its hooks use, and adds it to the plan. */
+void finish_step(Planner *p, Step *step, int64_t tiles);
+
+#endif

@@ -1,0 +1,108 @@
+#include "step/planner.h"
+
+#include "memory/weights.h"
+#include <string.h>
+
+void add_argument(Context *ctx, Arguments *arguments, Argument argument) {
+  for (int i = 0; i < arguments->count; i++) {
+    if (arguments->at[i].buffer != argument.buffer) continue;
+    arguments->at[i].read |= argument.read;
+    arguments->at[i].written |= argument.written;
+    return;
+  }
+  PUSH(ctx, *arguments, argument);
+}
+
+int find_argument(const Arguments *arguments, const Buffer *buffer) {
+  int i = 0;
+  while (arguments->at[i].buffer != buffer) i++;
+  return i;
+}
+
+Step *new_step(Planner *p, const Group *group, const char *work_id) {
+  Step *step = NEW(p->ctx, Step);
+  *step = (Step){.group = group, .settings = work_id};
+  step->config_id = step->tuning_id = format(p->ctx, "%s:%s", p->machine->name, work_id);
+  return step;
+}
+
+void add_template(Planner *p, Step *step, const char *name) { PUSH(p->ctx, step->templates, name); }
+
+void define_text(Planner *p, Step *step, const char *name, const char *value) {
+  for (int i = 0; i < step->parameters.count; i++) {
+    if (strcmp(step->parameters.at[i].name, name) != 0) continue;
+    CHECK(p->ctx, !strcmp(step->parameters.at[i].value, value));
+    return;
+  }
+  PUSH(p->ctx, step->parameters, (Parameter){name, value});
+}
+
+/* Templates count in int, and may run a block past the end. */
+static void check_fits(Planner *p, const Step *step, int64_t count) {
+  enum { LARGEST_BLOCK = 1 << 20 };
+  if (count <= INT32_MAX - LARGEST_BLOCK) return;
+  const Origin *origin = step->group ? step->group->members.at[0]->origin : p->graph->origin;
+  fail(p->ctx, "node '%s' (%s) runs over %lld rows or columns; the limit is 2^31", origin->node, origin->op,
+       (long long)count);
+}
+
+void define(Planner *p, Step *step, const char *name, int64_t value) {
+  check_fits(p, step, value);
+  define_text(p, step, name, format(p->ctx, "%lld", (long long)value));
+}
+
+void define_type(Planner *p, Step *step, const char *name, Type type, int lanes) {
+  const char *scalar = type_opencl_name(register_type(type));
+  define_text(p, step, name, lanes > 1 ? format(p->ctx, "%s%d", scalar, lanes) : scalar);
+}
+
+void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
+  bool is_its_own = buffer->kind == BUFFER_COUNTERS || (buffer->kind == BUFFER_SCRATCH && !buffer->holds);
+  step->communicates |= is_its_own;
+  add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = is_its_own});
+  define_text(p, step, name, format(p->ctx, "b%d", find_argument(&step->arguments, buffer)));
+}
+
+static Exprs nodes_of_hooks(Context *ctx, const Step *step) {
+  Map seen = {0};
+  Exprs nodes = {0};
+  for (int i = 0; i < step->hooks.count; i++) {
+    const Hook *hook = step->hooks.at[i];
+    if (hook->result) ex_collect(hook->result, &seen, &nodes);
+    for (int j = 0; j < hook->sums.count; j++) ex_collect(hook->sums.at[j], &seen, &nodes);
+    for (int j = 0; j < hook->stores.count; j++) {
+      ex_collect(hook->stores.at[j].position, &seen, &nodes);
+      ex_collect(hook->stores.at[j].guard, &seen, &nodes);
+      ex_collect(hook->stores.at[j].value, &seen, &nodes);
+    }
+  }
+  map_release(ctx, &seen);
+  return nodes;
+}
+
+/* In one call of the hooks. Of the library's functions only fmod loops, once for each bit between its exponents. */
+static int64_t library_turns(const Exprs *nodes) {
+  enum { FMOD_TURNS = 280, GPU_LANES = 4 };
+  int64_t turns = 0;
+  for (int i = 0; i < nodes->count; i++)
+    if (nodes->at[i]->op == OP_REM && type_is_float(nodes->at[i]->type)) turns += FMOD_TURNS * GPU_LANES;
+  return turns;
+}
+
+void finish_step(Planner *p, Step *step, int64_t tiles) {
+  Exprs nodes = nodes_of_hooks(p->ctx, step);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_LOAD)
+      add_argument(p->ctx, &step->arguments, (Argument){buffer_of(p->memory, nodes.at[i]->tensor), .read = true});
+  for (int i = 0; i < step->hooks.count; i++)
+    for (int j = 0; j < step->hooks.at[i]->stores.count; j++)
+      add_argument(p->ctx, &step->arguments, (Argument){step->hooks.at[i]->stores.at[j].buffer, .written = true});
+  for (int i = 0; i < step->arguments.count; i++)
+    if (step->arguments.at[i].buffer->weight) claim_weight(p->memory, step->arguments.at[i].buffer);
+
+  step->loop_turns *= 1 + library_turns(&nodes);
+  step->tiles = tiles;
+  check_fits(p, step, tiles);
+  define(p, step, "THREADS", step->threads);
+  PUSH(p->ctx, p->steps, step);
+}

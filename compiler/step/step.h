@@ -1,0 +1,82 @@
+/* A step: templates from kernels/, their parameters, and the hooks through which they reach memory. */
+#ifndef STEP_STEP_H
+#define STEP_STEP_H
+
+#include "memory/buffers.h"
+
+/* How a kernel gets a buffer: a pointer of its own, or one to its pool, then its offset in units of POOL_ALIGNMENT. */
+typedef enum { PASS_POINTER, PASS_POOL, PASS_OFFSET } Passing;
+
+typedef struct {
+  Buffer *buffer;
+  bool read, written;
+  Passing passing;
+} Argument;
+
+typedef Vec(Argument) Arguments;
+typedef Vec(const char *) Strings;
+
+/* The type in which a kernel holds a value. Whatever is narrower than an int is held in one. */
+static inline Type register_type(Type type) {
+  return !type_is_float(type) && type_size(type) < 4 ? TYPE_I32 : value_type(type);
+}
+
+void add_argument(Context *ctx, Arguments *arguments, Argument argument); /* or adds its access to the one there */
+int find_argument(const Arguments *arguments, const Buffer *buffer);      /* which must be there */
+
+typedef struct {
+  const char *name;
+  int slot;
+  Type type;
+  bool vector;
+} HookInput;
+
+typedef struct {
+  Buffer *buffer;
+  Expr position, guard, value;
+} Store;
+
+/* A function of its inputs that works on `lanes` elements at once, numbered by the variable in SLOT_LANE. Its loads are
+ * of buffers' memory. It makes its stores, or else gives its result. */
+typedef struct {
+  const char *name;
+  int lanes;
+  Vec(HookInput) inputs;
+  Vec(Store) stores;
+  int sum_count; /* its last inputs, which come as the array `sums` */
+  Exprs sums;    /* if any, their new values */
+  Expr result;
+  bool staged; /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
+} Hook;
+
+typedef struct {
+  const char *name, *value;
+} Parameter;
+
+typedef struct Step {
+  Strings templates; /* the last has the function tile() */
+  Vec(Parameter) parameters;
+  Vec(Hook *) hooks;
+  Arguments arguments;
+  int64_t tiles, threads, local_memory, flops;
+
+  /* At most this many turns in all the loops of one work-item that are not unrolled, and one more each time that it
+   * leaves a loop. Some drivers limit them (loader/drivers.h). Templates for a CPU or for NVIDIA alone give none. */
+  int64_t loop_turns;
+
+  int phase; /* it may start once every earlier phase is over */
+  bool prepare;
+  bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
+  bool communicates;  /* its work-items read what others have written to global memory */
+  const Group *group; /* NULL in the Prepare stage */
+
+  const char *config_id;         /* steps with one id do the same work on the same machine, and are tuned together */
+  const char *tuning_id;         /* the id under which its settings were looked up: that one, or a former form of it */
+  const char *settings;          /* its family and tiling, as "gemm_local bm=64 bn=128 ..." */
+  Strings candidates;            /* other valid settings, the likeliest first; only for the tuner */
+  const struct Tilings *tilings; /* likewise: all the valid ones, with their estimates */
+} Step;
+
+typedef Vec(Step *) Steps;
+
+#endif

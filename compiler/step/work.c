@@ -1,0 +1,101 @@
+#include "step/work.h"
+
+#include "memory/address.h"
+
+static void see_as_maps(Planner *p, Work *work) {
+  const Group *group = work->group;
+  Exprs *accesses = NEW(p->ctx, Exprs);
+  for (int i = 0; i < group->members.count; i++) {
+    const Fused *member = fused(p->fusion, group->members.at[i]);
+    if (member->output) PUSH(p->ctx, *accesses, ex_load(group->members.at[i], member->at));
+  }
+  Exprs values = group_exprs(p->fusion, group);
+  for (int i = 0; i < values.count; i++) PUSH(p->ctx, *accesses, values.at[i]);
+  work->accesses = accesses;
+
+  const Tensor *first = group->members.at[0];
+  bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major;
+  if (!keeps_its_order) sort_by_stride(main_address(p->memory, accesses, &group->domain), &group->domain, &work->order);
+}
+
+static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, const Pass *passes, int pass_count) {
+  enum { SHORT_RUN = 4 };
+  Exprs terms = {0};
+  for (int i = 0; i < pass_count; i++) PUSH(p->ctx, terms, passes[i].term);
+  Axes space = axes_join(&rows, &columns);
+  Expr address = main_address(p->memory, &terms, &space);
+  sort_by_stride(address, &space, &rows);
+  sort_by_stride(address, &space, &columns);
+
+  double row_stride = stride_along(address, &space, axes_last(&rows));
+  double column_stride = stride_along(address, &space, axes_last(&columns));
+  bool too_short_for_vectors = axes_last(&columns).extent <= SHORT_RUN && axes_size(&columns) <= LARGEST_WINDOW;
+  bool along_rows = rows.count && (row_stride <= column_stride || too_short_for_vectors);
+
+  RowReduction *reduction = NEW(p->ctx, RowReduction);
+  *reduction = (RowReduction){work->group, rows, columns, passes, pass_count, along_rows};
+  work->reduction = reduction;
+  work->order = along_rows ? axes_join(&columns, &rows) : axes_join(&rows, &columns);
+  work->flops = axes_size(&space) * pass_count;
+}
+
+static void see_product_as_reduction(Planner *p, Work *work, const Gemm *gemm) {
+  Expr b = gemm->b;
+  const Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, axes_size(&gemm->k)));
+  if (packed) {
+    Expr batch = axes_position(p->graph, &gemm->batch);
+    Expr k = axes_position(p->graph, &gemm->k);
+    b = load_weight(gemm, packed, batch, k, axes_position(p->graph, &gemm->n));
+  }
+  Expr a = ex_cast(gemm->a, gemm->type);
+  Pass *pass = NEW(p->ctx, Pass);
+  *pass = (Pass){OP_ADD, ex_mul(a, ex_cast(b, gemm->type))};
+  see_as_reduction(p, work, work->group->domain, gemm->k, pass, 1);
+}
+
+/* The batch comes after the rows for a grouped convolution, so that the groups of its channels lie together. */
+static Axes gemm_store_order(const Gemm *gemm) {
+  bool grouped = gemm->weight.constant && gemm->batch.count;
+  Axes outer = grouped ? axes_join(&gemm->m, &gemm->batch) : axes_join(&gemm->batch, &gemm->m);
+  return axes_join(&outer, &gemm->n);
+}
+
+/* With too few rows or columns to reuse a loaded element, a contraction is a reduction: matrix-vector, or depthwise. */
+static void see_contraction(Planner *p, Work *work) {
+  enum { FEW = 4 };
+  Gemm *gemm = NEW(p->ctx, Gemm);
+  *gemm = gemm_of(p, work->group);
+  int64_t few_rows = FEW;
+  if (p->machine->cpu) few_rows = gemm->weight.constant ? 0 : 1; /* a CPU streams panels as fast for one row */
+
+  if (axes_size(&gemm->n) >= FEW && (gemm->type == TYPE_F32 || gemm->type == TYPE_I32)) work->gemm = gemm;
+  if (work->gemm && axes_size(&gemm->m) > few_rows)
+    work->order = gemm_store_order(gemm);
+  else
+    see_product_as_reduction(p, work, gemm);
+  work->flops = gemm->flops;
+}
+
+static void see_attention(Planner *p, Work *work) {
+  Attention *attention = NEW(p->ctx, Attention);
+  *attention = attention_of(work->group);
+  work->attention = attention;
+  work->order = attention_store_order(attention);
+  work->flops = attention->flops;
+}
+
+const Work *work_of(Planner *p, const Group *group) {
+  Work *work = NEW(p->ctx, Work);
+  *work = (Work){group, .order = group->domain};
+  if (has_root(work, TENSOR_CONTRACT)) {
+    see_contraction(p, work);
+  } else if (has_root(work, TENSOR_ATTENTION)) {
+    see_attention(p, work);
+  } else if (group->passes.count) {
+    Axes rows = axes_among(&group->domain, ~group->columns), columns = axes_among(&group->domain, group->columns);
+    see_as_reduction(p, work, rows, columns, group->passes.at, group->passes.count);
+  } else if (!group->root) {
+    see_as_maps(p, work);
+  }
+  return work;
+}

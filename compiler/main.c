@@ -8,15 +8,23 @@
 
 enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2 };
 
+static double input_elements(const ShapeSet *set) {
+  double elements = 0;
+  for (int i = 0; i < set->unplanned->inputs.count; i++)
+    elements += (double)tensor_elements(set->unplanned->inputs.at[i].tensor);
+  return elements;
+}
+
 /* All sets come before any device or kernel, so that a fault in the model is reported at once. */
 static void lower_shape_sets(Compilation *c) {
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
     set->unplanned = lower_model(c->ctx, c->model, &set->options);
     show_graph(c, set);
+    if (!c->leading || input_elements(set) > input_elements(c->leading)) c->leading = set;
   }
 }
 
-static void compile_workload(Compilation *c, const Target *target, ShapeSet *set, BundleTarget *into) {
+static Plan *plan_workload(Compilation *c, const Target *target, ShapeSet *set) {
   Graph *graph = set->unplanned ? set->unplanned : lower_model(c->ctx, c->model, &set->options);
   set->unplanned = NULL;
 
@@ -25,8 +33,11 @@ static void compile_workload(Compilation *c, const Target *target, ShapeSet *set
   if (c->options->dump_ir) options.log = &rewrites;
   Plan *plan = plan_graph(graph, &options);
   write_file(&rewrites, "-");
-  show_plan(c, target, set, plan);
+  return plan;
+}
 
+static void build_workload(Compilation *c, const Target *target, const ShapeSet *set, Plan *plan, BundleTarget *into) {
+  show_plan(c, target, set, plan);
   Sources sources = plan_sources(c->ctx, plan, count_parts(target, plan), source_stem(c, target, set));
   show_sources(c, sources);
   if (!c->options->output) return;
@@ -34,9 +45,12 @@ static void compile_workload(Compilation *c, const Target *target, ShapeSet *set
   describe_workload(c, into, plan, build_programs(c->ctx, target, plan, &c->weights, sources), sources.count);
 }
 
+/* The leading set is planned first, but the bundle keeps the sets in the order that the user gave. */
 static void compile_target(Compilation *c, const Target *target) {
   BundleTarget described = target_describe(target);
-  for (int i = 0; i < c->sets.count; i++) compile_workload(c, target, &c->sets.at[i], &described);
+  Plan *leading = plan_workload(c, target, c->leading);
+  for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++)
+    build_workload(c, target, set, set == c->leading ? leading : plan_workload(c, target, set), &described);
   PUSH(c->ctx, c->bundle.targets, described);
 }
 

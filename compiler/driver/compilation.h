@@ -20,6 +20,7 @@ typedef struct {
   OnnxNames files_read;
   Vec(ConstBinding) samples; /* --input */
   Vec(ShapeSet) sets;
+  ShapeSet *leading; /* the largest, which has most to lose, and so chooses the layouts of the weights for all */
 
   Host host;
   Vec(Target) targets;

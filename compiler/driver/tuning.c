@@ -31,9 +31,25 @@ static void save_tuning(Compilation *c) {
   c->tuning.changed = false;
 }
 
-static Plan *plan_shape_set(Context *ctx, const void *user, const PlanOptions *options) {
-  const ShapeSet *set = user;
+typedef struct {
+  const Compilation *c;
+  const ShapeSet *set;
+} TunedSet;
+
+static Plan *plan_set(Context *ctx, const ShapeSet *set, const PlanOptions *options) {
   return plan_graph(lower_model(ctx, set->model, &set->options), options);
+}
+
+/* With the weights as the leading set will lay them out, since that is how they ship. */
+static Plan *plan_as_shipped(Context *ctx, const void *user, const PlanOptions *options) {
+  const TunedSet *tuned = user;
+  if (tuned->set != tuned->c->leading) {
+    PlanOptions leading = *options;
+    leading.settings = &tuned->c->tuning.settings;
+    leading.tuning = false;
+    (void)plan_set(ctx, tuned->c->leading, &leading);
+  }
+  return plan_set(ctx, tuned->set, options);
 }
 
 static bool is_portable(const Target *target) { return !strcmp(target->name, "portable"); }
@@ -45,14 +61,19 @@ static bool is_worth_tuning(const Compilation *c, const Target *target) {
   return target_runs_here(target);
 }
 
-static bool tune_target(Compilation *c, const Target *target) {
-  bool whole = true;
-  for (int i = 0; i < c->sets.count && whole; i++) {
-    whole = tune(c->ctx, target, (TuningSubject){plan_shape_set, &c->sets.at[i], c->options->half}, c->options->tune,
-                 &c->tuning);
-    save_tuning(c);
-  }
+static bool tune_set(Compilation *c, const Target *target, const ShapeSet *set) {
+  TuningSubject subject = {plan_as_shipped, &(TunedSet){c, set}, c->options->half};
+  bool whole = tune(c->ctx, target, subject, c->options->tune, &c->tuning);
+  save_tuning(c);
   return whole;
+}
+
+/* False if it was interrupted. */
+static bool tune_target(Compilation *c, const Target *target) {
+  if (!tune_set(c, target, c->leading)) return false;
+  for (const ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++)
+    if (set != c->leading && !tune_set(c, target, set)) return false;
+  return true;
 }
 
 void tune_targets(Compilation *c) {

@@ -34,7 +34,6 @@ static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid
   const char *id = NULL;
   for (const Family *const *row = families; *row; row++) {
     const Family *family = *row;
-    if (id && !family->qualify) continue; /*RIVALS*/
     const void *problem = family->analyse(p, work);
     if (!problem) continue;
     add_family(p, family, problem, valid);

@@ -46,3 +46,10 @@ Expr tabulate(Expr e, const Axes *axes) {
   if (loads.count) table->name = loads.at[0]->tensor->name;
   return ex_load(table, at);
 }
+
+Expr without_views(Expr e) {
+  while (e->op == OP_LOAD && e->tensor->constant && e->tensor->kind == TENSOR_MAP && e->tensor->body->op == OP_LOAD &&
+         e->tensor->body->tensor->type == e->tensor->type)
+    e = ex_inline(e);
+  return e;
+}

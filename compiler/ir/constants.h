@@ -10,6 +10,9 @@ bool better_computed(const Tensor *constant);
 /* Whether e reads only constants that are worth storing. */
 bool reads_only_weights(Expr e);
 
+/* A load of a constant that only moves elements, such as a transposed weight, as a load of its source. */
+Expr without_views(Expr e);
+
 /* A load of a new constant that holds e, with one axis for each of `axes` that e depends on. */
 Expr tabulate(Expr e, const Axes *axes);
 

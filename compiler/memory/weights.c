@@ -40,6 +40,13 @@ const Layout *weight_layout_in_use(Memory *memory, Tensor *constant, Type type) 
   return map_get_string(&memory->weights->layouts, on_machine(memory, weight_key(memory, constant, type)));
 }
 
+void settle_layout(Memory *memory, Tensor *constant, Type type, Layout layout) {
+  if (weight_layout_in_use(memory, constant, type)) return;
+  Layout *kept = NEW(memory->ctx, Layout);
+  *kept = layout;
+  map_put_string(memory->ctx, &memory->weights->layouts, on_machine(memory, weight_key(memory, constant, type)), kept);
+}
+
 Buffer *weight_buffer(Memory *memory, Tensor *constant, Type type, const Layout *wanted) {
   const Layout *in_use = weight_layout_in_use(memory, constant, type);
   return buffer_in_layout(memory, constant, weight_key(memory, constant, type), type, in_use ? in_use : wanted);
@@ -76,9 +83,7 @@ void claim_weight(Memory *memory, Buffer *buffer) {
   Weight *weight = buffer->weight;
   if (weight->claimed) return;
   weight->claimed = true;
-  const char *own_key = on_machine(memory, weight->key);
-  if (!map_get_string(&weights->layouts, own_key))
-    map_put_string(memory->ctx, &weights->layouts, own_key, &buffer->layout);
+  settle_layout(memory, weight->constant, buffer->type, buffer->layout);
 
   const Stored *stored = map_get_string(&weights->by_content, weight->key);
   if (!stored) stored = store(memory->ctx, weights, buffer);

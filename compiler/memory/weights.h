@@ -34,6 +34,7 @@ typedef struct Weight {
 Buffer *weight_buffer(Memory *memory, Tensor *constant, Type type, const Layout *wanted);
 
 const Layout *weight_layout_in_use(Memory *memory, Tensor *constant, Type type); /* NULL if it has none yet */
+void settle_layout(Memory *memory, Tensor *constant, Type type, Layout layout);  /* unless it has one */
 
 void claim_weight(Memory *memory, Buffer *buffer);
 void drop_unclaimed_weights(Memory *memory);

@@ -5,6 +5,7 @@
 #include "plan/verify.h"
 #include "rewrite/pipeline.h"
 #include "step/grid.h"
+#include "step/tied_weights.h"
 
 static void refuse_doubles(Context *ctx, const Group *group) {
   for (int i = 0; i < group->members.count; i++) {
@@ -48,6 +49,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   Memory memory = {ctx, &fusion, machine, .weights = options->weights};
   Planner planner = {ctx, graph, machine, &fusion, .memory = &memory};
   add_port_buffers(&memory);
+  lay_out_tied_weights(&planner);
   add_run_steps(&planner, options);
   add_prepare_steps(&planner);
   drop_unclaimed_weights(&memory);

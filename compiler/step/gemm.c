@@ -20,8 +20,25 @@ static GemmWeight tabulated_weight(const Gemm *gemm) {
   return (GemmWeight){table, .batch_axis = 0, .k_axis = 1, .n_axis = 2};
 }
 
+static bool is_variable_of(Expr index, const Axes *axes) {
+  return axes->count == 1 && index->op == OP_VAR && index->slot == axes->at[0].slot;
+}
+
+/* B as the model's own matrix, which other readers then share, if it is that matrix or its transpose. */
+static GemmWeight matrix_weight(const Gemm *gemm) {
+  Expr load = without_views(gemm->b);
+  if (load->op != OP_LOAD || !ex_is(load_guard(load), 1)) return (GemmWeight){0};
+  const Shape *shape = &load->tensor->shape;
+  if (shape->rank != 2 || shape_elements(shape) != axes_size(&gemm->k) * axes_size(&gemm->n)) return (GemmWeight){0};
+  for (int k_axis = 0; k_axis < 2; k_axis++)
+    if (is_variable_of(load->arg[k_axis], &gemm->k) && is_variable_of(load->arg[1 - k_axis], &gemm->n))
+      return (GemmWeight){load->tensor, .batch_axis = -1, .k_axis = k_axis, .n_axis = 1 - k_axis};
+  return (GemmWeight){0};
+}
+
 static GemmWeight weight_of(const Gemm *gemm) {
-  GemmWeight weight = tabulated_weight(gemm);
+  GemmWeight weight = matrix_weight(gemm);
+  if (!weight.constant) weight = tabulated_weight(gemm);
   weight.storage = gemm->group->precision.half_weights ? TYPE_F16 : weight.constant->type;
   return weight;
 }

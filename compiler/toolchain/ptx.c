@@ -38,7 +38,7 @@ static int64_t group_size_of(const Plan *plan, const char *kernel) {
 }
 
 /* Clang drops a kernel's group size, without which ptxas may use more registers than a group can have. */
-static void append_entry(Text *out, const Plan *plan, const Piece *entry) {
+static void append_entry(Text *out, const Plan *plan, const PtxPiece *entry) {
   int64_t group_size = group_size_of(plan, without_body_prefix(out->ctx, entry->name));
   bool is_body = starts_with(entry->name, BODY_PREFIX);
   const char *line = is_body ? without_body_prefix(out->ctx, entry->text) : entry->text;
@@ -50,7 +50,7 @@ static void append_entry(Text *out, const Plan *plan, const Piece *entry) {
 }
 
 /* What was inlined is printed all the same, unless it was static. */
-static bool is_called(Context *ctx, const Pieces *pieces, const Piece *function) {
+static bool is_called(Context *ctx, const Pieces *pieces, const PtxPiece *function) {
   const char *operand = format(ctx, "%s,", function->name);
   for (int i = 0; i < pieces->count; i++)
     if (strstr(pieces->at[i].text, operand)) return true;
@@ -61,7 +61,7 @@ Text complete_ptx(Context *ctx, const Plan *plan, const char *ptx) {
   Pieces pieces = split_ptx(ctx, ptx);
   Text out = {.ctx = ctx};
   for (int i = 0; i < pieces.count; i++) {
-    const Piece *piece = &pieces.at[i];
+    const PtxPiece *piece = &pieces.at[i];
     if (piece->entry) {
       bool hollow = find_entry(&pieces, format(ctx, BODY_PREFIX "%s", piece->name));
       if (!hollow) append_entry(&out, plan, piece);

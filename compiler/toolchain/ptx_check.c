@@ -8,13 +8,13 @@ static const char *find_fault(Context *ctx, const Pieces *pieces, const char *so
   for (const char *at = source; (at = strstr(at, keywords));) {
     at += strlen(keywords);
     const char *name = copy_string(ctx, at, strcspn(at, "("));
-    const Piece *entry = find_entry(pieces, name);
+    const PtxPiece *entry = find_entry(pieces, name);
     if (!entry) return format(ctx, "the kernel %s is missing", name);
     /* LLVM removes code that it takes to be undefined, and the return with it. */
     if (!strstr(entry->text, "\tret;")) return format(ctx, "the kernel %s has lost its body", name);
   }
   for (int i = 0; i < pieces->count; i++) {
-    const Piece *piece = &pieces->at[i];
+    const PtxPiece *piece = &pieces->at[i];
     if (piece->name && !piece->entry && (strstr(piece->text, "wgmma.") || strstr(piece->text, "mma.sync")))
       return format(ctx, "tensor instructions are behind a call to %s, where they would be slow", piece->name);
   }

@@ -26,7 +26,7 @@ static const char *function_end(const char *head) {
 Pieces split_ptx(Context *ctx, const char *ptx) {
   Pieces pieces = {0};
   for (const char *end; *ptx; ptx = end) {
-    Piece piece = {.name = defined_name(ctx, ptx)};
+    PtxPiece piece = {.name = defined_name(ctx, ptx)};
     end = piece.name ? function_end(ptx) : next_line(ptx);
     piece.text = copy_string(ctx, ptx, (size_t)(end - ptx));
     piece.entry = piece.name && memmem(ptx, strcspn(ptx, "\n"), ".entry ", strlen(".entry "));
@@ -35,7 +35,7 @@ Pieces split_ptx(Context *ctx, const char *ptx) {
   return pieces;
 }
 
-const Piece *find_entry(const Pieces *pieces, const char *name) {
+const PtxPiece *find_entry(const Pieces *pieces, const char *name) {
   for (int i = 0; i < pieces->count; i++)
     if (pieces->at[i].entry && !strcmp(pieces->at[i].name, name)) return &pieces->at[i];
   return NULL;

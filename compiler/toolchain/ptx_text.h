@@ -12,9 +12,9 @@ typedef struct {
   const char *text;
   const char *name; /* NULL unless it is a function with a body */
   bool entry;
-} Piece;
+} PtxPiece;
 
-typedef Vec(Piece) Pieces;
+typedef Vec(PtxPiece) Pieces;
 
 static inline bool starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
 
@@ -24,6 +24,6 @@ static inline const char *next_line(const char *line) {
 }
 
 Pieces split_ptx(Context *ctx, const char *ptx);
-const Piece *find_entry(const Pieces *pieces, const char *name); /* NULL when absent */
+const PtxPiece *find_entry(const Pieces *pieces, const char *name); /* NULL when absent */
 
 #endif

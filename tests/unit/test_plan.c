@@ -220,8 +220,103 @@ static void memory_that_work_items_share_is_not_restrict(void **state) {
   assert_null(strstr(kernel, "\n    global uchar *restrict"));
 }
 
+static const char *const TARGETS[] = {"portable", "cpu",          "cpu:avx512",  "cpu:neon",
+                                      "nvidia",   "nvidia:sm_80", "nvidia:sm_90"};
+
+static int64_t stored_bytes(const Weights *weights) {
+  int64_t bytes = 0;
+  for (int i = 0; i < weights->stored.count; i++) bytes += weights->stored.at[i].bytes;
+  return bytes;
+}
+
+static void sets_of_shapes_share_one_copy_of_a_weight(void **state) {
+  static const int rows[] = {64, 1, 32};
+  for (int i = 0; i < 2 * COUNT_OF(TARGETS); i++) {
+    Weights weights = {0};
+    PlanOptions options = {machine_of(*state, TARGETS[i / 2]), .half = i % 2, .weights = &weights};
+    for (int j = 0; j < COUNT_OF(rows); j++) {
+      const char *graph = format(*state, "(float[%d, 200] x, float[200, 768] w) => (y) { y = MatMul(x, w) }", rows[j]);
+      assert_int_equal(bytes_of(plan_with(*state, graph, options), BUFFER_PREPARED), 0);
+    }
+    assert_int_equal(stored_bytes(&weights), 200 * 768 * (options.half ? 2 : 4));
+  }
+}
+
+static void a_tied_embedding_is_stored_once(void **state) {
+  const char *graph =
+      "(int64[%d] ids, float[768, 200] w) => (y) { e = Gather(w, ids) h = Tanh(e) t = Transpose(w) y = MatMul(h, t) }";
+  for (int i = 0; i < 2 * COUNT_OF(TARGETS); i++) {
+    for (int tokens = 1; tokens <= 32; tokens *= 32) {
+      Weights weights = {0};
+      PlanOptions options = {machine_of(*state, TARGETS[i / 2]), .half = i % 2, .weights = &weights};
+      assert_int_equal(bytes_of(plan_with(*state, format(*state, graph, tokens), options), BUFFER_PREPARED), 0);
+      assert_int_equal(stored_bytes(&weights), 200 * 768 * (options.half ? 2 : 4));
+    }
+  }
+}
+
+static void a_second_machine_prepares_one_copy_for_all_its_sets(void **state) {
+  const char *graph = "(float[%d, 200] x, float[200, 768] w) => (y) { y = MatMul(x, w) }";
+  Weights weights = {0};
+  PlanOptions first = {machine_of(*state, "portable"), .weights = &weights}, second = first;
+  second.machine = machine_of(*state, "cpu");
+  plan_with(*state, format(*state, graph, 64), first);
+  Plan *many = plan_with(*state, format(*state, graph, 64), second),
+       *one = plan_with(*state, format(*state, graph, 1), second);
+  assert_int_not_equal(many->arenas.at[0].content, 0);
+  assert_int_equal(many->arenas.at[0].content, one->arenas.at[0].content);
+}
+
+static const char *candidate_of(const Unit *unit, const char *family) {
+  for (int i = 0; i < unit->candidates.count; i++)
+    if (!strncmp(unit->candidates.at[i], family, strlen(family))) return unit->candidates.at[i];
+  return NULL;
+}
+
+static void a_rival_family_is_a_candidate_and_keeps_the_config_id(void **state) {
+  const char *graph = "(float[3, 512] x, float[512, 256] w) => (y) { y = MatMul(x, w) }";
+  PlanOptions options = {machine_of(*state, "nvidia:sm_80"), .half = true, .tuning = true};
+  const Unit *unit = plan_with(*state, graph, options)->units.at[0];
+  assert_memory_equal(unit->config_id, "sm80:rows:", 10);
+  const char *rival = candidate_of(unit, "gemm_tensor ");
+  assert_non_null(rival);
+
+  Map settings = {0};
+  map_put_string(*state, &settings, unit->config_id, rival);
+  options.settings = &settings;
+  const Unit *replayed = plan_with(*state, graph, options)->units.at[0];
+  assert_string_equal(replayed->settings, rival);
+  assert_string_equal(replayed->config_id, unit->config_id);
+}
+
+static Machine gpu_named(Context *ctx, const char *name) {
+  DeviceFacts facts = {
+      name, .cores = 4, .group_size = 256, .arguments = 128, .local_memory = 32 << 10, .buffer_bytes = 1 << 28};
+  return machine_of_device(ctx, &facts, false);
+}
+
+static void gpus_have_ids_of_their_own_and_still_take_released_entries(void **state) {
+  const char *graph = "(float[64, 64] x, float[64, 64] w) => (y) { y = MatMul(x, w) }";
+  const char *released = "gemm_local bm=128 bn=16 bk=8 m0=4 n0=4 split=1";
+  Map settings = {0};
+  map_put_string(*state, &settings, "gpu:gemm_local:float32:b1:m64:n64:k64:plain:weight:s1", released);
+  const Unit *mali =
+      plan_with(*state, graph, (PlanOptions){gpu_named(*state, "Mali-G610 r0p0"), .settings = &settings})->units.at[0];
+  const Unit *adreno =
+      plan_with(*state, graph, (PlanOptions){.machine = gpu_named(*state, "QUALCOMM Adreno(TM)")})->units.at[0];
+  assert_string_equal(mali->config_id, "gpu_mali_g610_r0p0:gemm_local:float32:b1:m64:n64:k64:plain:weight:s1");
+  assert_string_not_equal(mali->config_id, adreno->config_id);
+  assert_string_equal(mali->settings, released);
+  assert_string_not_equal(adreno->settings, released);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_view_does_not_hide_a_later_group),
+                                     TEST(sets_of_shapes_share_one_copy_of_a_weight),
+                                     TEST(a_tied_embedding_is_stored_once),
+                                     TEST(a_second_machine_prepares_one_copy_for_all_its_sets),
+                                     TEST(a_rival_family_is_a_candidate_and_keeps_the_config_id),
+                                     TEST(gpus_have_ids_of_their_own_and_still_take_released_entries),
                                      TEST(only_quotients_that_become_integers_are_exact),
                                      TEST(attention_on_values_beyond_halves_keeps_off_the_tensor_cores),
                                      TEST(memory_that_work_items_share_is_not_restrict),

@@ -99,7 +99,6 @@ void bind_options(Compilation *c) {
   for (int i = 0; i < o->consts.count; i++) PUSH(ctx, lower.consts, read_binding(c, "--const", o->consts.at[i]));
   for (int i = 0; i < o->inputs.count; i++) PUSH(ctx, c->samples, read_binding(c, "--input", o->inputs.at[i]));
   check_distinct(ctx, "--const", lower.consts.at, lower.consts.count);
-  check_distinct(ctx, "--input", c->samples.at, c->samples.count);
 
   int count = 1;
   for (int i = 0; i < o->dims.count; i++) count *= o->dims.at[i].values.count;

@@ -30,7 +30,8 @@
   X(EMIT_CL, "--emit-cl", "DIR", "write the OpenCL C of each program")                                                 \
   X(DUMP_IR, "--dump-ir", "", "print the tensor graph and the plan")                                                   \
   X(VERIFY, "--verify", "", "run the bundle against the host evaluator")                                               \
-  X(INPUT, "--input", "INPUT=FILE", "a value for --verify, in place of a random one")                                  \
+  X(INPUT, "--input", "INPUT=FILE", "a sample, for fp16's ranges and for --verify; repeat it for several")             \
+  X(SELF_TEST, "--self-test", "", "store a few right answers, by which the loader checks a driver")                    \
   X(LIST_OPS, "--list-ops", "", "print the table of operators")                                                        \
   X(VERSION, "--version", "", "print the version")                                                                     \
   X(HELP, "--help", "", "print this text")
@@ -170,6 +171,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   case FLAG_DUMP_IR: o->dump_ir = true; break;
   case FLAG_VERIFY: o->verify = true; break;
   case FLAG_INPUT: add_file(ctx, flag, &o->inputs, value); break;
+  case FLAG_SELF_TEST: o->self_test = true; break;
   case FLAG_LIST_OPS: o->list_ops = true; break;
   case FLAG_VERSION: o->version = true; break;
   case FLAG_HELP: o->help = true; break;
@@ -209,9 +211,10 @@ static int parse_flag(Context *ctx, Options *o, char **words) {
 static void complete(Context *ctx, Options *o) {
   bool looks_inside = o->explain || o->dump_ir || o->dot || o->emit_cl;
   if (!o->model) fail(ctx, "no model is given");
-  if (!o->output && (!looks_inside || o->verify || o->header || o->depfile))
+  if (!o->output && (!looks_inside || o->verify || o->self_test || o->header || o->depfile))
     fail(ctx, "no bundle is named: add -o OUT.gfb");
-  if (o->inputs.count && !o->verify) fail(ctx, "--input is for --verify; --const fixes an input's value");
+  if (o->inputs.count && !o->verify && !o->half)
+    fail(ctx, "--input is for --verify and --precision fp16; --const fixes an input's value");
   if (!o->targets.count) o->targets = names_of(ctx, (const char *[]){"native", "portable", NULL});
 }
 

@@ -25,7 +25,7 @@ typedef struct {
   const char *tuning_file;
 
   const char *emit_cl, *dot, *header, *depfile;
-  bool explain, dump_ir, verify;
+  bool explain, dump_ir, verify, self_test;
   bool help, version, list_ops; /* with one of these, nothing else is needed */
 } Options;
 

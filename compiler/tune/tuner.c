@@ -25,6 +25,7 @@ typedef struct {
   Context *lasting; /* the caller's, for results; the search has a context of its own */
   Tuning *tuning;
   Effort effort;
+  const Survey *survey; /* in place of those two */
   double deadline;
   bool interrupted;
 } Tuner;
@@ -59,6 +60,13 @@ static bool is_settled(const Tuner *tuner, const Unit *unit, const TuningEntry *
   return valid;
 }
 
+/* None where the unit is not to be timed. */
+static Strings settings_to_time(Context *ctx, const Tuner *tuner, const Unit *unit) {
+  if (tuner->survey) return tuner->survey->choose(ctx, tuner->survey->user, unit);
+  const TuningEntry *known = tuning_find(tuner->tuning, unit->config_id);
+  return is_settled(tuner, unit, known) ? (Strings){0} : list_settings(ctx, tuner, unit, known);
+}
+
 static void list_configs(Context *ctx, Tuner *tuner) {
   Search *search = &tuner->search;
   const int *users = count_users(ctx, search->plan);
@@ -69,9 +77,10 @@ static void list_configs(Context *ctx, Tuner *tuner) {
     if (!unit->config_id || !unit->settings || (!unit->candidates.count && !modifiers)) continue;
     int *count = map_get_string(&uses, unit->config_id);
     if (!count) map_put_string(ctx, &uses, unit->config_id, count = NEW(ctx, int));
-    const TuningEntry *known = tuning_find(tuner->tuning, unit->config_id);
-    if ((*count)++ || is_settled(tuner, unit, known)) continue;
-    PUSH(ctx, search->configs, make_config(ctx, unit, list_settings(ctx, tuner, unit, known), users));
+    if ((*count)++) continue;
+    Strings settings = settings_to_time(ctx, tuner, unit);
+    if (!settings.count) continue;
+    PUSH(ctx, search->configs, make_config(ctx, unit, settings, users));
     search->configs.at[search->configs.count - 1].position = position;
   }
   for (int i = 0; i < search->configs.count; i++)
@@ -85,15 +94,19 @@ static double total_seconds(const Search *search, bool tuned) {
   return total;
 }
 
-/* Returns the number of rounds that are left to run, the default's included. */
-static int drop_minor_configs(Tuner *tuner) {
+static void drop_minor_configs(Tuner *tuner) {
   double least = total_seconds(&tuner->search, false) * EFFORTS[tuner->effort].share;
-  int rounds = 1;
   for (Config *c = tuner->search.configs.at; c < tuner->search.configs.at + tuner->search.configs.count; c++) {
     if (c->uses * c->trials[0].seconds < least)
       c->settings.count = tuning_find(tuner->tuning, c->id) && c->settings.count > 1 ? 2 : 1;
-    if (c->settings.count > rounds) rounds = c->settings.count;
   }
+}
+
+/* The default's included. */
+static int count_rounds(const Search *search) {
+  int rounds = 1;
+  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++)
+    if (c->settings.count > rounds) rounds = c->settings.count;
   return rounds;
 }
 
@@ -124,8 +137,11 @@ static void run_waves(Context *ctx, Tuner *tuner) {
   const char *name = tuner->search.target->name;
   double started = seconds_now();
   run_wave(ctx, tuner, 0, 1, (Progress){.label = format(ctx, "tuning %s: timing the defaults", name)});
-  tuner->deadline -= (seconds_now() - started) * builds_to_come(tuner->search.target);
-  int rounds = drop_minor_configs(tuner), cores = count_cores();
+  if (!tuner->survey) {
+    tuner->deadline -= (seconds_now() - started) * builds_to_come(tuner->search.target);
+    drop_minor_configs(tuner);
+  }
+  int rounds = count_rounds(&tuner->search), cores = count_cores();
   for (int first = 1; first < rounds && !tuner->interrupted; first += cores) {
     double now = seconds_now(), wave = now - started;
     int count = (int)min_i64(cores, rounds - first);
@@ -165,8 +181,7 @@ static void keep_results(const Tuner *tuner) {
 
 static void close_file(void *file) { (void)fclose(file); }
 
-static void search_all(Context *ctx, void *user) {
-  Tuner *tuner = user;
+static void time_candidates(Context *ctx, Tuner *tuner) {
   Search *search = &tuner->search;
   search->plan = search_plan(ctx, search, NULL, &search->weights);
   list_configs(ctx, tuner);
@@ -176,6 +191,13 @@ static void search_all(Context *ctx, void *user) {
   context_defer(ctx, close_file, lock);
   search->lock = fileno(lock);
   run_waves(ctx, tuner);
+}
+
+static void search_all(Context *ctx, void *user) {
+  Tuner *tuner = user;
+  Search *search = &tuner->search;
+  time_candidates(ctx, tuner);
+  if (!search->configs.count) return;
   Confirmation whole = {0};
   if (!tuner->interrupted) {
     Progress progress = {.label = format(ctx, "tuning %s: timing whole runs", search->target->name)};
@@ -210,4 +232,19 @@ bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effo
   sigprocmask(SIG_SETMASK, &before, NULL);
   if (failure) fail(ctx, "%s", failure);
   return !interrupted;
+}
+
+void survey_settings(Context *ctx, const Target *target, TuningSubject subject, const Survey *survey) {
+  Tuner tuner = {
+      .search = {.target = target, .subject = subject}, .survey = survey, .deadline = seconds_now() + survey->seconds};
+  time_candidates(ctx, &tuner);
+  for (int i = 0; i < tuner.search.configs.count; i++) {
+    const Config *c = &tuner.search.configs.at[i];
+    for (int round = 0; round < c->settings.count; round++) {
+      const Trial *trial = &c->trials[round];
+      if (trial->state == TRIAL_TIMED) survey->record(survey->user, c->id, c->settings.at[round], trial->seconds);
+      if (trial->state == TRIAL_REJECTED)
+        warn(ctx, "passed over '%s' for %s: %s", c->settings.at[round], c->id, trial->fault);
+    }
+  }
 }

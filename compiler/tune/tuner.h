@@ -16,4 +16,15 @@ typedef struct {
  * Ctrl-C cut the search short; what was found by then is kept. */
 bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning);
 
+/* Times settings of the caller's choosing and keeps no winners, for fitting the families' costs. */
+typedef struct {
+  Strings (*choose)(Context *ctx, void *user,
+                    const Unit *unit); /* the unit's own settings first; or none, to skip it */
+  void (*record)(void *user, const char *config_id, const char *settings, double seconds);
+  void *user;
+  double seconds; /* allowed; the defaults and one wave of candidates are timed in any case */
+} Survey;
+
+void survey_settings(Context *ctx, const Target *target, TuningSubject subject, const Survey *survey);
+
 #endif

@@ -70,7 +70,6 @@ static Command parse_command(Context *ctx, char **words) {
       PUSH(ctx, *list, *words);
     }
   }
-  if (!command.models.count) fail(ctx, "no model is given; each comes after a --");
   return command;
 }
 
@@ -91,12 +90,13 @@ static Subjects read_subjects(Context *ctx, const Command *command) {
   for (int i = 0; i < command->models.count; i++) {
     const Options *options = options_of(ctx, &command->shared, &command->models.at[i]);
     if (options->targets.count != 1) fail(ctx, "name one --target, before the first --");
-    if (i && strcmp(options->targets.at[0], subjects.at[0].options->targets.at[0]) != 0)
+    if (subjects.count && strcmp(options->targets.at[0], subjects.at[0].options->targets.at[0]) != 0)
       fail(ctx, "all models must have the same --target");
     Compilation c = {.ctx = ctx, .options = options, .model = onnx_read_model(ctx, options->model)};
     bind_options(&c);
     for (int k = 0; k < c.sets.count; k++) PUSH(ctx, subjects, (Subject){options, &c.sets.at[k]});
   }
+  if (!subjects.count) fail(ctx, "no model is given; each comes after a --");
   return subjects;
 }
 

@@ -10,3 +10,11 @@ add_library(all_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/all_headers.c")
 target_link_libraries(all_headers PRIVATE gpufusec_driver)
 
 gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpufusec_codegen)
+gpufuse_add_cmocka_test(unit_placement SOURCES test_placement.c LIBRARIES gpufusec_fuse)
+gpufuse_add_cmocka_test(unit_printer SOURCES test_printer.c LIBRARIES gpufusec_codegen)
+
+# Each stage with its include path, in the order in which compiler/CMakeLists.txt adds them.
+get_directory_property(stages DIRECTORY "${PROJECT_SOURCE_DIR}/compiler" SUBDIRECTORIES)
+list(TRANSFORM stages REPLACE ".*/(.+)" "\\1=$<JOIN:$<TARGET_PROPERTY:gpufusec_\\1,INCLUDE_DIRECTORIES>,:>")
+gpufuse_add_test(unit_layers bash "${CMAKE_CURRENT_SOURCE_DIR}/layers.sh" "${CMAKE_C_COMPILER}"
+  "${PROJECT_SOURCE_DIR}/compiler" ${stages})

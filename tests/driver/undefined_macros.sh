@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# A name that a template tests with #if, and that its family forgot to define, would silently count as 0.
+# shellcheck source=common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+clang=${GPUFUSE_CLANG-clang}
+command -v "$clang" >/dev/null || skip "there is no clang"
+
+# The prelude turns all warnings off, for the app's sake.
+check() {
+  sed '/^#pragma clang diagnostic ignored/d' "$1" |
+    "$clang" -x cl -cl-std=CL1.2 -cl-no-stdinc -target spir64 -Wno-everything -Werror=undef -E -o /dev/null -
+}
+
+# Winograd's method takes only weights that it can look at.
+cat >conv.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 21]>
+g (float[1, 28, 28, 64] x) => (y) <float from = {0}, float to = {36864}, float by = {1}, int64[4] size = {64, 64, 3, 3}> {
+  r = Range(from, to, by) s = Sin(r) w = Reshape(s, size)
+  t = Transpose <perm = [0, 3, 1, 2]> (x) y = Conv <pads = [1, 1, 1, 1]> (t, w)
+}
+END
+
+# Nothing is assembled, so any program will do as ptxas.
+targets=(--target={native,portable,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
+for model in conv.onnxtxt "$here"/../kernels/*.onnxtxt; do
+  for precision in fp32 fp16; do
+    exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
+      --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"
+  done
+done
+for program in cl/*/*.cl; do check "$program" || die "$program tests a name that is not defined"; done
+
+# Each template was among those. Only some computers have a CPU's chains.
+for template in "$here"/../../kernels/*.cl; do
+  [[ $template == */cpu_chains.cl ]] || grep -rqF -- "$(head -n 1 "$template")" cl || die "no graph uses $template"
+done
+
+grep -v '^#define SPLIT ' cl/conv_fp32/portable.cl >forgetful.cl
+exits 1 check forgetful.cl
+holds err "'SPLIT' is not defined"

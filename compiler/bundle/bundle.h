@@ -84,8 +84,7 @@ typedef struct {
   Vec(BundleCode) codes; /* in order of preference */
 } BundleProgram;
 
-/* Among the targets that suit a device, the loader prefers a driver binary or cubin, then PTX, then source; then the
- * higher min_capability; then one that names a device class; then the earlier. */
+/* docs/shipping.md gives the order in which the loader prefers them. */
 typedef struct {
   const char *name;
   const char *identity;               /* gfb_device.identity of the device that made the driver binaries */

@@ -46,7 +46,8 @@ set_up() {
 compile() {
   "$CC" -x c -std=c11 -fsyntax-only -Wall -Wextra -Werror -Wno-unused -Wno-unused-parameter -Wno-uninitialized \
     -Wno-missing-field-initializers -D_POSIX_C_SOURCE=200809L -DCL_TARGET_OPENCL_VERSION=120 -I. \
-    -I"$source_dir/include" -include{CL/cl.h,gpufuse/gpufuse.h,stdbool.h,stdint.h,stdio.h,stdlib.h,string.h} - ||
+    -I"$source_dir"/{include,compiler} \
+    -include{CL/cl.h,gpufuse/gpufuse.h,stdbool.h,stdint.h,stdio.h,stdlib.h,string.h} - ||
     fail "the block that ends here does not compile"
 }
 

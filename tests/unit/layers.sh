@@ -13,10 +13,10 @@ die() {
 
 # finds STAGE FOLDERS: whether a header of that stage can be included. It is only looked for, and not read.
 finds() {
-  local headers=("$root/$1"/*.h) folders
-  IFS=: read -ra folders <<<"$2"
+  local headers=("$root/$1"/*.h) path
+  IFS=: read -ra path <<<"$2"
   printf '#if !__has_include("%s")\n#error\n#endif\n' "$1/${headers[0]##*/}" |
-    "$cc" "${folders[@]/#/-I}" -E -x c -o /dev/null - 2>/dev/null
+    "$cc" "${path[@]/#/-I}" -E -x c -o /dev/null - 2>/dev/null
 }
 
 stage_folders=("$root"/*/)

@@ -19,7 +19,7 @@ typedef struct {
 static Scene *scene_of(Context *ctx, const char *target, Type type) {
   Scene *s = NEW(ctx, Scene);
   Graph *graph = graph_create(ctx);
-  *s = (Scene){ctx, .plan = {graph}, .hook = {"f", LANES}};
+  *s = (Scene){ctx, .plan = {.graph = graph}, .hook = {"f", .lanes = LANES}};
   assert_true(machine_of_target(ctx, target, &s->plan.machine));
   Memory memory = {ctx, &(Fusion){.graph = graph}, .machine = &s->plan.machine};
   s->buffer = new_buffer(&memory, BUFFER_SCRATCH, type, SHAPE(ELEMENTS));

@@ -124,6 +124,7 @@ static void write_results(Json *json, const Session *session, const Options *opt
 void command_bench(const Options *options) {
   Session session = session_start(options);
   Timings timings = measure(&session, options);
+  session_warn_of_overflow(&session);
   Profile profile = options->profile || options->trace ? profile_take(&session) : (Profile){0};
   if (options->trace) profile_write_trace(&profile, options->trace);
   if (options->json) {

@@ -26,6 +26,7 @@ void command_run(const Options *options) {
   Session session = session_start(options);
   MUST(gfb_run(session.runtime, &error));
   TensorFile *outputs = session_read_outputs(&session);
+  session_warn_of_overflow(&session);
   write_outputs(options->output_dir, outputs, session.model->output_count);
   session_free_outputs(&session, outputs);
   session_end(&session);

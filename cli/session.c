@@ -74,6 +74,15 @@ void session_end(Session *session) {
   gfb_bundle_close(session->bundle);
 }
 
+void session_warn_of_overflow(const Session *session) {
+  gfb_error error;
+  gfb_status status = gfb_check_overflow(session->runtime, NULL, &error);
+  if (status == GFB_ERROR_OVERFLOW)
+    remark("warning: %s", error.message);
+  else if (status)
+    die("%s", error.message);
+}
+
 TensorFile *session_read_outputs(const Session *session) {
   TensorFile *outputs = allocate(session->model->output_count, sizeof *outputs);
   for (uint32_t i = 0; i < session->model->output_count; i++) {

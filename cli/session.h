@@ -23,4 +23,6 @@ void session_free_outputs(const Session *session, TensorFile *outputs);
 double now_ms(void);
 double median(double *values, size_t count); /* sorts them */
 
+void session_warn_of_overflow(const Session *session); /* in the runs so far */
+
 #endif

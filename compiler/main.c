@@ -81,6 +81,7 @@ static void compile(Context *ctx, const Options *options) {
   lower_shape_sets(&c);
   describe_model(&c);
   choose_targets(&c);
+  fit_half_ranges(&c);
   tune_targets(&c);
   for (int i = 0; i < c.targets.count; i++) compile_target(&c, &c.targets.at[i]);
   if (options->output) write_bundle(&c);

@@ -38,6 +38,40 @@ INLINE void store_half_2(global ushort *to, float2 x) { *(global uint *)to = pac
 INLINE void store_half_4(global ushort *to, float4 x) { *(global uint2 *)to = pack_4(x); }
 INLINE void store_half_8(global ushort *to, float8 x) { *(global uint4 *)to = pack_8(x); }
 
+/* Notes whether any finite float has been seen that rounds to an infinite half. It takes no branch and no store, either
+ * of which would keep the loads of an epilogue apart. A maximum ignores NaN, so an infinite float is turned into one. */
+typedef uint Watch;
+
+#if CAPABILITY >= 80
+/* Rounded toward 0, an overflow stays finite and an infinity does not. So the difference between the two roundings is
+ * infinite for the first and NaN for the second: three instructions for two floats, as the store shares the fourth. */
+INLINE float2 watched_2(Watch *watch, float2 x) {
+  __asm__("{.reg .b32 d; cvt.rz.f16x2.f32 d, %2, %1; sub.f16x2 d, %3, d; abs.f16x2 d, d; max.f16x2 %0, %0, d;}"
+          : "+r"(*watch)
+          : "f"(x.x), "f"(x.y), "r"(pack_halves(x.x, x.y)));
+  return x;
+}
+
+INLINE float watched_1(Watch *watch, float x) { return watched_2(watch, (float2)x).x; }
+INLINE bool overflowed(const Watch *watch) { return *watch & *watch << 1 & 0x40004000; } /* a half of 512 or more */
+#else
+INLINE float watched_1(Watch *watch, float x) {
+  __asm__("{.reg .f32 y; fma.rn.f32 y, %1, 0f00000000, %1; abs.f32 y, y; max.f32 %0, %0, y;}" : "+r"(*watch) : "f"(x));
+  return x;
+}
+
+INLINE float2 watched_2(Watch *watch, float2 x) { return (float2)(watched_1(watch, x.x), watched_1(watch, x.y)); }
+INLINE bool overflowed(const Watch *watch) { return as_float(*watch) >= 65520.0f; }
+#endif
+
+#define WATCHED(n, h)                                                                                                  \
+  INLINE float##n watched_##n(Watch *watch, float##n x) {                                                              \
+    return (float##n)(watched_##h(watch, x.lo), watched_##h(watch, x.hi));                                             \
+  }
+WATCHED(4, 2)
+WATCHED(8, 4)
+WATCHED(16, 8)
+
 INLINE float round_half_1(float x) { return unpack_halves(pack_halves(x, x)).x; }
 
 /* Within (2 + 1.2 |x|) ulp; results below 2^-126 are 0. */

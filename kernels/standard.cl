@@ -22,6 +22,30 @@ HALF_VECTORS(4)
 HALF_VECTORS(8)
 HALF_VECTORS(16)
 
+/* Notes whether any finite float has been seen that rounds to an infinite half. Lanes are kept apart until the end of a
+ * tile, and a compiler drops the widths that it does not use. Floats go by their bits, less the sign, since some
+ * drivers take it that none is infinite. */
+#define SEEN(lanes, n) int##n in_##lanes;
+typedef struct {
+  EACH_WIDTH(SEEN)
+} Watch;
+
+#define LEAST_OVERFLOW (0x477ff000u << 1) /* 65520 */
+#define LEAST_INFINITE (0x7f800000u << 1)
+#define WATCHED(lanes, n)                                                                                              \
+  INLINE float##n watched_##lanes(Watch *watch, float##n x) {                                                          \
+    watch->in_##lanes |= (as_uint##n(x) << 1) - LEAST_OVERFLOW < LEAST_INFINITE - LEAST_OVERFLOW;                      \
+    return x;                                                                                                          \
+  }
+EACH_WIDTH(WATCHED)
+
+INLINE bool overflowed(const Watch *watch) {
+  const int8 in_8 = watch->in_16.lo | watch->in_16.hi | watch->in_8;
+  const int4 in_4 = in_8.lo | in_8.hi | watch->in_4;
+  const int2 in_2 = in_4.lo | in_4.hi | watch->in_2;
+  return in_2.x | in_2.y | watch->in_1;
+}
+
 INLINE uint pack_bytes(int4 x) { return as_uint(convert_uchar4(x)); }
 
 /* c plus the four products of the bytes in a and b, each of which is unsigned or signed. The sum wraps. */

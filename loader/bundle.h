@@ -24,11 +24,21 @@ typedef struct {
   uint64_t loop_turns;
 } Unit;
 
+/* A word that a launch sets, with the first of its `summary`, when a half overflows in one of its steps. */
+typedef struct {
+  const gfb_unit *unit;
+  const gfb_tensor *summary, *tensor;
+  uint32_t word;
+  const char *nodes;
+} OverflowFlag;
+
 typedef struct {
   gfb_workload info;
   const gfb_file_arena *arenas;
   const gfb_tensor *tensors;
   const Unit *units;
+  const OverflowFlag *overflow_flags; /* all with one summary */
+  uint32_t overflow_flag_count;
 } Workload;
 
 typedef struct {

@@ -61,6 +61,13 @@ gfb_status gfbi_write_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset,
   return GFB_OK;
 }
 
+gfb_status gfbi_read_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, void *data, size_t size,
+                            gfb_error *error) {
+  TRY_BLOCKING(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
+               gfbi_command_event(runtime));
+  return GFB_OK;
+}
+
 gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
   const gfb_tensor *tensor;
   TRY(find_port(runtime, GFB_PLACE_INPUT, name, &tensor, error));
@@ -84,8 +91,7 @@ static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl
     return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
   if (!size) return GFB_OK;
   if (is_port(tensor)) TRY(check_host_access(port_of(runtime, tensor), CL_MEM_HOST_WRITE_ONLY, error));
-  TRY_BLOCKING(runtime, error, EnqueueReadBuffer, runtime->info.cl_queue, buffer, CL_TRUE, offset, size, data, 0, NULL,
-               gfbi_command_event(runtime));
+  TRY(gfbi_read_buffer(runtime, buffer, offset, data, size, error));
   gfbi_write_cache(runtime);
   return GFB_OK;
 }

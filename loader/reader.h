@@ -45,6 +45,9 @@ gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_t
 gfb_status gfbi_claim_workload(Reader *reader);
 gfb_status gfbi_read_workload(Reader *reader, const Target *target, Workload *workload, uint32_t shape);
 
+/* checks.c, once the workloads are read */
+gfb_status gfbi_read_checks(Reader *reader);
+
 #define REQUIRE(reader, condition, what)                                                                               \
   do {                                                                                                                 \
     if (!(condition)) return FAIL_DAMAGED((reader)->error, "%s", what);                                                \

@@ -19,6 +19,7 @@ typedef struct {
   Launch *launches; /* by unit */
   cl_mem *views;    /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
   uint32_t code_kind, cached_programs;
+  bool unchecked; /* it has been selected since its overflow flags were last read */
   char *report;
 } Binding;
 
@@ -104,7 +105,13 @@ gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, cons
                               size_t *offset, gfb_error *error); /* a weight, or one in an arena */
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
 
+/* overflow.c: reads and lowers a binding's flags, and sets *first, if it is NULL, to the first that was up. */
+gfb_status gfbi_take_overflows(gfb_runtime *runtime, const Binding *binding, const OverflowFlag **first,
+                               gfb_error *error);
+
 /* ports.c */
+gfb_status gfbi_read_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, void *data, size_t size,
+                            gfb_error *error);
 gfb_status gfbi_write_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, const void *data, size_t size,
                              gfb_error *error);
 void gfbi_reset_ports(gfb_runtime *runtime);

@@ -146,6 +146,7 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   if (binding == runtime->selected) return GFB_OK;
   if (!binding->target) TRY(bind_shape(runtime, binding, shape, error));
   runtime->selected = binding;
+  binding->unchecked = true;
   runtime->info.shape = shape;
   runtime->info.target = (uint32_t)(binding->target - runtime->bundle->targets);
   runtime->info.code_kind = binding->code_kind;

@@ -289,7 +289,8 @@ static gfb_status read_all(Reader *reader) {
   TRY(read_shapes(reader));
   TRY(read_weights(reader));
   TRY(read_slots(reader));
-  return read_targets(reader);
+  TRY(read_targets(reader));
+  return gfbi_read_checks(reader);
 }
 
 gfb_status gfbi_read_tables(gfb_bundle *bundle, gfb_error *error) {

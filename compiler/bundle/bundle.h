@@ -63,12 +63,20 @@ typedef struct {
   Vec(BundleArgument) arguments;
 } BundleUnit;
 
+/* A 32-bit word, in a tensor of a zeroed arena, that a unit sets when a half overflows. It sets the first of `summary`
+ * too, which all of a workload's flags share. */
+typedef struct {
+  int unit, summary, tensor, word;
+  const char *nodes; /* for people to read */
+} BundleOverflowFlag;
+
 /* What one target does for one shape set. Each stage's units run in the order given. Some unit must write each output
  * that is not empty. */
 typedef struct {
   Vec(BundleArena) arenas;
   Vec(BundleTensor) tensors;
   Vec(BundleUnit) units;
+  Vec(BundleOverflowFlag) overflow_flags; /* in the order of the run; the Prepare stage's units must then come first */
 } BundleWorkload;
 
 /* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its

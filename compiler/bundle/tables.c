@@ -144,9 +144,24 @@ static void add_unit(Writer *w, const BundleUnit *unit) {
   }
 }
 
+static void add_overflow_flags(Writer *w, const BundleWorkload *workload) {
+  uint32_t number = (uint32_t)(w->tables[GFB_SECTION_WORKLOADS].length / sizeof(gfb_file_workload));
+  for (int i = 0; i < workload->overflow_flags.count; i++) {
+    const BundleOverflowFlag *flag = &workload->overflow_flags.at[i];
+    gfb_file_overflow_flag record = {.workload = number,
+                                     .unit = (uint32_t)flag->unit,
+                                     .summary = (uint32_t)flag->summary,
+                                     .tensor = (uint32_t)flag->tensor,
+                                     .word = (uint32_t)flag->word,
+                                     .nodes = add_string(w, flag->nodes)};
+    ADD_RECORD(w, OVERFLOW_FLAGS, record);
+  }
+}
+
 static void add_workload(Writer *w, const BundleShapeSet *set, const BundleWorkload *workload, SharedSlots *slots) {
   gfb_file_workload record = {(uint32_t)workload->arenas.count, (uint32_t)workload->tensors.count,
                               (uint32_t)workload->units.count};
+  add_overflow_flags(w, workload);
   ADD_RECORD(w, WORKLOADS, record);
   add_arenas(w, workload, slots);
   for (int i = 0; i < workload->tensors.count; i++) add_tensor(w, set, &workload->tensors.at[i]);

@@ -2,6 +2,7 @@
 #include "codegen/printer.h"
 #include "codegen/spelling.h"
 #include "ir/index.h"
+#include "plan/overflow.h"
 
 static const char *buffer_name(const Printer *p, const Tensor *memory) {
   int i = 0;
@@ -135,10 +136,16 @@ const char *load_value(Block *s, Expr e) {
   return declare(s, e, text);
 }
 
+/* The same value, which the step's watch has seen on its way to becoming halves. */
+static const char *watched(Context *ctx, const char *value, int lanes) {
+  return format(ctx, "watched_%d(watch, %s)", lanes, bare(ctx, value));
+}
+
 static const char *write_text(Block *s, const Store *store, Expr position, int lanes, Access access, const char *text) {
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
   const char *type = spell_memory_type(memory->type);
+  if (store_may_overflow(store)) text = watched(ctx, text, lanes); /* under the guard, as other lanes hold anything */
   if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
     return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
                   bare(ctx, text));
@@ -250,6 +257,7 @@ void emit_staging(Block *s, Expr e) {
   }
   Expr computed = copy ? e->arg[2] : e;
   const char *value = widened(s, computed, expr_text(s, computed), s->p->hook->lanes);
+  if (staging_may_overflow(s->p->hook)) value = watched(ctx, value, s->p->hook->lanes);
   if (copy) text_printf(&s->text, "  %s;\n  else", copy);
   text_printf(&s->text, "%sstage_%s(to, %s);\n", copy ? " " : "  ", e->type == TYPE_F32 ? "halves" : "bytes", value);
 }

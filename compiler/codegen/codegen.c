@@ -46,13 +46,13 @@ static void scan_template(Context *ctx, const char *text, Strings *functions, St
 }
 
 static void emit_parameters(Text *out, const Step *step, bool exclusive) {
-  text_printf(out, "#define PARAMETERS ");
+  text_printf(out, step->watched ? "#define PARAMETERS Watch *watch, BUFFERS\n#define BUFFERS " : "#define PARAMETERS ");
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
     text_printf(out, "%s%sglobal %s *%sb%d", i ? ", " : "", argument.written ? "" : "const ",
                 spell_memory_type(argument.buffer->type), exclusive ? "restrict " : "", i);
   }
-  text_printf(out, "\n#define ARGUMENTS b0");
+  text_printf(out, "\n#define ARGUMENTS %sb0", step->watched ? "watch, " : "");
   for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
   for (int i = 0; i < step->parameters.count; i++)
     text_printf(out, "\n#define %s %s", step->parameters.at[i].name, step->parameters.at[i].value);
@@ -75,6 +75,29 @@ static const char *step_text(Generator *g, const Step *step) {
   return copy;
 }
 
+/* A function around a template's, which gives the hooks their watch and returns whether a half overflowed. */
+static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, const char *name, const char *inner) {
+  text_printf(out, "%s bool %s_%s(BUFFERS, int index, local uchar *shared) {\n", qualifiers, prefix, name);
+  text_printf(out, "  Watch seen = {0}, *watch = &seen;\n  %s(ARGUMENTS, index, shared);\n", inner);
+  text_printf(out, "  return overflowed(watch);\n}\n\n");
+}
+
+/* What entry.c calls in place of the template's own functions. As a function of its own, a link is compiled once for
+ * all its uses in a CPU's chain, and has the stack to itself. */
+static void emit_wrappers(Text *out, const Machine *machine, const Step *step, const char *prefix) {
+  const char *apart = "static __attribute__((noinline))";
+  bool links = machine->chains == CHAINS_SLICES;
+  if (step->watched) {
+    if (step->begins) emit_watcher(out, "INLINE", prefix, "watched_begin", "begin");
+    emit_watcher(out, "INLINE", prefix, "watched_tile", "tile");
+    if (links) emit_watcher(out, apart, prefix, "watched_link", "tile");
+    text_printf(out, "#undef BUFFERS\n");
+  } else if (links) {
+    text_printf(out, "%s void %s_link(PARAMETERS, int index, local uchar *shared) {\n", apart, prefix);
+    text_printf(out, "  tile(ARGUMENTS, index, shared);\n}\n\n");
+  }
+}
+
 static const char *emit_step(Generator *g, Program *program, const Step *step, const char *text) {
   const char *prefix = map_get(&program->steps, text);
   if (prefix) return prefix;
@@ -93,12 +116,7 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
     text_printf(out, "%s\n", map_get(&program->explained, template) ? after_head(template) : template);
     map_put(g->ctx, &program->explained, template, template);
   }
-  /* As a function of its own, a step is compiled once for all its uses in a chain, and has the stack to itself. */
-  if (g->plan->machine.chains == CHAINS_SLICES)
-    text_printf(out,
-                "static __attribute__((noinline)) void %s_link(PARAMETERS, int index, local uchar *shared) {\n  "
-                "tile(ARGUMENTS, index, shared);\n}\n\n",
-                prefix);
+  emit_wrappers(out, &g->plan->machine, step, prefix);
   text_printf(out, "#undef PARAMETERS\n#undef ARGUMENTS\n");
   for (int i = 0; i < step->parameters.count; i++) {
     const char *name = step->parameters.at[i].name;

@@ -38,14 +38,18 @@ typedef struct {
   const char *const *prefixes;
 } Entry;
 
-/* function(the step's buffers, tile, local memory) */
+/* function(the step's buffers, tile, local memory). A watched step's says whether to raise its flags. */
 static void emit_call(const Entry *entry, const char *indent, int index, const char *function, const char *tile) {
   const Unit *unit = entry->unit;
   const Step *step = unit->steps.at[index];
-  text_printf(entry->out, "%s%s_%s(", indent, entry->prefixes[index], function);
+  text_printf(entry->out, step->watched ? "%sif (%s_watched_%s(" : "%s%s_%s(", indent, entry->prefixes[index], function);
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
-  text_printf(entry->out, "%s, %s);\n", tile, unit->local_memory ? "(local uchar *)shared" : "0");
+  text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
+  if (step->watched)
+    text_printf(entry->out, ") b%d[0] = b%d[%d] = 1", find_argument(&unit->arguments, unit->any_overflow),
+                find_argument(&unit->arguments, unit->overflows), index);
+  text_printf(entry->out, ";\n");
 }
 
 static void emit_lone_step(const Entry *entry) {

@@ -37,6 +37,9 @@ void bind_options(Compilation *c);
 /* targets.c */
 void choose_targets(Compilation *c);
 
+/* ranges.c: adds to each set's --keep-fp32 the nodes that the samples show to need it. */
+void fit_half_ranges(Compilation *c);
+
 /* tuning.c */
 void read_tuning(Compilation *c);
 void tune_targets(Compilation *c);

@@ -46,6 +46,10 @@ static void print_buffer(Text *out, const char *label, const Buffer *buffer) {
     text_printf(out, "%*s  why: %s\n", INDENT, "", printable(ctx, buffer->reason));
 }
 
+static bool is_overflow_flag(const Unit *unit, const Buffer *buffer) {
+  return buffer == unit->overflows || buffer == unit->any_overflow;
+}
+
 static void print_step(Text *out, const Unit *unit, const char *id, bool chained) {
   Context *ctx = out->ctx;
   Strings nodes = {0}, reads = {0}, weights = {0};
@@ -71,7 +75,8 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
   print_list(out, "reads", reads);
   print_list(out, "weights", weights);
   for (int i = 0; i < unit->arguments.count; i++)
-    if (unit->arguments.at[i].written) print_buffer(out, "writes", unit->arguments.at[i].buffer);
+    if (unit->arguments.at[i].written && !is_overflow_flag(unit, unit->arguments.at[i].buffer))
+      print_buffer(out, "writes", unit->arguments.at[i].buffer);
 }
 
 static void print_unit(Text *out, const Unit *unit, int id) {

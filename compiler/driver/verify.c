@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "driver/compilation.h"
+#include "driver/inputs.h"
 #include "ir/eval.h"
 #include "target/execute.h"
 #include "target/samples.h"
@@ -27,39 +27,6 @@ static double tolerance_for(const Graph *graph, bool half) {
     if ((t->type == TYPE_U8 || t->type == TYPE_I8) && !t->constant && t->kind != TENSOR_INPUT) return 5e-2;
   }
   return tolerance;
-}
-
-static const ConstBinding *sample_for(const Compilation *c, const char *input) {
-  for (int i = 0; i < c->samples.count; i++)
-    if (!strcmp(c->samples.at[i].input, input)) return &c->samples.at[i];
-  return NULL;
-}
-
-/* Returns NULL, or why the given inputs do not fit this set of shapes. */
-static const char *choose_inputs(Check *check) {
-  Context *ctx = check->c->ctx;
-  check->inputs = NEW_ARRAY(ctx, const void *, check->reference->inputs.count);
-  int given = 0;
-  for (int i = 0; i < check->reference->inputs.count; i++) {
-    Port port = check->reference->inputs.at[i];
-    const ConstBinding *sample = sample_for(check->c, port.name);
-    Type type;
-    if (sample && (sample->value.type != type_onnx_code(port.tensor->type) ||
-                   !shape_equal(&sample->value.shape, &port.tensor->shape)))
-      return format(ctx, "input '%s' is %s%s, but its file holds %s%s", port.name, type_name(port.tensor->type),
-                    shape_string(ctx, &port.tensor->shape),
-                    type_from_onnx_code(sample->value.type, &type) ? type_name(type)
-                                                                   : onnx_type_name(sample->value.type),
-                    shape_string(ctx, &sample->value.shape));
-    given += sample != NULL;
-    check->inputs[i] = sample ? sample->value.data
-                              : random_elements(ctx, port.tensor->type, tensor_elements(port.tensor), (uint64_t)i);
-  }
-  return given < check->c->samples.count ? "--input names an input that the bundle does not take" : NULL;
-}
-
-static void feed(const Check *check, Graph *graph) {
-  for (int i = 0; i < graph->inputs.count; i++) graph->inputs.at[i].tensor->data = check->inputs[i];
 }
 
 static const char *in_words(Context *ctx, double amount) {
@@ -97,7 +64,7 @@ static const char *find_first_drift(const Check *check) {
   options.machine.chains = CHAINS_NONE; /* or all of a chain's nodes would be blamed */
   Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
   void **contents = trace_plan(ctx, check->target, plan, &weights, check->inputs);
-  feed(check, plan->graph);
+  feed_inputs(plan->graph, check->inputs);
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
     for (int k = 0; k < unit->arguments.count; k++) {
@@ -126,23 +93,28 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
   note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->c->host.device->name);
 }
 
-void verify_bundle(const Compilation *c, BundleBytes bundle) {
-  const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
+/* Returns how many targets ran the sample, and otherwise leaves the reason in *obstacle. */
+static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int sample, const char **obstacle) {
+  Check check = {.c = c, .set = &c->sets.at[set], .reference = lower_model(c->ctx, c->model, &c->sets.at[set].options)};
+  check.inputs = sample_inputs(c, check.reference, sample, obstacle);
+  if (!check.inputs) return 0;
+  feed_inputs(check.reference, check.inputs);
+  check.tolerance = tolerance_for(check.reference, c->options->half);
   int verified = 0;
-  for (int i = 0; i < c->sets.count; i++) {
-    Check check = {.c = c, .set = &c->sets.at[i], .reference = lower_model(c->ctx, c->model, &c->sets.at[i].options)};
-    const char *misfit = choose_inputs(&check);
-    if (misfit) {
-      obstacle = misfit;
-      continue;
-    }
-    feed(&check, check.reference);
-    check.tolerance = tolerance_for(check.reference, c->options->half);
-    for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
-      if (!target_runs_here(check.target)) continue;
-      verify_target(&check, bundle, i);
-      verified++;
-    }
+  for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
+    if (!target_runs_here(check.target)) continue;
+    verify_target(&check, bundle, set);
+    verified++;
   }
-  if (!verified) fail(c->ctx, "cannot verify the bundle: %s", obstacle);
+  return verified;
+}
+
+void verify_bundle(const Compilation *c, BundleBytes bundle) {
+  int samples = (int)max_i64(count_samples(c), 1); /* without files, one that is all random */
+  for (int sample = 0; sample < samples; sample++) {
+    const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
+    int verified = 0;
+    for (int set = 0; set < c->sets.count; set++) verified += verify_sample(c, bundle, set, sample, &obstacle);
+    if (!verified) fail(c->ctx, "cannot verify the bundle: %s", obstacle);
+  }
 }

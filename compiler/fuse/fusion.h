@@ -57,6 +57,7 @@ typedef struct {
   bool stored;
   const char *reason; /* why */
   Type storage;       /* its type in memory */
+  bool half_if_large; /* a float32 that is a half there, or would be with more elements */
   bool compared;      /* with an extreme of its own, so it must keep its exact value */
   bool sealed;        /* and so has a buffer, from which all its readers load it */
 } Fused;

@@ -3,7 +3,7 @@
 #include "ir/eval.h"
 #include <math.h>
 
-static const double LARGEST_HALF = 65504, LEAST_NORMAL_HALF = 0x1p-14;
+static const double LEAST_NORMAL_HALF = 0x1p-14;
 
 static bool overflows_half(double x) { return isfinite(x) && fabs(x) > LARGEST_HALF; }
 
@@ -23,12 +23,16 @@ static bool propagates_to(Expr root, NodeRule rule, const void *user) {
 
 /* ---- Beyond the range ---- */
 
+float largest_finite(const float *values, int64_t count) {
+  float largest = 0;
+  for (int64_t i = 0; i < count; i++)
+    if (isfinite(values[i]) && fabsf(values[i]) > fabsf(largest)) largest = values[i];
+  return largest;
+}
+
 static float largest_finite_element(Tensor *t) {
   float *block = t->data ? NULL : evaluate_block(t);
-  const float *data = block ? block : t->data;
-  float largest = 0;
-  for (int64_t i = 0, count = tensor_elements(t); i < count; i++)
-    if (isfinite(data[i]) && fabsf(data[i]) > fabsf(largest)) largest = data[i];
+  float largest = largest_finite(block ? block : t->data, tensor_elements(t));
   release_block(t->graph->ctx, block);
   return largest;
 }
@@ -127,4 +131,42 @@ HalfRisk *find_half_risks(const Fusion *fusion) {
     risks[t->id].beyond_range = is_beyond_range(fusion, risks, t);
   }
   return risks;
+}
+
+/* ---- Values that cannot overflow ---- */
+
+typedef struct {
+  bool above, below; /* whether a value may be finite and beyond the range on that side */
+} Excess;
+
+static Excess excess_of(Expr e, int depth) {
+  enum { MOST_DEPTH = 8 };
+  const Excess neither = {false, false}, both = {true, true};
+  if (depth > MOST_DEPTH) return both;
+  switch (e->op) {
+  case OP_CONST: return overflows_half(e->value.f) ? (Excess){e->value.f > 0, e->value.f < 0} : neither;
+  case OP_LOAD: return e->tensor->type == TYPE_F16 ? neither : both;
+  case OP_CAST: return type_size(e->arg[0]->type) == 1 ? neither : both;
+  case OP_ROUND_HALF:
+  case OP_TANH:
+  case OP_ERF: return neither;
+  case OP_MIN:
+  case OP_MAX:
+  case OP_SELECT: break;
+  default: return both;
+  }
+
+  /* The result is one of the last two operands. */
+  Expr last = e->arg[e->count - 1];
+  Excess a = excess_of(e->arg[e->count - 2], depth + 1), b = excess_of(last, depth + 1);
+  Excess either = {a.above || b.above, a.below || b.below};
+  bool is_bound = ex_is_const(last) && fabs(last->value.f) <= LARGEST_HALF;
+  if (is_bound && e->op == OP_MIN) either.above = false;
+  if (is_bound && e->op == OP_MAX) either.below = false;
+  return either;
+}
+
+bool may_overflow_half(Expr e) {
+  Excess excess = excess_of(e, 0);
+  return excess.above || excess.below;
 }

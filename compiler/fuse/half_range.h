@@ -4,6 +4,8 @@
 
 #include "fuse/fusion.h"
 
+#define LARGEST_HALF 65504.0
+
 typedef struct {
   /* A mask of -3.4e38 would become infinity, and 0 times that is NaN. So a huge constant, and whatever is made from it
    * before an exponential or a comparison tames it, must not even pass through a half. */
@@ -17,5 +19,10 @@ typedef struct {
 
 /* By tensor id. Reports the weights that overflow a half. */
 HalfRisk *find_half_risks(const Fusion *fusion);
+
+float largest_finite(const float *values, int64_t count); /* by magnitude, and with its sign */
+
+/* False where a float's form shows that any finite value of it fits a half: one that was a half, say, or is clamped. */
+bool may_overflow_half(Expr e);
 
 #endif

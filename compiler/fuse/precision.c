@@ -20,11 +20,15 @@ static bool stays_float(const Decision *d, const Tensor *t) {
 /* The result of a reduction or a scan that adds, which grows with its length. */
 static bool is_sum(const Tensor *t) { return t->kind != TENSOR_CONTRACT && t->combine == OP_ADD; }
 
-static bool is_stored_as_half(const Decision *d, const Tensor *t) {
+static bool is_safe_as_half(const Decision *d, const Tensor *t) {
   const Fused *state = fused(d->fusion, t);
   if (t->type != TYPE_F32 || !tensor_may_be_half(t) || t->kind == TENSOR_INPUT || state->output) return false;
   if (stays_float(d, t) || d->risks[t->id].needs_float || state->compared) return false;
-  if (state->role == ROLE_MEMBER) return tensor_elements(t) > FEW_ELEMENTS && !is_sum(t);
+  return state->role != ROLE_MEMBER || !is_sum(t);
+}
+
+static bool gains_as_half(const Decision *d, const Tensor *t) {
+  if (fused(d->fusion, t)->role == ROLE_MEMBER) return tensor_elements(t) > FEW_ELEMENTS;
   bool is_matrix = axes_of(&t->shape, 0).count > 1; /* no bias or scale */
   return is_matrix && tensor_elements(t) > FEW_WEIGHTS;
 }
@@ -67,7 +71,9 @@ void decide_precision(const Fusion *fusion) {
   Decision d = {fusion, graph->fp16 ? find_half_risks(fusion) : NEW_ARRAY(graph->ctx, HalfRisk, fusion->tensor_count)};
   for (int i = 0; i < fusion->order.count; i++) {
     const Tensor *t = fusion->order.at[i];
-    fused(fusion, t)->storage = is_stored_as_half(&d, t) ? TYPE_F16 : t->type;
+    Fused *state = fused(fusion, t);
+    state->half_if_large = is_safe_as_half(&d, t);
+    state->storage = state->half_if_large && gains_as_half(&d, t) ? TYPE_F16 : t->type;
   }
   for (int i = 0; i < fusion->groups.count; i++) {
     Group *group = fusion->groups.at[i];

@@ -1,6 +1,7 @@
 #include "ir/eval.h"
 
 #include "base/text.h"
+#include "ir/eval_gemm.h"
 #include "ir/rewrite.h"
 #include "ir/scalar.h"
 #include "ir/sweep.h"
@@ -161,7 +162,7 @@ static void *evaluate_with(Tensor *root, const Map *known);
 static void *compute(Tensor *t, const Map *data) {
   if (t->kind == TENSOR_ATTENTION) return evaluate_with(attention_spelled_out(t), data);
   Sink out = {t->type, COMBINE_REPLACE, allocate_block(t->graph->ctx, tensor_bytes(t)), tensor_elements(t)};
-  if (!out.elements) return out.data;
+  if (!out.elements || evaluate_as_gemm(t, data, out.data)) return out.data;
   switch (t->kind) {
   case TENSOR_MAP: fill(data, out, &t->shape, NULL, NULL, t->body); break;
   case TENSOR_SCAN: compute_scan(t, data, out.data); break;
@@ -178,9 +179,11 @@ static void *compute(Tensor *t, const Map *data) {
 
 static bool has_data(const void *known, const Tensor *t) { return t->data || map_get(known, t); }
 
-static void *evaluate_with(Tensor *root, const Map *known) {
-  Context *ctx = root->graph->ctx;
-  Tensors order = tensors_needed(root->graph, &root, 1, has_data, known);
+/* Returns the last root's elements, unless there is a visitor, which is then the only one to see them. */
+static void *evaluate_roots(const Tensors *roots, const Map *known, TensorVisitor visit, void *user) {
+  Graph *graph = roots->at[0]->graph;
+  Context *ctx = graph->ctx;
+  Tensors order = tensors_needed(graph, roots->at, roots->count, has_data, known);
   Map data = {0}, last_reader = {0};
   Exprs *loads = NEW_ARRAY(ctx, Exprs, order.count);
   for (int i = 0; i < order.count; i++) {
@@ -197,7 +200,10 @@ static void *evaluate_with(Tensor *root, const Map *known) {
       continue;
     }
     map_put(ctx, &data, t, block = compute(t, &data));
-    if (t != root && t->constant && tensor_bytes(t) <= KEPT_BYTES) t->data = block;
+    bool is_read = map_get(&last_reader, t) != NULL;
+    if (visit) visit(user, t, block);
+    if (visit && !is_read) release_block(ctx, block);
+    if (is_read && t->constant && tensor_bytes(t) <= KEPT_BYTES) t->data = block;
     for (int j = 0; j < loads[i].count; j++) {
       Tensor *operand = loads[i].at[j]->tensor;
       if (has_data(known, operand) || map_get(&last_reader, operand) != t) continue;
@@ -207,7 +213,15 @@ static void *evaluate_with(Tensor *root, const Map *known) {
   }
   map_release(ctx, &data);
   map_release(ctx, &last_reader);
-  return block;
+  return visit ? NULL : block;
+}
+
+static void *evaluate_with(Tensor *root, const Map *known) {
+  return evaluate_roots(&(Tensors){.at = &root, .count = 1}, known, NULL, NULL);
+}
+
+void evaluate_each(const Tensors *roots, TensorVisitor visit, void *user) {
+  if (roots->count) (void)evaluate_roots(roots, &(Map){0}, visit, user);
 }
 
 void *evaluate_block(Tensor *t) {

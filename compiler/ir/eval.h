@@ -15,6 +15,11 @@ const void *evaluate(Tensor *t);
 /* The same in a block that the caller owns, and nothing kept. */
 void *evaluate_block(Tensor *t);
 
+/* Computes those of the roots that have no `data`, in one pass, and keeps nothing. `visit` gets each tensor that is
+ * computed, on the way too, before any other reads it, and may change its elements. */
+typedef void (*TensorVisitor)(void *user, const Tensor *t, void *elements);
+void evaluate_each(const Tensors *roots, TensorVisitor visit, void *user);
+
 Scalar element_get(Type type, const void *data, int64_t position);
 void element_set(Type type, void *data, int64_t position, Scalar value);
 

@@ -12,7 +12,7 @@ typedef enum {
   BUFFER_WEIGHT,
   BUFFER_SCRATCH,  /* lives during a part of a run */
   BUFFER_PREPARED, /* written by the Prepare stage */
-  BUFFER_COUNTERS, /* zero before and after each run */
+  BUFFER_COUNTERS, /* zero before and after each run, but for an overflow's flag */
 } BufferKind;
 
 enum { POOL_ALIGNMENT = 1024 }; /* bytes, of a buffer in its arena or its block of weights */

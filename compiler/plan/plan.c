@@ -2,6 +2,7 @@
 
 #include "family/choice.h"
 #include "fuse/precision.h"
+#include "plan/overflow.h"
 #include "plan/verify.h"
 #include "rewrite/pipeline.h"
 #include "step/grid.h"
@@ -35,16 +36,20 @@ static void add_prepare_steps(Planner *p) {
   }
 }
 
+Fusion fuse_graph(Graph *graph, const PlanOptions *options) {
+  graph->fp16 = options->half;
+  rewrite_graph(graph, &options->machine, options->log);
+  Fusion fusion = fuse(graph, options->machine.arguments);
+  decide_precision(&fusion);
+  return fusion;
+}
+
 Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   Context *ctx = graph->ctx;
   Plan *plan = NEW(ctx, Plan);
   *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half};
   const Machine *machine = &plan->machine;
-  graph->fp16 = options->half;
-
-  rewrite_graph(graph, machine, options->log);
-  Fusion fusion = fuse(graph, machine->arguments);
-  decide_precision(&fusion);
+  Fusion fusion = fuse_graph(graph, options);
 
   Memory memory = {ctx, &fusion, machine, .weights = options->weights};
   Planner planner = {ctx, graph, machine, &fusion, .memory = &memory};
@@ -56,6 +61,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   plan->integer_dot = planner.integer_dot;
 
   plan->units = form_units(&memory, &planner.steps, !options->tuning);
+  add_overflow_flags(&memory, &plan->units);
   int phases = mark_lifetimes(&plan->units);
   plan->buffers = memory.buffers;
   plan->arenas = place_in_arenas(&memory, phases);

@@ -33,6 +33,9 @@ typedef struct {
 /* Rewrites the graph in place, so lower it anew for each plan. Fails where the machine lacks what a node needs. */
 Plan *plan_graph(Graph *graph, const PlanOptions *options);
 
+/* The first half of that: what is computed together, and in which types. */
+Fusion fuse_graph(Graph *graph, const PlanOptions *options);
+
 /* For comparing a scratch or output buffer with the evaluator: a map of the buffer's type and shape that gives what it
  * should hold after a run, or NULL where it holds no tensor of the graph. */
 Tensor *buffer_expected(const Plan *plan, const Buffer *buffer);

@@ -11,6 +11,8 @@ typedef struct Unit {
   Steps steps;
   Buffer *queue;            /* with several steps, the counters that order their tiles */
   Vec(struct Unit *) links; /* and, for reports, each step as a unit of its own */
+  Buffer *overflows;        /* if a step is watched, a flag for each step */
+  Buffer *any_overflow;     /* and the one that the plan's units share */
   Arguments arguments;      /* each buffer that it touches */
   Arguments signature;      /* its kernel's parameters */
   int64_t groups, group_size, local_memory;

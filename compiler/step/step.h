@@ -68,6 +68,7 @@ typedef struct Step {
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
   bool communicates;  /* its work-items read what others have written to global memory */
+  bool watched;       /* its hooks note a half that overflows; set by plan/overflow.c */
   const Group *group; /* NULL in the Prepare stage */
 
   const char *config_id;         /* steps with one id do the same work on the same machine, and are tuned together */

@@ -1,5 +1,7 @@
 #include "target/assemble.h"
 
+#include "plan/overflow.h"
+
 static BundlePort describe_port(Port port) { return (BundlePort){port.name, port.tensor->type, port.tensor->shape}; }
 
 BundleShapeSet assemble_ports(Context *ctx, const Graph *graph, const char *label) {
@@ -52,6 +54,14 @@ static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_progra
   return out;
 }
 
+static void describe_overflow_flags(Context *ctx, BundleWorkload *workload, const Unit *unit, int id) {
+  for (int i = 0; i < unit->steps.count; i++) {
+    if (!unit->steps.at[i]->watched) continue;
+    const char *nodes = overflowing_nodes(ctx, unit->steps.at[i]);
+    PUSH(ctx, workload->overflow_flags, (BundleOverflowFlag){id, unit->any_overflow->id, unit->overflows->id, i, nodes});
+  }
+}
+
 BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
                                   int count) {
   BundleWorkload workload = {0};
@@ -60,6 +70,7 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
     PUSH(ctx, workload.units, describe_unit(ctx, unit, target->programs.count));
+    describe_overflow_flags(ctx, &workload, unit, i);
     target->group_size = max_i64(target->group_size, unit->group_size);
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }

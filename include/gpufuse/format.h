@@ -58,7 +58,7 @@ typedef struct {
   X(UNITS, gfb_file_unit, 96, GFB_SECTION_REQUIRED)                                                                    \
   X(ARGUMENTS, gfb_file_argument, 12, GFB_SECTION_REQUIRED)
 
-#define GFB_FILE_LATER_TABLES(X)
+#define GFB_FILE_LATER_TABLES(X) X(OVERFLOW_FLAGS, gfb_file_overflow_flag, 24, GFB_SECTION_OPTIONAL)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -153,5 +153,13 @@ typedef struct {
   uint32_t kind; /* a gfb_argument_kind */
   uint32_t tensor, access;
 } gfb_file_argument;
+
+/* Where a unit tells that a half has overflowed in one of its steps. Records are in the order of their workloads. */
+typedef struct {
+  uint32_t workload;      /* counted across the bundle */
+  uint32_t unit, summary; /* in that workload; the summary is a tensor whose first word any of its overflows sets */
+  uint32_t tensor, word;  /* the step's own flag */
+  uint32_t nodes;
+} gfb_file_overflow_flag;
 
 #endif

@@ -50,7 +50,8 @@ typedef enum gfb_status {
   GFB_ERROR_NO_TARGET = 7,     /* nothing in the bundle runs on the device */
   GFB_ERROR_DEVICE_MEMORY = 8, /* the model does not fit the device */
   GFB_ERROR_DRIVER = 9,        /* an OpenCL call failed */
-  GFB_ERROR_DEVICE_LOST = 10   /* a launch, copy or wait failed; the runtime now answers so until it is released */
+  GFB_ERROR_DEVICE_LOST = 10,  /* a launch, copy or wait failed; the runtime now answers so until it is released */
+  GFB_ERROR_OVERFLOW = 11      /* from gfb_check_overflow() alone; the runtime is unharmed */
 } gfb_status;
 
 /* Yours to allocate; its size never changes. */
@@ -98,6 +99,12 @@ GFB_API gfb_status gfb_get_output(gfb_runtime *runtime, const char *name, void *
 
 /* Waits for everything in the runtime's queue. */
 GFB_API gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error);
+
+/* Waits for the runs so far, and answers GFB_ERROR_OVERFLOW if a finite value was too large for a float16 in any of them
+ * since the last call; their outputs may then be wrong. The message names the first such launch and its nodes, and
+ * `*launch` is that launch's name, or else NULL; `launch` may be NULL. It reads four bytes from the device, and does
+ * nothing at all where no launch can overflow. */
+GFB_API gfb_status gfb_check_overflow(gfb_runtime *runtime, const char **launch, gfb_error *error);
 
 /* ---- 2. The model, its inputs and outputs, its shapes ---- */
 

@@ -27,6 +27,22 @@ static void a_long_chain_needs_no_deep_stack(void **state) {
   assert_int_equal(((const int32_t *)evaluate(t))[1], 100001);
 }
 
+/* Its rows, columns and batch lie mixed among the axes, and the columns do not fill their last panel. */
+static void a_packed_contraction_equals_the_plain_sum(void **state) {
+  Graph *graph = graph_create(*state);
+  Shape shape = SHAPE(3, 2, 19, 5), inner = SHAPE(4, 7);
+  Coords at = coords_of(graph, &shape, 0), k = coords_of(graph, &inner, shape.rank);
+  Expr left = ex_add(ex_add(ix_mul(at.at[0], 31), ix_mul(at.at[1], 17)), ex_add(ix_mul(at.at[3], 7), k.at[1]));
+  Expr right = ex_add(ex_add(ix_mul(at.at[1], 29), ix_mul(at.at[2], 3)), ex_add(ix_mul(k.at[0], 11), k.at[1]));
+  static float data[160];
+  for (int i = 0; i < COUNT_OF(data); i++) data[i] = (float)(i * i % 23 - 11);
+  Tensor *x = tensor_data(graph, TYPE_F32, SHAPE(COUNT_OF(data)), data);
+  Expr lhs = ex_load(x, (Coords){1, {left}}), rhs = ex_load(x, (Coords){1, {right}});
+  Tensor *plain = tensor_reduce(TYPE_F32, shape, inner, OP_ADD, ex_mul(lhs, rhs));
+  assert_memory_equal(evaluate(tensor_contract(TYPE_F32, shape, inner, lhs, rhs)), evaluate(plain),
+                      (size_t)tensor_bytes(plain));
+}
+
 static void evaluate_huge(Context *ctx, void *user) {
   (void)user;
   Graph *graph = graph_create(ctx);
@@ -51,6 +67,6 @@ static void the_verifier_finds_a_stray_variable(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_guard_reaches_the_loads_of_an_inlined_map),
                                      TEST(a_long_chain_needs_no_deep_stack), TEST(a_huge_constant_is_refused),
-                                     TEST(the_verifier_finds_a_stray_variable)};
+                                     TEST(the_verifier_finds_a_stray_variable), TEST(a_packed_contraction_equals_the_plain_sum)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

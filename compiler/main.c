@@ -18,13 +18,16 @@ static double input_elements(const ShapeSet *set) {
 /* All sets come before any device or kernel, so that a fault in the model is reported at once. */
 static void lower_shape_sets(Compilation *c) {
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
+    c->at_work = set;
     set->unplanned = lower_model(c->ctx, c->model, &set->options);
     show_graph(c, set);
     if (!c->leading || input_elements(set) > input_elements(c->leading)) c->leading = set;
   }
+  c->at_work = NULL;
 }
 
 static Plan *plan_workload(Compilation *c, const Target *target, ShapeSet *set) {
+  c->at_work = set;
   Graph *graph = set->unplanned ? set->unplanned : lower_model(c->ctx, c->model, &set->options);
   set->unplanned = NULL;
 
@@ -37,6 +40,7 @@ static Plan *plan_workload(Compilation *c, const Target *target, ShapeSet *set) 
 }
 
 static void build_workload(Compilation *c, const Target *target, const ShapeSet *set, Plan *plan, BundleTarget *into) {
+  c->at_work = set;
   show_plan(c, target, set, plan);
   Sources sources = plan_sources(c->ctx, plan, count_parts(target, plan), source_stem(c, target, set));
   show_sources(c, sources);
@@ -51,6 +55,7 @@ static void compile_target(Compilation *c, const Target *target) {
   Plan *leading = plan_workload(c, target, c->leading);
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++)
     build_workload(c, target, set, set == c->leading ? leading : plan_workload(c, target, set), &described);
+  c->at_work = NULL;
   PUSH(c->ctx, c->bundle.targets, described);
 }
 
@@ -72,20 +77,29 @@ static void write_bundle(const Compilation *c) {
   (void)bundle_write(c->ctx, &c->bundle, c->options->output);
 }
 
+static void run_steps(Context *ctx, void *compilation) {
+  Compilation *c = compilation;
+  const Options *options = c->options;
+  c->model = onnx_read_model(ctx, options->model);
+  bind_options(c);
+  read_tuning(c);
+  claim_destinations(c);
+  lower_shape_sets(c);
+  describe_model(c);
+  choose_targets(c);
+  fit_half_ranges(c);
+  tune_targets(c);
+  for (int i = 0; i < c->targets.count; i++) compile_target(c, &c->targets.at[i]);
+  if (options->output) write_bundle(c);
+  write_companions(c);
+}
+
+/* Among several sets of shapes, a failure names the one that it happened in. */
 static void compile(Context *ctx, const Options *options) {
   Compilation c = {.ctx = ctx, .options = options, .drawing = {.ctx = ctx}};
-  c.model = onnx_read_model(ctx, options->model);
-  bind_options(&c);
-  read_tuning(&c);
-  claim_destinations(&c);
-  lower_shape_sets(&c);
-  describe_model(&c);
-  choose_targets(&c);
-  fit_half_ranges(&c);
-  tune_targets(&c);
-  for (int i = 0; i < c.targets.count; i++) compile_target(&c, &c.targets.at[i]);
-  if (options->output) write_bundle(&c);
-  write_companions(&c);
+  const char *failure = context_try(ctx, run_steps, &c);
+  if (failure && c.at_work && c.sets.count > 1) fail(ctx, "with %s: %s", c.at_work->label, failure);
+  if (failure) fail(ctx, "%s", failure);
 }
 
 typedef struct {

@@ -19,11 +19,17 @@ typedef struct Deferred {
   struct Deferred *next;
 } Deferred;
 
+typedef struct Mention {
+  struct Mention *next;
+  char topic[];
+} Mention;
+
 struct Context {
   Block blocks; /* the head of a ring */
   char *chunk;
   size_t chunk_left;
   Deferred *deferred;
+  Mention *mentions;
   jmp_buf *on_error;
   const char *place;
   char message[MESSAGE_BYTES];
@@ -97,10 +103,21 @@ void fail(Context *ctx, const char *format, ...) {
   exit(1);
 }
 
-static void report(const Context *ctx, const char *level, const char *format, va_list args) {
+bool first_mention(Context *ctx, const char *topic) {
+  for (const Mention *earlier = ctx->mentions; earlier; earlier = earlier->next)
+    if (!strcmp(earlier->topic, topic)) return false;
+  size_t bytes = strlen(topic) + 1;
+  Mention *mention = allocate(ctx, 1, sizeof *mention + bytes);
+  memcpy(mention->topic, topic, bytes);
+  mention->next = ctx->mentions;
+  ctx->mentions = mention;
+  return true;
+}
+
+static void report(Context *ctx, const char *level, const char *format, va_list args) {
   char message[MESSAGE_BYTES];
   compose(ctx, message, format, args);
-  (void)fprintf(stderr, "gpufusec: %s: %s\n", level, message);
+  if (first_mention(ctx, message)) (void)fprintf(stderr, "gpufusec: %s: %s\n", level, message);
 }
 
 void warn(Context *ctx, const char *format, ...) {

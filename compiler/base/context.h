@@ -30,6 +30,10 @@ _Noreturn void fail(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
 void warn(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
 void note(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
 
+/* True once for each topic. A warning or a note is never repeated word for word; this is for one whose figures change
+ * with the set of shapes. */
+bool first_mention(Context *ctx, const char *topic);
+
 /* For the compiler's own invariants; never compiled out. */
 #define CHECK(ctx, condition)                                                                                          \
   ((condition) ? (void)0 : fail(ctx, "internal error: %s:%d: %s", __func__, __LINE__, #condition))

@@ -59,3 +59,16 @@ char *copy_string(Context *ctx, const char *chars, size_t length) {
   char *string = allocate(ctx, 1, length + 1);
   return length ? memcpy(string, chars, length) : string;
 }
+
+const char *shell_word(Context *ctx, const char *word) {
+  static const char PLAIN[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=/.,:@%";
+  if (*word && !word[strspn(word, PLAIN)]) return word;
+  Text quoted = {.ctx = ctx};
+  for (; *word; word++) {
+    if (*word == '\'')
+      text_printf(&quoted, "'\\''");
+    else
+      text_append(&quoted, word, 1);
+  }
+  return format(ctx, "'%s'", text_string(&quoted));
+}

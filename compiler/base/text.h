@@ -19,4 +19,7 @@ void text_release(Text *text);             /* empties it and gives its memory ba
 char *format(Context *ctx, const char *format, ...) PRINTF_LIKE(2) __attribute__((returns_nonnull));
 char *copy_string(Context *ctx, const char *chars, size_t length) __attribute__((returns_nonnull));
 
+/* As it must be typed in a POSIX shell: in quotes, unless it needs none. For advice that can be pasted. */
+const char *shell_word(Context *ctx, const char *word);
+
 #endif

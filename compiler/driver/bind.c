@@ -1,7 +1,9 @@
 /* What the command line's names mean in the model, and the sets of shapes that --dim asks for. */
 #include <string.h>
+#include <unistd.h>
 
 #include "driver/compilation.h"
+#include "driver/literal.h"
 #include "driver/names.h"
 
 static OnnxNames input_names(const Compilation *c) {
@@ -57,7 +59,22 @@ static void check_spelling(const Compilation *c) {
     expect_name(c->ctx, "--dim", "symbolic dimension", o->dims.at[i].name, dimension_names(c));
 }
 
-/* INPUT=FILE, split after the longest name of an input that it starts with. */
+static const OnnxValue *declaration_of(const Compilation *c, const char *name) {
+  const OnnxValues lists[] = {c->model->graph.inputs, c->model->graph.value_infos};
+  for (int k = 0; k < COUNT_OF(lists); k++)
+    for (int i = 0; i < lists[k].count; i++)
+      if (!strcmp(lists[k].at[i].name, name)) return &lists[k].at[i];
+  return NEW(c->ctx, OnnxValue);
+}
+
+static OnnxTensor read_literal(const Compilation *c, const char *flag, const char *name, const char *text) {
+  const char *place = context_locate(c->ctx, format(c->ctx, "%s %s=%.60s", flag, name, text));
+  OnnxTensor value = parse_literal(c->ctx, text, declaration_of(c, name));
+  context_locate(c->ctx, place);
+  return value;
+}
+
+/* INPUT=VALUE, split after the longest name of an input that it starts with. */
 static ConstBinding read_binding(Compilation *c, const char *flag, const char *text) {
   OnnxNames inputs = input_names(c);
   const char *name = "";
@@ -67,6 +84,7 @@ static ConstBinding read_binding(Compilation *c, const char *flag, const char *t
   }
   if (!*name) expect_name(c->ctx, flag, "input", copy_string(c->ctx, text, 1 + strcspn(text + 1, "=")), inputs);
   const char *path = text + strlen(name) + 1;
+  if (access(path, F_OK) && looks_like_literal(path)) return (ConstBinding){name, read_literal(c, flag, name, path)};
   PUSH(c->ctx, c->files_read, path);
   return (ConstBinding){name, onnx_read_tensor(c->ctx, path)};
 }

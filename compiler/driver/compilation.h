@@ -20,7 +20,8 @@ typedef struct {
   OnnxNames files_read;
   Vec(ConstBinding) samples; /* --input */
   Vec(ShapeSet) sets;
-  ShapeSet *leading; /* the largest, which has most to lose, and so chooses the layouts of the weights for all */
+  ShapeSet *leading;       /* the largest, which has most to lose, and so chooses the layouts of the weights for all */
+  const ShapeSet *at_work; /* the one that a failure would be about, or NULL */
 
   Host host;
   Vec(Target) targets;

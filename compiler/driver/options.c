@@ -13,7 +13,7 @@
   X(OUTPUT, "-o", "OUT.gfb", "the bundle to write")                                                                    \
   X(DIM, "--dim", "NAME=N[,N...]", "a symbolic dimension's value; several compile the cross product")                  \
   X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape")                                                   \
-  X(CONST, "--const", "INPUT=FILE", "fix an input's value, from a .npy or .pb file")                                   \
+  X(CONST, "--const", "INPUT=VALUE", "fix an input's value: numbers with commas, or a .npy or .pb file")                                   \
   X(CUT_FROM, "--cut-from", "TENSOR", "make this tensor an input")                                                     \
   X(CUT_TO, "--cut-to", "TENSOR", "make this tensor an output, in place of the model's")                               \
   X(PRECISION, "--precision", "fp32|fp16", "of weights and activations; inputs and outputs keep their types")          \
@@ -54,9 +54,8 @@ static const struct {
 const char *compiler_version(void) { return "gpufusec " GPUFUSE_VERSION; }
 
 void print_help(Text *out) {
-  text_printf(out,
-              "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
-              "Compiles an ONNX model (.onnx, or .onnxtxt for the text syntax) to a bundle of OpenCL kernels.\n\n");
+  text_printf(out, "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
+                   "Compiles an ONNX model (.onnx, .onnxtxt or its folder) to a bundle of OpenCL kernels.\n\n");
   for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++)
     text_printf(out, "  %-26s %s\n", format(out->ctx, "%s %s", FLAG_TABLE[i].name, FLAG_TABLE[i].value),
                 FLAG_TABLE[i].help);
@@ -89,6 +88,9 @@ static int choose(Context *ctx, Flag flag, const char *value, const char *const 
 static DimValues parse_numbers(Context *ctx, Flag flag, const char *text, const char *separators) {
   const char *equals = strrchr(text, '=');
   if (!equals || equals == text) bad_value(ctx, flag, text);
+  if (strstr(equals, ".."))
+    fail(ctx, "%s %s: a range of sizes is not supported yet; list the sizes that you need, as in --dim seq=64,128,512",
+         FLAG_TABLE[flag].name, text);
   DimValues list = {.name = copy_string(ctx, text, (size_t)(equals - text))};
   for (char *at = (char *)equals + 1; *at;) {
     if (list.values.count && !strchr(separators, *at++)) bad_value(ctx, flag, text);

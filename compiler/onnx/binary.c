@@ -230,25 +230,19 @@ static OnnxFunction function(Reader *r, Pb__Function *in) {
   return out;
 }
 
-static bool starts_with(const void *bytes, size_t size, const char *prefix) {
-  return size >= strlen(prefix) && !memcmp(bytes, prefix, strlen(prefix));
-}
-
-/* What people hand over by mistake, known by its first bytes. A model's first field is its IR version. */
-static const char *diagnose(const void *bytes, size_t size) {
-  if (starts_with(bytes, size, "\x08")) return "the ONNX model is truncated or damaged";
-  if (starts_with(bytes, size, "version https://git-lfs"))
-    return "this is not an ONNX model but a Git LFS pointer to one; fetch it with 'git lfs pull'";
-  if (starts_with(bytes, size, "PK"))
-    return "this is not an ONNX model but a zip archive; a PyTorch checkpoint must go through torch.onnx.export";
-  if (starts_with(bytes, size, "\x89GFB")) return "this is not an ONNX model but a compiled bundle";
+/* A model's first field is its IR version. */
+static const char *diagnose(const char *path, const char *bytes) {
+  if (has_extension(path, ".pb"))
+    return "this is not a whole ONNX model; if it is TensorFlow's, convert it with 'python -m tf2onnx.convert'";
+  if (bytes[0] == '\x08') return "the ONNX model is truncated or damaged; download or export it again";
   return "this is not an ONNX model (for ONNX's text syntax, the name must end in .onnxtxt)";
 }
 
 OnnxModel *onnx_parse_binary(Context *ctx, const char *path, const void *bytes, size_t size) {
   Reader reader = reader_start(ctx, path, bytes, size), *r = &reader;
   Pb__Model *in = unpack(r, &pb__model__descriptor, bytes, size);
-  if (!in) reader_fail(r, NULL, "%s", diagnose(bytes, size));
+  if (!in || !in->graph || !in->n_opsets) refuse_foreign_format(ctx, path, bytes, size);
+  if (!in) reader_fail(r, NULL, "%s", diagnose(path, bytes));
   if (!in->graph) reader_fail(r, NULL, "the file holds no graph: it is truncated, or not an ONNX model");
   if (!in->n_opsets) reader_fail(r, NULL, "the model imports no opset: it is truncated, or older than opset 1");
   OnnxModel *model = r->model;

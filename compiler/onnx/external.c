@@ -58,15 +58,27 @@ static bool stays_with_model(const Reader *r, const char *real_file) {
   return realpath(r->path, real) && lies_under(real_file, folder_of(r->ctx, real));
 }
 
+/* A small tensor would find enough bytes in a pointer or a page that came in the weights' place. */
+static void check_file(const Reader *r, const char *at, const OnnxTensor *t, const char *path) {
+  struct stat status;
+  if (stat(path, &status) || !S_ISREG(status.st_mode))
+    reader_fail(r, at, "'%s', the external data of tensor '%s', is not a regular file", path, t->name);
+  char start[SIGNATURE_BYTES];
+  const char *what = failed_download(start, read_signature(path, start));
+  if (what) reader_fail(r, at, "'%s', the external data of tensor '%s', is %s", path, t->name, what);
+}
+
 static const char *resolve(Reader *r, const char *at, const OnnxTensor *t, const char *location) {
   const char *path = map_get_string(&r->files, location);
   if (path) return path;
   path = format(r->ctx, "%s%s", folder_of(r->ctx, r->path), location);
   char real[PATH_MAX];
   if (!climbs(location) && !realpath(path, real))
-    reader_fail(r, at, "cannot open '%s', the external data of tensor '%s': %s", path, t->name, strerror(errno));
+    reader_fail(r, at, "cannot open '%s', the external data of tensor '%s': %s; it must lie beside the model's file",
+                path, t->name, strerror(errno));
   if (climbs(location) || !stays_with_model(r, real))
     reader_fail(r, at, "tensor '%s' has its external data in '%s', outside the model's folder", t->name, location);
+  check_file(r, at, t, path);
   map_put_string(r->ctx, &r->files, location, path);
   PUSH(r->ctx, r->model->files, path);
   return path;
@@ -93,8 +105,7 @@ void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *e
                 (long long)length);
   const char *path = resolve(r, at, t, location);
   struct stat status;
-  if (stat(path, &status) || !S_ISREG(status.st_mode))
-    reader_fail(r, at, "'%s', the external data of tensor '%s', is not a regular file", path, t->name);
+  if (stat(path, &status)) reader_fail(r, at, "cannot read '%s': %s", path, strerror(errno));
   if (offset > status.st_size - length)
     reader_fail(r, at, "'%s' is truncated: it has %lld bytes, and tensor '%s' needs %lld from offset %lld", path,
                 (long long)status.st_size, t->name, (long long)length, (long long)offset);

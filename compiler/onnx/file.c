@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "onnx/reader.h"
@@ -43,11 +42,20 @@ static Contents read_whole(Context *ctx, const char *path) {
   return in;
 }
 
+/* Other formats' files are often past ONNX's limit, and the advice for a large ONNX file would not help with them. */
+static void refuse_large_foreign_file(Context *ctx, const char *path) {
+  struct stat status;
+  if (stat(path, &status) || status.st_size <= ONNX_MAX_FILE_BYTES) return;
+  char start[SIGNATURE_BYTES];
+  refuse_foreign_format(ctx, path, start, read_signature(path, start));
+}
+
 OnnxModel *onnx_read_model(Context *ctx, const char *path) {
-  const char *extension = strrchr(path, '.');
-  bool text = extension && (!strcasecmp(extension, ".onnxtxt") || !strcasecmp(extension, ".onnxtext") ||
-                            !strcasecmp(extension, ".txt"));
+  path = find_model(ctx, path);
+  refuse_large_foreign_file(ctx, path);
+  bool text = has_extension(path, ".onnxtxt") || has_extension(path, ".onnxtext") || has_extension(path, ".txt");
   Contents in = read_whole(ctx, path);
+  if (text) refuse_foreign_format(ctx, path, in.bytes, in.size);
   OnnxModel *model =
       text ? onnx_parse_text(ctx, path, in.bytes, in.size) : onnx_parse_binary(ctx, path, in.bytes, in.size);
   release_block(ctx, in.bytes);

@@ -128,7 +128,7 @@ typedef struct {
   Vec(OnnxBlock) blocks; /* that hold large tensors */
 } OnnxModel;
 
-/* Text syntax when the path ends in .onnxtxt or .txt, otherwise binary. */
+/* Text syntax when the path ends in .onnxtxt or .txt, otherwise binary. A folder stands for its one model. */
 OnnxModel *onnx_read_model(Context *ctx, const char *path);
 
 /* From memory, which is not kept. The path names the model in messages, and external data is found beside it. */

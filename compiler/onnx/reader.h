@@ -51,6 +51,16 @@ void tensor_adopt(OnnxTensor *t, void *data);
 void tensor_adopt_block(const Reader *r, OnnxTensor *t, void *block);
 OnnxTensor tensor_densify(const Reader *r, OnnxTensor dense, const OnnxTensor *values, const OnnxTensor *indices);
 
+/* foreign.c */
+enum { SIGNATURE_BYTES = 512 }; /* of a file's start, which are enough to tell its format */
+size_t read_signature(const char *path, char start[SIGNATURE_BYTES]); /* returns how many there are */
+void refuse_foreign_format(Context *ctx, const char *path, const void *bytes, size_t size); /* returns if it is none */
+const char *failed_download(const void *bytes, size_t size); /* what came in a file's place, and the cure; or NULL */
+
+/* folder.c */
+bool has_extension(const char *path, const char *extension);
+const char *find_model(Context *ctx, const char *path); /* the path itself, unless it is a folder */
+
 /* external.c */
 void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *entries);
 

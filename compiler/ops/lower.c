@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ops/walk.h"
+#include "ops/cuts.h"
 
 typedef struct {
   Context *ctx;
@@ -84,88 +84,10 @@ static void check_option_names(const Edges *e) {
       fail(e->ctx, "--const: the model has no input '%s'", o->consts.at[i].input);
 }
 
-static const Shape *given_shape(const Edges *e, const char *name) {
-  for (int i = 0; i < e->options->shapes.count; i++)
-    if (!strcmp(e->options->shapes.at[i].input, name)) return &e->options->shapes.at[i].shape;
-  return NULL;
-}
-
 static const OnnxTensor *given_value(const Edges *e, const char *name) {
   for (int i = 0; i < e->options->consts.count; i++)
     if (!strcmp(e->options->consts.at[i].input, name)) return &e->options->consts.at[i].value;
   return NULL;
-}
-
-/* -1 when neither the model nor --dim gives it. */
-static int64_t size_of(const Edges *e, OnnxDim dim) {
-  for (int i = 0; dim.size < 0 && i < e->options->dims.count; i++)
-    if (!strcmp(e->options->dims.at[i].name, dim.name)) return e->options->dims.at[i].value;
-  return dim.size;
-}
-
-static bool shape_is_known(const Edges *e, const OnnxValue *value) {
-  bool known = value->has_shape;
-  for (int i = 0; i < value->dims.count; i++) known &= size_of(e, value->dims.at[i]) >= 0;
-  return known || given_shape(e, value->name);
-}
-
-static bool fits_declaration(const Edges *e, const OnnxValue *value, Shape shape) {
-  bool fits = value->dims.count == shape.rank;
-  for (int i = 0; fits && i < shape.rank; i++) {
-    int64_t size = size_of(e, value->dims.at[i]);
-    fits = size < 0 || size == shape.dim[i];
-  }
-  return fits || !value->has_shape;
-}
-
-static const char *declared_shape_string(const Edges *e, const OnnxValue *value) {
-  Text list = {.ctx = e->ctx};
-  for (int i = 0; i < value->dims.count; i++) {
-    OnnxDim dim = value->dims.at[i];
-    if (size_of(e, dim) >= 0)
-      text_printf(&list, "%s%" PRId64, i ? "," : "", size_of(e, dim));
-    else
-      text_printf(&list, "%s%s", i ? "," : "", *dim.name ? dim.name : "?");
-  }
-  return format(e->ctx, "[%s]", text_string(&list));
-}
-
-/* Names every --dim that the model's inputs lack, so that one more try is enough. */
-static const char *missing_dim_flags(const Edges *e) {
-  Text flags = {.ctx = e->ctx};
-  Map named = {0};
-  for (const OnnxValue *in = e->source->inputs.at; in < e->source->inputs.at + e->source->inputs.count; in++)
-    for (int i = 0; i < in->dims.count && !given_shape(e, in->name) && !given_value(e, in->name); i++) {
-      OnnxDim dim = in->dims.at[i];
-      if (size_of(e, dim) >= 0 || !*dim.name || map_get_string(&named, dim.name)) continue;
-      map_put_string(e->ctx, &named, dim.name, e);
-      text_printf(&flags, strchr(dim.name, ' ') ? " --dim '%s=N'" : " --dim %s=N", dim.name);
-    }
-  return text_string(&flags);
-}
-
-static _Noreturn void ask_for_shape(const Edges *e, const OnnxValue *input) {
-  bool named = input->has_shape;
-  for (int i = 0; i < input->dims.count; i++) named &= input->dims.at[i].size >= 0 || *input->dims.at[i].name;
-  if (named)
-    fail(e->ctx, "input '%s' has the symbolic shape %s; add%s", input->name, declared_shape_string(e, input),
-         missing_dim_flags(e));
-  fail(e->ctx, "input '%s' has sizes that the model leaves open%s%s; add --shape %s=AxBx... with all of them",
-       input->name, input->has_shape ? ", " : "", input->has_shape ? declared_shape_string(e, input) : "", input->name);
-}
-
-static Shape input_shape(const Edges *e, const OnnxValue *input) {
-  const Shape *given = given_shape(e, input->name);
-  if (given && input->has_shape && given->rank != input->dims.count)
-    fail(e->ctx, "--shape gives input '%s' %d axes, but the model declares %s", input->name, given->rank,
-         declared_shape_string(e, input));
-  if (given) return *given;
-  if (!shape_is_known(e, input)) ask_for_shape(e, input);
-  if (input->dims.count > MAX_MODEL_RANK)
-    fail(e->ctx, "input '%s' has %d axes, over the limit of %d", input->name, input->dims.count, MAX_MODEL_RANK);
-  Shape shape = {.rank = input->dims.count};
-  for (int i = 0; i < shape.rank; i++) shape.dim[i] = size_of(e, input->dims.at[i]);
-  return shape;
 }
 
 static void expect_tensor(const Edges *e, const OnnxValue *value, const char *side) {
@@ -177,13 +99,18 @@ static void expect_tensor(const Edges *e, const OnnxValue *value, const char *si
     fail(e->ctx, "%s '%s' is %s, and only tensors are supported", side, value->name, kinds[value->kind]);
 }
 
-static void declare_input(Edges *e, const OnnxValue *input) {
+static Type input_type(const Edges *e, const OnnxValue *input) {
   Type type;
   expect_tensor(e, input, "input");
   if (!input->type) fail(e->ctx, "input '%s' has no type", input->name);
   if (!type_from_onnx_code(input->type, &type))
     fail(e->ctx, "input '%s' has type %s, which is not supported", input->name, onnx_type_name(input->type));
-  Shape shape = input_shape(e, input);
+  return type;
+}
+
+static void declare_input(Edges *e, const OnnxValue *input) {
+  Type type = input_type(e, input);
+  Shape shape = input_shape(e->ctx, e->options, input);
   const char *place = context_locate(e->ctx, format(e->ctx, "input '%s'", input->name));
   define_input(&e->scope, input->name, type, shape);
   context_locate(e->ctx, place);
@@ -194,48 +121,46 @@ static void fix_input(Edges *e, const OnnxValue *input, const OnnxTensor *value)
   if (input->type && input->type != value->type)
     fail(e->ctx, "--const gives input '%s' type %s, but the model declares %s", input->name,
          onnx_type_name(value->type), onnx_type_name(input->type));
-  if (!fits_declaration(e, input, value->shape))
+  if (!fits_declaration(e->options, input, value->shape))
     fail(e->ctx, "--const gives input '%s' shape %s, but the model declares %s", input->name,
-         shape_string(e->ctx, &value->shape), declared_shape_string(e, input));
+         shape_string(e->ctx, &value->shape), declared_shape_string(e->ctx, e->options, input));
   scope_define(&e->scope, input->name, import_tensor(e->lowering.graph, &e->lowering.narrow, value));
 }
 
 /* An input that has an initializer is a weight. With cuts, one that nothing reads is left out. */
-static void define_inputs(Edges *e, const Map *read) {
+static ValueList fed_inputs(const Edges *e, const Map *read) {
   bool cut = e->options->cut_from.count || e->options->cut_to.count;
+  ValueList inputs = {0};
   for (int i = 0; i < e->source->inputs.count; i++) {
-    const OnnxValue *input = &e->source->inputs.at[i];
-    const OnnxTensor *value = given_value(e, input->name);
-    if (value)
-      fix_input(e, input, value);
-    else if (!map_get_string(&e->scope.values, input->name) && (!cut || map_get_string(read, input->name)))
-      declare_input(e, input);
+    const char *name = e->source->inputs.at[i].name;
+    if (given_value(e, name) || map_get_string(&e->scope.values, name)) continue;
+    if (!cut || map_get_string(read, name)) PUSH(e->ctx, inputs, &e->source->inputs.at[i]);
   }
+  return inputs;
 }
 
-/* The cuts whose type and shape are declared. The others are learnt by lowering the nodes before them. */
-static Map declared_cuts(const Edges *e) {
-  Map cuts = {0};
-  for (int i = 0; i < e->options->cut_from.count; i++) {
-    const OnnxValue *value = map_get_string(&e->declared, e->options->cut_from.at[i]);
-    if (value && value->type && shape_is_known(e, value)) map_put_string(e->ctx, &cuts, value->name, value);
-  }
-  return cuts;
-}
+/* `cuts` are those that need nothing before them. The others become inputs when their nodes are lowered. */
+static void define_inputs(Edges *e, const Map *read, const Map *cuts) {
+  OnnxNames cut_from = e->options->cut_from;
+  ValueList inputs = fed_inputs(e, read);
+  int own = inputs.count;
+  for (int i = 0; i < cut_from.count; i++)
+    if (map_get_string(cuts, cut_from.at[i])) PUSH(e->ctx, inputs, map_get_string(cuts, cut_from.at[i]));
+  for (int i = 0; i < inputs.count; i++) (void)input_type(e, inputs.at[i]); /* no flag mends these, so they go first */
+  require_shapes(e->ctx, e->options, inputs);
 
-static void define_cuts(Edges *e, const Map *declared) {
-  for (int i = 0; i < e->options->cut_from.count; i++) {
-    const char *name = e->options->cut_from.at[i];
+  for (int i = 0; i < e->source->inputs.count; i++) {
+    const OnnxTensor *value = given_value(e, e->source->inputs.at[i].name);
+    if (value) fix_input(e, &e->source->inputs.at[i], value);
+  }
+  for (int i = 0; i < own; i++) declare_input(e, inputs.at[i]);
+  for (int i = 0; i < cut_from.count; i++) {
+    const char *name = cut_from.at[i];
     const Value *known = map_get_string(&e->scope.values, name);
-    const OnnxValue *value = map_get_string(declared, name);
-    if (known && known->stored) {
-      Tensor *weight = scope_tensor(&e->scope, name);
-      define_input(&e->scope, name, weight->type, weight->shape);
-    } else if (!known && value) {
-      declare_input(e, value);
-    } else if (!known && given_shape(e, name)) {
-      fail(e->ctx, "--shape: the model does not declare the type of '%s', so its shape follows from the inputs", name);
-    }
+    if (known && known->stored)
+      define_cut(&e->scope, name, scope_tensor(&e->scope, name));
+    else if (map_get_string(cuts, name))
+      declare_input(e, map_get_string(cuts, name));
   }
 }
 
@@ -259,24 +184,22 @@ static void define_output(Edges *e, const char *name) {
   if (declared && declared->type && declared->type != type)
     fail(e->ctx, "output '%s' is declared with type %s, but has type %s", name, onnx_type_name(declared->type),
          onnx_type_name(type));
-  if (declared && !e->options->shapes.count && !fits_declaration(e, declared, t->shape))
-    warn(e->ctx, "output '%s' is declared with shape %s, but has shape %s", name, declared_shape_string(e, declared),
-         shape_string(e->ctx, &t->shape));
+  if (declared && !e->options->shapes.count && !fits_declaration(e->options, declared, t->shape) &&
+      first_mention(e->ctx, format(e->ctx, "shape of output %s", name)))
+    warn(e->ctx, "output '%s' is declared with shape %s, but has shape %s", name,
+         declared_shape_string(e->ctx, e->options, declared), shape_string(e->ctx, &t->shape));
   graph_output(e->lowering.graph, name, t);
 }
 
 /* Inputs that served only to find a cut's shape go. */
-static void drop_inputs_before_cuts(Edges *e, OnnxNames outputs) {
+static void drop_inputs_before_cuts(Edges *e, const Map *read) {
   Graph *graph = e->lowering.graph;
-  Map read = {0};
-  index_names(e->ctx, &read, outputs);
-  needed_nodes(e->ctx, e->source, &read, &e->lowering.cuts);
   for (int i = 0; i < e->options->cut_from.count; i++)
-    if (!map_get_string(&read, e->options->cut_from.at[i]))
+    if (!map_get_string(read, e->options->cut_from.at[i]))
       fail(e->ctx, "--cut-from: no output depends on '%s'", e->options->cut_from.at[i]);
   int kept = 0;
   for (int i = 0; i < graph->inputs.count; i++)
-    if (map_get_string(&read, graph->inputs.at[i].name)) graph->inputs.at[kept++] = graph->inputs.at[i];
+    if (map_get_string(read, graph->inputs.at[i].name)) graph->inputs.at[kept++] = graph->inputs.at[i];
   graph->inputs.count = kept;
 }
 
@@ -288,27 +211,70 @@ static void check_kept_nodes(const Edges *e) {
   }
 }
 
-Graph *lower_model(Context *ctx, const OnnxModel *model, const LowerOptions *options) {
-  Edges e = {.ctx = ctx, .source = &model->graph, .options = options};
-  e.lowering = (Lowering){.ctx = ctx, .graph = graph_create(ctx), .model = model};
-  e.scope = (Scope){.lowering = &e.lowering, .opsets = &model->opsets, .path = ""};
+/* The nodes that the outputs need, not looking behind `cuts`. `read` receives every name that they read. */
+static NodeList nodes_up_to(const Edges *e, const Map *cuts, Map *read) {
+  index_names(e->ctx, read, e->lowering.outputs);
+  return needed_nodes(e->ctx, e->source, read, cuts);
+}
+
+/* Of the nodes that are lowered only for a cut's type and shape, random ones are no obstacle. */
+static void survey_model(Edges *e, NodeList lowered) {
+  Lowering *l = &e->lowering;
+  NodeList surveyed = {0};
+  for (int i = 0, next_needed = 0; i < lowered.count; i++) {
+    bool needed = next_needed < l->needed.count && l->needed.at[next_needed] == lowered.at[i];
+    next_needed += needed;
+    if (needed || !has_stand_in(l, lowered.at[i])) PUSH(e->ctx, surveyed, lowered.at[i]);
+  }
+  survey_nodes(l, surveyed);
+}
+
+typedef struct {
+  const OnnxModel *model;
+  const LowerOptions *options;
+  TypeGuess guess;
+  Graph *graph;
+} Attempt;
+
+static void lower_once(Context *ctx, void *user) {
+  Attempt *attempt = user;
+  const OnnxModel *model = attempt->model;
+  Edges e = {.ctx = ctx, .source = &model->graph, .options = attempt->options};
+  Lowering *l = &e.lowering;
+  *l = (Lowering){.ctx = ctx, .graph = graph_create(ctx), .model = model, .options = e.options};
+  e.scope = (Scope){.lowering = l, .opsets = &model->opsets, .path = ""};
   index_model(&e);
   check_option_names(&e);
 
-  OnnxNames outputs = output_names(&e);
-  Map read = {0}, cuts = declared_cuts(&e);
-  index_names(ctx, &read, outputs);
-  NodeList nodes = needed_nodes(ctx, e.source, &read, &cuts);
-  survey_nodes(&e.lowering, nodes);
+  l->outputs = output_names(&e);
+  Map read = {0}, read_after_cuts = {0}, cuts = describe_cuts(l, &e.declared, &attempt->guess);
+  NodeList nodes = nodes_up_to(&e, &cuts, &read);
+  l->needed = l->cuts.count ? nodes_up_to(&e, &l->cuts, &read_after_cuts) : nodes;
+  survey_model(&e, nodes);
 
   scope_define_initializers(&e.scope, e.source);
-  define_inputs(&e, &read);
-  define_cuts(&e, &cuts);
+  define_inputs(&e, &read, &cuts);
   map_release(ctx, &read);
   lower_nodes(&e.scope, nodes);
-  for (int i = 0; i < outputs.count; i++) define_output(&e, outputs.at[i]);
-  if (options->cut_from.count) drop_inputs_before_cuts(&e, outputs);
+  for (int i = 0; i < l->outputs.count; i++) define_output(&e, l->outputs.at[i]);
+  if (l->cuts.count) drop_inputs_before_cuts(&e, &read_after_cuts);
   check_kept_nodes(&e);
   map_release(ctx, &e.scope.values);
-  return e.lowering.graph;
+  attempt->graph = l->graph;
+}
+
+/* Without a cut of unknown type there is one attempt. If all fail, the first has the likeliest types, so it speaks. */
+Graph *lower_model(Context *ctx, const OnnxModel *model, const LowerOptions *options) {
+  const char *first_failure = NULL;
+  for (int number = 0, attempts = 1; number < attempts; number++) {
+    Attempt attempt = {model, options, {.attempt = number, .attempts = 1}, NULL};
+    const char *failure = context_try(ctx, lower_once, &attempt);
+    if (!failure) {
+      report_guess(ctx, &attempt.guess);
+      return attempt.graph;
+    }
+    if (!first_failure) first_failure = format(ctx, "%s", failure);
+    attempts = attempt.guess.attempts;
+  }
+  fail(ctx, "%s", first_failure);
 }

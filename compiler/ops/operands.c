@@ -87,8 +87,8 @@ static const Tensor *source_input(Tensor *t) {
 static const void *constant_data(const Node *n, Tensor *t, const char *role) {
   if (t->constant) return evaluate(t);
   const Tensor *input = source_input(t);
-  fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s=FILE",
-       describe(n, t, role), input->name, input->name);
+  fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s",
+       describe(n, t, role), input->name, shell_word(n->ctx, format(n->ctx, "%s=VALUE", input->name)));
 }
 
 double constant_number(const Node *n, Tensor *t, const char *role, int64_t position) {

@@ -3,8 +3,6 @@
 
 #include "ops/walk.h"
 
-enum { NAMES_SHOWN = 8 };
-
 const char *function_key(Context *ctx, const char *domain, const char *name, const char *overload) {
   return format(ctx, "%s\n%s\n%s", domain, name, overload);
 }
@@ -15,7 +13,7 @@ const char *node_name(const OnnxNode *node) {
   return node->name;
 }
 
-static const char *qualified_name(Context *ctx, const OnnxNode *node) {
+const char *qualified_name(Context *ctx, const OnnxNode *node) {
   return *node->domain ? format(ctx, "%s.%s", node->domain, node->op) : node->op;
 }
 
@@ -36,14 +34,20 @@ static void want_outputs(Context *ctx, Map *wanted, const OnnxGraph *graph) {
   for (int i = 0; i < graph->outputs.count; i++) want(ctx, wanted, graph->outputs.at[i].name);
 }
 
-static void want_operands(Context *ctx, Map *wanted, const OnnxNode *node) {
-  for (int i = 0; i < node->inputs.count; i++) want(ctx, wanted, node->inputs.at[i]);
+static void add_operands(Context *ctx, OnnxNames *names, const OnnxNode *node) {
+  for (int i = 0; i < node->inputs.count; i++) PUSH(ctx, *names, node->inputs.at[i]);
   for (int i = 0; i < node->attrs.count; i++) {
     const OnnxGraph *branch = node->attrs.at[i].graph;
     if (!branch) continue;
-    want_outputs(ctx, wanted, branch);
-    for (int j = 0; j < branch->nodes.count; j++) want_operands(ctx, wanted, &branch->nodes.at[j]);
+    for (int j = 0; j < branch->outputs.count; j++) PUSH(ctx, *names, branch->outputs.at[j].name);
+    for (int j = 0; j < branch->nodes.count; j++) add_operands(ctx, names, &branch->nodes.at[j]);
   }
+}
+
+OnnxNames operand_names(Context *ctx, const OnnxNode *node) {
+  OnnxNames names = {0};
+  add_operands(ctx, &names, node);
+  return names;
 }
 
 static bool is_needed(const OnnxNode *node, const Map *wanted, const Map *given) {
@@ -55,9 +59,12 @@ static bool is_needed(const OnnxNode *node, const Map *wanted, const Map *given)
 NodeList needed_nodes(Context *ctx, const OnnxGraph *graph, Map *wanted, const Map *given) {
   const OnnxNode **end = NEW_ARRAY(ctx, const OnnxNode *, graph->nodes.count) + graph->nodes.count;
   int count = 0;
+  OnnxNames operands = {0};
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     if (!is_needed(&graph->nodes.at[i], wanted, given)) continue;
-    want_operands(ctx, wanted, &graph->nodes.at[i]);
+    operands.count = 0;
+    add_operands(ctx, &operands, &graph->nodes.at[i]);
+    for (int k = 0; k < operands.count; k++) want(ctx, wanted, operands.at[k]);
     end[-++count] = &graph->nodes.at[i];
   }
   return (NodeList){end - count, count, count};
@@ -71,34 +78,9 @@ NodeList output_nodes(Context *ctx, const OnnxGraph *graph) {
   return nodes;
 }
 
-typedef struct {
-  const char *op, *why;
-  OnnxNames nodes;
-} Unsupported;
+static int64_t survey_list(Lowering *l, NodeList nodes, int depth);
 
-typedef struct {
-  Lowering *lowering;
-  Map by_op;
-  Vec(Unsupported *) found;
-} Survey;
-
-static void record_unsupported(Survey *s, const OnnxNode *node, const Operator *op) {
-  Context *ctx = s->lowering->ctx;
-  const char *name = qualified_name(ctx, node);
-  Unsupported *entry = map_get_string(&s->by_op, name);
-  if (!entry) {
-    entry = NEW(ctx, Unsupported);
-    *entry = (Unsupported){.op = name, .why = op ? op->refusal : "it is not a known operator"};
-    map_put_string(ctx, &s->by_op, name, entry);
-    PUSH(ctx, s->found, entry);
-  }
-  PUSH(ctx, entry->nodes, node_name(node));
-}
-
-static int64_t survey_list(Survey *s, NodeList nodes, int depth);
-
-static int64_t survey_function(Survey *s, const OnnxFunction *function, int depth) {
-  Lowering *l = s->lowering;
+static int64_t survey_function(Lowering *l, const OnnxFunction *function, int depth) {
   int64_t *size = map_get(&l->surveyed, function);
   if (size && *size < 0) fail(l->ctx, "function '%s' calls itself", function->name);
   if (size) return *size;
@@ -106,7 +88,7 @@ static int64_t survey_function(Survey *s, const OnnxFunction *function, int dept
   size = NEW(l->ctx, int64_t);
   *size = -1;
   map_put(l->ctx, &l->surveyed, function, size);
-  return *size = survey_list(s, output_nodes(l->ctx, &function->body), depth);
+  return *size = survey_list(l, output_nodes(l->ctx, &function->body), depth);
 }
 
 static void check_node_count(Context *ctx, int64_t count) {
@@ -115,34 +97,21 @@ static void check_node_count(Context *ctx, int64_t count) {
 }
 
 /* Returns how many nodes the list expands to. */
-static int64_t survey_list(Survey *s, NodeList nodes, int depth) {
+static int64_t survey_list(Lowering *l, NodeList nodes, int depth) {
   int64_t count = nodes.count;
   for (int i = 0; i < nodes.count; i++) {
-    const OnnxFunction *function = find_function(s->lowering, nodes.at[i]);
-    const Operator *op = find_operator(s->lowering, nodes.at[i]);
+    const OnnxFunction *function = find_function(l, nodes.at[i]);
+    const Operator *op = find_operator(l, nodes.at[i]);
     if (function)
-      count += survey_function(s, function, depth + 1);
+      count += survey_function(l, function, depth + 1);
     else if (!op || !op->lower)
-      record_unsupported(s, nodes.at[i], op);
-    check_node_count(s->lowering->ctx, count);
+      refuse_unsupported(l, nodes.at[i]);
+    check_node_count(l->ctx, count);
   }
   return count;
 }
 
-static void print_unsupported(Text *out, const Unsupported *entry) {
-  int count = entry->nodes.count;
-  text_printf(out, "\n  %s, in node%s", entry->op, count > 1 ? "s" : "");
-  for (int i = 0; i < count && i < NAMES_SHOWN; i++) text_printf(out, "%s '%s'", i ? "," : "", entry->nodes.at[i]);
-  if (count > NAMES_SHOWN) text_printf(out, " and %d more", count - NAMES_SHOWN);
-  text_printf(out, ": %s", entry->why);
-}
-
 void survey_nodes(Lowering *l, NodeList nodes) {
-  Survey s = {.lowering = l};
-  l->nodes += survey_list(&s, nodes, 0);
+  l->nodes += survey_list(l, nodes, 0);
   check_node_count(l->ctx, l->nodes);
-  if (!s.found.count) return;
-  Text list = {.ctx = l->ctx};
-  for (int i = 0; i < s.found.count; i++) print_unsupported(&list, s.found.at[i]);
-  fail(l->ctx, "unsupported operator%s:%s", s.found.count > 1 ? "s" : "", text_string(&list));
 }

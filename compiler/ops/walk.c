@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "ops/cuts.h"
+
 static void define_value(Scope *scope, const char *name, Value value) {
   Value *kept = NEW(scope->lowering->ctx, Value);
   *kept = value;
@@ -37,6 +39,11 @@ Tensor *define_input(Scope *scope, const char *name, Type type, Shape shape) {
   Tensor *input = tensor_input(scope->lowering->graph, name, type, checked_shape(scope->lowering->ctx, shape));
   scope_define(scope, name, input);
   return input;
+}
+
+void define_cut(Scope *scope, const char *name, const Tensor *replaced) {
+  const Shape *given = given_shape(scope->lowering->options, name);
+  define_input(scope, name, replaced->type, given ? *given : replaced->shape);
 }
 
 static const OnnxAttr *attr_named(OnnxAttrs attrs, const char *name) {
@@ -141,6 +148,7 @@ Tensor *through_subgraph(Node *n, const char *name, Tensor *x) {
 
 void lower_if(Node *n) {
   const OnnxGraph *then = branch_named(n, "then_branch"), *otherwise = branch_named(n, "else_branch");
+  if (!n->in[0]->constant) warn_of_unsupported(n->scope->lowering, then, otherwise); /* before --const is advised */
   lower_subgraph(n, constant_int(n, n->in[0], "the condition") ? then : otherwise);
 }
 
@@ -175,7 +183,7 @@ static void define_outputs(const Node *n, const OnnxNode *node) {
     if (scope->depth || !map_get_string(&scope->lowering->cuts, name))
       scope_define(scope, name, n->out[i]);
     else if (!map_get_string(&scope->values, name))
-      define_input(scope, name, n->out[i]->type, n->out[i]->shape);
+      define_cut(scope, name, n->out[i]);
   }
 }
 
@@ -205,8 +213,10 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
   for (int i = 0; i < n.inputs; i++) n.in[i] = scope_tensor(scope, node->inputs.at[i]);
   if (function)
     inline_function(&n, function);
-  else
+  else if (op->lower)
     apply_operator(&n, node, op);
+  else
+    lower_stand_in(&n, node); /* the survey lets nothing else through */
   define_outputs(&n, node);
   REQUIRE(&n, l->graph->tensors.count <= MAX_TENSORS, "the model unrolls to more tensors than the limit of %d",
           MAX_TENSORS);

@@ -1,19 +1,24 @@
-/* The state that lower.c, survey.c and walk.c share while one model is lowered. */
+/* The state that lower.c and its helpers share while one model is lowered. */
 #ifndef OPS_WALK_H
 #define OPS_WALK_H
 
-#include "ops/lower.h"
+#include "ops/declared.h"
 #include "ops/table.h"
 
 /* Bounds what unrolling and inlining may create. */
 enum { MAX_TENSORS = 8000000 };
 
+typedef Vec(const OnnxNode *) NodeList;
+
 typedef struct {
   Context *ctx;
   Graph *graph;
   const OnnxModel *model;
-  Map operators; /* by name */
-  Map functions; /* by function_key() */
+  const LowerOptions *options;
+  OnnxNames outputs; /* the model's, or those of --cut-to */
+  NodeList needed;   /* the main graph's nodes between the cuts and those outputs */
+  Map operators;     /* by name */
+  Map functions;     /* by function_key() */
   Map narrow;
   Map keep_fp32; /* the option's names, each to a bool that says whether a node had it */
   Map cuts;      /* the names of the main graph's tensors that become inputs */
@@ -40,10 +45,10 @@ typedef struct Scope {
   int depth;
 } Scope;
 
-typedef Vec(const OnnxNode *) NodeList;
-
 const char *function_key(Context *ctx, const char *domain, const char *name, const char *overload);
 const char *node_name(const OnnxNode *node);
+const char *qualified_name(Context *ctx, const OnnxNode *node); /* of its operator */
+OnnxNames operand_names(Context *ctx, const OnnxNode *node);    /* with all that its branches read */
 const OnnxFunction *find_function(const Lowering *l, const OnnxNode *node);
 const Operator *find_operator(const Lowering *l, const OnnxNode *node);
 
@@ -56,10 +61,16 @@ NodeList output_nodes(Context *ctx, const OnnxGraph *graph);
  * are taken. */
 void survey_nodes(Lowering *l, NodeList nodes);
 
+/* unsupported.c. These look into functions and all branches. `met` is the node that could not be lowered. */
+_Noreturn void refuse_unsupported(const Lowering *l, const OnnxNode *met);
+bool holds_unsupported(const Lowering *l, const OnnxNode *node);
+void warn_of_unsupported(const Lowering *l, const OnnxGraph *then, const OnnxGraph *otherwise);
+
 void scope_define(Scope *scope, const char *name, Tensor *tensor);
 void scope_define_initializers(Scope *scope, const OnnxGraph *graph);
 Tensor *scope_tensor(Scope *scope, const char *name);
 Tensor *define_input(Scope *scope, const char *name, Type type, Shape shape);
+void define_cut(Scope *scope, const char *name, const Tensor *replaced); /* an input like it, but for --shape */
 void lower_nodes(Scope *scope, NodeList nodes);
 
 #endif

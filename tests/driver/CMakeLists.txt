@@ -3,7 +3,7 @@ foreach(name process ptx reports tuning_file tuner)
   target_include_directories(test_driver_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()
 
-foreach(name usage bad_input flags native chains winograd cross_ptx cross_cubin integer_dot tuning
+foreach(name usage bad_input messages flags native chains winograd cross_ptx cross_cubin integer_dot tuning
     halves undefined_macros weights_once)
   gpufuse_add_test(driver_${name} bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh $<TARGET_FILE_DIR:gpufusec>)
 endforeach()

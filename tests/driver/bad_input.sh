@@ -37,7 +37,7 @@ holds err NonZero second Frobnicate
 bad_graph 'a\x1b[2Jb' $'{ y = Add(x, "a\e[2Jb") }'
 
 write_ints pair.npy 2, 1 2
-bad "--dim batch=N --dim width=N" scale.onnxtxt
+bad "--dim batch=1 --dim width=1" scale.onnxtxt
 bad "did you mean 'batch'?" scale.onnxtxt --dim btach=1
 bad "did you mean 'counts'?" scale.onnxtxt --shape count=1x2
 bad "did you mean 'factor'?" scale.onnxtxt "${sizes[@]}" --const Factor=pair.npy

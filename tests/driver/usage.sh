@@ -32,4 +32,4 @@ wrong "'batch' twice" --dim batch=1 --dim batch=2
 wrong "past the limit" --dim batch=99999999999999999999
 wrong "2500 sets" --dim "a=$(seq -s, 50)" --dim "b=$(seq -s, 50)"
 wrong "--shape takes INPUT=1x3x224x224" --shape x=1,3
-wrong "--const takes INPUT=FILE" --const x.npy
+wrong "--const takes INPUT=VALUE" --const x.npy

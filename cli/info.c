@@ -88,6 +88,8 @@ static void print_model(const Subject *s) {
     const char *label = gfb_bundle_shape_label(s->bundle, i);
     if (*label) say("shape        %s%s", label, i == s->shape && s->model->shape_count > 1 ? " (shown below)" : "");
   }
+  if (s->model->self_test_count)
+    say("self-test    for %" PRIu32 " of %" PRIu32 " sets of shapes", s->model->self_test_count, s->model->shape_count);
   for (uint32_t i = 0; i < s->model->input_count; i++) print_tensor("input", gfb_bundle_input(s->bundle, s->shape, i));
   for (uint32_t i = 0; i < s->model->output_count; i++)
     print_tensor("output", gfb_bundle_output(s->bundle, s->shape, i));
@@ -182,6 +184,7 @@ static void write_model(Json *json, const Subject *s) {
   json_string(json, "producer", s->model->producer);
   json_string(json, "fingerprint", fingerprint.text);
   json_count(json, "format_version", s->model->format_version);
+  json_count(json, "self_tests", s->model->self_test_count);
   json_open(json, "metadata", '{');
   const gfb_property *property;
   for (uint32_t i = 0; (property = gfb_bundle_property(s->bundle, i)); i++)

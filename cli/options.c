@@ -16,6 +16,8 @@ enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
   X(TARGET, "--target", "NAME", RUNNING, "uses only this target of the bundle")                                        \
   X(FROM_SOURCE, "--from-source", "", RUNNING, "ignores stored binaries")                                              \
   X(NO_SOURCE, "--no-source", "", RUNNING, "fails instead of compiling source")                                        \
+  X(SELF_TEST, "--self-test", "", RUNNING, "runs the bundle's self-test, even for a binary or a cached verdict")       \
+  X(NO_SELF_TEST, "--no-self-test", "", RUNNING, "trusts the driver")                                                  \
   X(CACHE_DIR, "--cache-dir", "DIR", RUNNING, "keeps what was built from source for the next start")                   \
   X(VERBOSE, "--verbose", "", RUNNING, "tells which target was chosen, and why the others were not")                   \
   X(SECONDS, "--seconds", "S", BENCH, "times runs for this long (default 1)")                                          \
@@ -127,6 +129,8 @@ static void apply_flag(Options *options, Flag flag, const char *value) {
   case FLAG_TARGET: options->target = value; break;
   case FLAG_FROM_SOURCE: options->from_source = true; break;
   case FLAG_NO_SOURCE: options->no_source = true; break;
+  case FLAG_SELF_TEST: options->self_test = true; break;
+  case FLAG_NO_SELF_TEST: options->no_self_test = true; break;
   case FLAG_CACHE_DIR: options->cache_dir = value; break;
   case FLAG_VERBOSE: options->verbose = true; break;
   case FLAG_SECONDS: options->seconds = parse_positive(flag, value); break;
@@ -178,6 +182,7 @@ Options parse_options(int argc, char **argv) {
   if (!options.bundle && options.command != DEVICES) die_of_usage("'gpufuse %s' needs a bundle", argv[1]);
   if (!options.output_dir && options.command == RUN) die_of_usage("'gpufuse run' needs --output-dir DIR");
   if (options.from_source && options.no_source) die_of_usage("--from-source and --no-source exclude each other");
+  if (options.self_test && options.no_self_test) die_of_usage("--self-test and --no-self-test exclude each other");
   if (options.runs && options.seconds > 0) die_of_usage("--runs and --seconds exclude each other");
   return options;
 }

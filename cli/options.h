@@ -14,7 +14,7 @@ typedef struct {
   Phrase dims; /* "batch=8,seq=64" */
   uint32_t runs;
   double seconds;
-  bool json, from_source, no_source, profile, units, verbose;
+  bool json, from_source, no_source, self_test, no_self_test, profile, units, verbose;
 } Options;
 
 /* Exits after --help, --version and wrong usage. */

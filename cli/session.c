@@ -21,11 +21,18 @@ double median(double *values, size_t count) {
   return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static uint64_t runtime_flags(const Options *options) {
+  uint64_t flags = 0;
+  if (options->from_source) flags |= GFB_FROM_SOURCE;
+  if (options->no_source) flags |= GFB_NO_SOURCE;
+  if (options->self_test) flags |= GFB_ALWAYS_SELF_TEST;
+  if (options->no_self_test) flags |= GFB_NO_SELF_TEST;
+  return flags;
+}
+
 static void create_runtime(Session *session, const Options *options, uint32_t shape) {
   gfb_runtime_options wanted = {.size = sizeof wanted,
-                                .flags = options->from_source ? GFB_FROM_SOURCE
-                                         : options->no_source ? GFB_NO_SOURCE
-                                                              : 0,
+                                .flags = runtime_flags(options),
                                 .device = options->device,
                                 .target = options->target,
                                 .cache_dir = options->cache_dir,
@@ -44,6 +51,8 @@ static void explain_choice(const Session *session) {
   const gfb_runtime_info *info = session->info;
   remark("running the target %s from %s%s on %s", gfb_bundle_target(session->bundle, info->target)->name,
          gfb_code_kind_name(info->code_kind), info->cached_programs ? " (cached)" : "", info->device->name);
+  if (info->self_test)
+    remark("it passed its self-test%s", info->self_test == GFB_SELF_TEST_REMEMBERED ? " (cached)" : "");
   for (const char *line = info->report; *line; line = strchr(line, '\n') + 1)
     remark("passed over %.*s", (int)strcspn(line, "\n"), line);
 }
@@ -58,6 +67,8 @@ Session session_start(const Options *options) {
   uint32_t shape = choose_shape(options, session.bundle, inputs);
   if (options->command == RUN) require_inputs(session.bundle, shape, inputs);
   create_runtime(&session, options, shape);
+  if (options->self_test && !session.info->self_test)
+    die("the bundle has no self-test for these shapes; compile it with --self-test");
   if (options->verbose) explain_choice(&session);
   if (options->command == BENCH) invent_inputs(session.bundle, shape, inputs);
   for (uint32_t i = 0; i < session.model->input_count; i++) {

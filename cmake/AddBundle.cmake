@@ -45,7 +45,8 @@ function(_gpufuse_embed name bundle folder)
 endfunction()
 
 function(gpufuse_add_bundle name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED" "MODEL;PRECISION;TUNE;TUNING_FILE" "TARGETS;DIMS;SHAPES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED;SELF_TEST" "MODEL;PRECISION;TUNE;TUNING_FILE"
+    "TARGETS;DIMS;SHAPES;OPTIONS")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "gpufuse_add_bundle(${name}) does not understand: ${arg_UNPARSED_ARGUMENTS}")
   elseif(NOT DEFINED arg_MODEL)
@@ -65,6 +66,9 @@ function(gpufuse_add_bundle name)
       list(APPEND flags ${flag} "${value}")
     endforeach()
   endforeach()
+  if(arg_SELF_TEST)
+    list(APPEND flags --self-test)
+  endif()
 
   # The headers have a folder to themselves, so that linking a bundle puts nothing else on the include path.
   set(bundle "${CMAKE_CURRENT_BINARY_DIR}/${name}.gfb")

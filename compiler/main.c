@@ -71,7 +71,7 @@ static void release_model(const Compilation *c) {
 static void write_bundle(const Compilation *c) {
   report_unused_tuning(c);
   if (c->options->verify)
-    verify_bundle(c, bundle_encode(c->ctx, &c->bundle));
+    verify_bundle(c);
   else
     release_model(c);
   (void)bundle_write(c->ctx, &c->bundle, c->options->output);
@@ -88,6 +88,7 @@ static void run_steps(Context *ctx, void *compilation) {
   describe_model(c);
   choose_targets(c);
   fit_half_ranges(c);
+  add_self_test(c);
   tune_targets(c);
   for (int i = 0; i < c->targets.count; i++) compile_target(c, &c->targets.at[i]);
   if (options->output) write_bundle(c);

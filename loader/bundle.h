@@ -48,6 +48,13 @@ typedef struct {
   const char *unreadable;    /* why only a later loader can use it, or NULL. Its workloads are then empty. */
 } Target;
 
+/* Of one shape set. It has none if there are no outputs. */
+typedef struct {
+  const gfb_file_self_test *outputs;
+  uint32_t output_count;
+  const float *answers; /* of each of those in turn */
+} SelfTest;
+
 struct gfb_bundle {
   const uint8_t *bytes;
   size_t size;
@@ -63,6 +70,7 @@ struct gfb_bundle {
   const gfb_file_arena *arenas; /* of all workloads; slot numbers are below their count */
   Program *programs;            /* of all targets */
   Target *targets;
+  SelfTest *self_tests; /* by shape set */
   uint32_t port_count, weight_count, arena_count, program_count;
 
   Lock lock;

@@ -1,5 +1,6 @@
-/* The folder of programs built from source. An entry is named after a hash of all that its binary depends on: the
- * source, the options and the device's identity. It holds the binary, then that hash and a checksum. */
+/* The folder of programs built from source, and of self-tests' verdicts. An entry is named after a hash of all that it
+ * depends on: for a binary, the source, the options and the device's identity. It holds its contents, then that key and
+ * a checksum. */
 #include "runtime.h"
 
 #include <stdio.h>
@@ -16,13 +17,27 @@ typedef struct {
 
 static uint64_t hash_text(const char *text) { return XXH3_64bits(text, strlen(text)); }
 
-static bool name_entry(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, Trailer *trailer,
+static bool name_entry(const gfb_runtime *runtime, uint64_t subject, uint64_t variant, Trailer *trailer,
                        char path[PATH_BYTES]) {
-  trailer->key[0] = runtime->bundle->sections[code->section].file.checksum;
-  trailer->key[1] = hash_text(program->options);
-  trailer->key[2] = hash_text(runtime->info.device->identity);
+  *trailer = (Trailer){.key = {subject, variant, hash_text(runtime->info.device->identity)}};
   uint64_t name = XXH3_64bits(trailer->key, sizeof trailer->key);
   return (size_t)snprintf(path, PATH_BYTES, "%s/%016" PRIx64 ".gfbc", runtime->cache_dir, name) < PATH_BYTES;
+}
+
+static bool name_binary(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, Trailer *trailer,
+                        char path[PATH_BYTES]) {
+  uint64_t source = runtime->bundle->sections[code->section].file.checksum;
+  return name_entry(runtime, source, hash_text(program->options), trailer, path);
+}
+
+/* The header's checksum covers those of all sections. */
+static bool name_verdict(const gfb_runtime *runtime, const Target *target, uint32_t shape, uint32_t code_kind,
+                         Trailer *trailer, char path[PATH_BYTES]) {
+  gfb_file_header header;
+  memcpy(&header, runtime->bundle->bytes, sizeof header);
+  const uint32_t variant[] = {(uint32_t)(target - runtime->bundle->targets), shape, code_kind};
+  return runtime->cache_dir &&
+         name_entry(runtime, header.checksum, XXH3_64bits(variant, sizeof variant), trailer, path);
 }
 
 static void seal(uint8_t *entry, size_t size, Trailer *trailer) {
@@ -39,10 +54,8 @@ static bool is_sealed(uint8_t *entry, size_t size, Trailer *expected) {
   return !memcmp(&found, expected, sizeof found);
 }
 
-uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, size_t *size) {
-  Trailer trailer;
-  char path[PATH_BYTES];
-  int fd = name_entry(runtime, program, code, &trailer, path) ? gfbi_open_file(path) : -1;
+static uint8_t *read_entry(const char *path, Trailer trailer, size_t *size) {
+  int fd = gfbi_open_file(path);
   if (fd < 0) return NULL;
   uint64_t total = 0;
   bool plausible = gfbi_file_size(fd, &total) && total > sizeof trailer && total <= MAX_ENTRY_BYTES;
@@ -55,11 +68,17 @@ uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, con
   return NULL;
 }
 
+uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, size_t *size) {
+  Trailer trailer;
+  char path[PATH_BYTES];
+  return name_binary(runtime, program, code, &trailer, path) ? read_entry(path, trailer, size) : NULL;
+}
+
 static void write_entry(const gfb_runtime *runtime, const Program *program, const LoadedProgram *loaded) {
   Trailer trailer;
   char path[PATH_BYTES];
   size_t size = 0;
-  if (!name_entry(runtime, program, loaded->code, &trailer, path)) return;
+  if (!name_binary(runtime, program, loaded->code, &trailer, path)) return;
   uint8_t *entry;
   if (gfbi_fetch_binary(runtime, loaded->program, sizeof trailer, &entry, &size, NULL) || !entry) return;
   seal(entry, size, &trailer);
@@ -74,4 +93,25 @@ void gfbi_write_cache(gfb_runtime *runtime) {
     loaded->unsaved = false;
   }
   runtime->cache_due = false;
+}
+
+Verdict gfbi_read_verdict(const gfb_runtime *runtime, const Target *target, uint32_t shape, uint32_t code_kind) {
+  Trailer trailer;
+  char path[PATH_BYTES];
+  size_t size = 0;
+  if (!name_verdict(runtime, target, shape, code_kind, &trailer, path)) return VERDICT_NONE;
+  uint8_t *entry = read_entry(path, trailer, &size);
+  Verdict verdict = entry && size == 1 && *entry <= VERDICT_FAILED ? (Verdict)*entry : VERDICT_NONE;
+  free(entry);
+  return verdict;
+}
+
+void gfbi_write_verdict(const gfb_runtime *runtime, const Target *target, uint32_t shape, uint32_t code_kind,
+                        Verdict verdict) {
+  Trailer trailer;
+  char path[PATH_BYTES];
+  if (!name_verdict(runtime, target, shape, code_kind, &trailer, path)) return;
+  uint8_t entry[1 + sizeof trailer] = {(uint8_t)verdict};
+  seal(entry, 1, &trailer);
+  gfbi_replace_file(path, entry, sizeof entry);
 }

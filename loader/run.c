@@ -39,9 +39,9 @@ static gfb_status finish(gfb_runtime *runtime, gfb_error *error) {
   return GFB_OK;
 }
 
-gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error) {
+gfb_status gfbi_run_stage(gfb_runtime *runtime, const Binding *binding, gfb_stage stage, gfb_error *error) {
   TRY(gfbi_check_awaited(runtime, error));
-  TRY(enqueue_stage(runtime, binding, GFB_STAGE_PREPARE, runtime->info.cl_queue, NULL, error));
+  TRY(enqueue_stage(runtime, binding, stage, runtime->info.cl_queue, NULL, error));
   return finish(runtime, error);
 }
 

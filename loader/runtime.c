@@ -155,9 +155,12 @@ static gfb_status set_up(gfb_runtime *runtime, gfb_runtime_options *options, gfb
 }
 
 static gfb_status check_options(const gfb_bundle *bundle, const gfb_runtime_options *options, gfb_error *error) {
-  if (options->flags & ~(uint64_t)(GFB_NO_SOURCE | GFB_FROM_SOURCE))
+  const uint64_t of_source = GFB_NO_SOURCE | GFB_FROM_SOURCE, of_self_test = GFB_ALWAYS_SELF_TEST | GFB_NO_SELF_TEST;
+  if (options->flags & ~(of_source | of_self_test))
     return FAIL(error, GFB_ERROR_TOO_NEW, "a flag is set that loader %s does not know", gfb_version());
-  if (options->flags == (GFB_NO_SOURCE | GFB_FROM_SOURCE))
+  if ((options->flags & of_self_test) == of_self_test)
+    return FAIL(error, GFB_ERROR_ARGUMENT, "the self-test cannot be both required and forbidden");
+  if ((options->flags & of_source) == of_source)
     return FAIL(error, GFB_ERROR_ARGUMENT, "source cannot be both required and forbidden");
   TRY(gfbi_check_shape(bundle, options->shape, error));
   if (!options->target || !*options->target) return GFB_OK;

@@ -18,7 +18,7 @@ typedef struct {
   const Workload *workload;
   Launch *launches; /* by unit */
   cl_mem *views;    /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
-  uint32_t code_kind, cached_programs;
+  uint32_t code_kind, cached_programs, self_test;
   bool unchecked; /* it has been selected since its overflow flags were last read */
   char *report;
 } Binding;
@@ -93,6 +93,17 @@ gfb_status gfbi_make_kernels(gfb_runtime *runtime, Binding *binding, gfb_error *
 uint8_t *gfbi_read_cache(const gfb_runtime *runtime, const Program *program, const gfb_file_code *code, size_t *size);
 void gfbi_write_cache(gfb_runtime *runtime);
 
+/* Of the self-test, for a target as built from that kind of code. The numbers are stored. */
+typedef enum { VERDICT_NONE = 0, VERDICT_PASSED = 1, VERDICT_FAILED = 2 } Verdict;
+Verdict gfbi_read_verdict(const gfb_runtime *runtime, const Target *target, uint32_t shape, uint32_t code_kind);
+void gfbi_write_verdict(const gfb_runtime *runtime, const Target *target, uint32_t shape, uint32_t code_kind,
+                        Verdict verdict);
+
+/* self_test.c. The first spares building a target that failed before; the second is for one that is ready to run. */
+gfb_status gfbi_refuse_known_failure(const gfb_runtime *runtime, const Target *target, uint32_t shape,
+                                     uint32_t code_kind, gfb_error *error);
+gfb_status gfbi_self_test(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
+
 /* weights.c */
 gfb_status gfbi_weights_buffer(gfb_runtime *runtime, uint32_t section, cl_mem *buffer, gfb_error *error);
 void gfbi_release_weights(gfb_runtime *runtime);
@@ -139,7 +150,8 @@ gfb_status gfbi_enqueue_unit(gfb_runtime *runtime, const Binding *binding, uint3
 /* Readies the kernels and the profiling queue, and waits for the runtime's own. */
 gfb_status gfbi_start_profiling(gfb_runtime *runtime, gfb_error *error);
 gfb_status gfbi_read_times(const OpenCL *cl, cl_event event, uint64_t *start, uint64_t *end, gfb_error *error);
-gfb_status gfbi_run_prepare_stage(gfb_runtime *runtime, const Binding *binding, gfb_error *error);
+/* Waits for it, and counts as no run. */
+gfb_status gfbi_run_stage(gfb_runtime *runtime, const Binding *binding, gfb_stage stage, gfb_error *error);
 
 #define FAIL_FORKED(error, status)                                                                                     \
   FAIL(error, status, "%s",                                                                                            \

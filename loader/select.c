@@ -53,8 +53,18 @@ void gfbi_release_binding(gfb_runtime *runtime, Binding *binding) {
   *binding = (Binding){.report = binding->report};
 }
 
+/* With a cache, forbidden source may have been built before, which only loading it can tell. */
+static uint64_t matching_flags(const gfb_runtime *runtime) {
+  return runtime->cache_dir ? runtime->flags & ~(uint64_t)GFB_NO_SOURCE : runtime->flags;
+}
+
 static gfb_status bind_target(gfb_runtime *runtime, Binding *binding, const Target *target, uint32_t shape,
                               gfb_error *error) {
+  uint32_t kind;
+  TRY(gfbi_match_target(runtime->bundle, target, shape, runtime->info.device, matching_flags(runtime),
+                        runtime->target_name != NULL, &kind, error));
+  TRY(gfbi_refuse_known_failure(runtime, target, shape, kind, error));
+
   binding->target = target;
   binding->workload = &target->workloads[shape];
   binding->launches = calloc(binding->workload->info.unit_count + 1, sizeof(Launch));
@@ -62,12 +72,8 @@ static gfb_status bind_target(gfb_runtime *runtime, Binding *binding, const Targ
   if (!binding->launches || !binding->views) return FAIL_MEMORY(error);
   TRY(gfbi_make_kernels(runtime, binding, error));
   TRY(gfbi_make_buffers(runtime, binding, shape, error));
-  return gfbi_run_prepare_stage(runtime, binding, error);
-}
-
-/* With a cache, forbidden source may have been built before, which only loading it can tell. */
-static uint64_t matching_flags(const gfb_runtime *runtime) {
-  return runtime->cache_dir ? runtime->flags & ~(uint64_t)GFB_NO_SOURCE : runtime->flags;
+  TRY(gfbi_run_stage(runtime, binding, GFB_STAGE_PREPARE, error));
+  return gfbi_self_test(runtime, binding, shape, error);
 }
 
 /* Of many failures, the app hears the status of the first that says more than "does not suit". */
@@ -151,6 +157,7 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   runtime->info.target = (uint32_t)(binding->target - runtime->bundle->targets);
   runtime->info.code_kind = binding->code_kind;
   runtime->info.cached_programs = binding->cached_programs;
+  runtime->info.self_test = binding->self_test;
   runtime->info.report = binding->report ? binding->report : "";
   gfbi_reset_ports(runtime);
   return GFB_OK;

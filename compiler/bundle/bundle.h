@@ -5,7 +5,7 @@
 
 #include "base/containers.h"
 #include "base/shape.h"
-#include <gpufuse/gpufuse.h>
+#include <gpufuse/format.h>
 
 enum { BUNDLE_ALIGNMENT = 1024 }; /* of a tensor's offset in its arena */
 
@@ -104,6 +104,12 @@ typedef struct {
   Vec(BundleWorkload) workloads; /* one for each shape set, in their order */
 } BundleTarget;
 
+/* What one output should hold, for all targets; see loader/answers.h. */
+typedef struct {
+  gfb_file_self_test record;
+  const float *answers;
+} BundleSelfTest;
+
 typedef struct {
   const char *name, *producer;
   uint64_t fingerprint;
@@ -112,6 +118,7 @@ typedef struct {
   Vec(BundleBytes) weights; /* for all targets and shapes; unused ones are not stored */
   Vec(int) weight_blocks;   /* for each weight, or empty for all 0: those with one number share a buffer */
   Vec(BundleTarget) targets;
+  Vec(BundleSelfTest) self_tests; /* those of a shape set together */
 } Bundle;
 
 /* Writes a temporary file beside `path`, checks it with the loader's reader, and renames it over `path`; on failure

@@ -213,6 +213,14 @@ static void add_model(Writer *w, const Bundle *bundle) {
   }
 }
 
+static void add_self_test(Writer *w, const BundleSelfTest *test) {
+  ADD_RECORD(w, SELF_TESTS, test->record);
+  for (uint32_t i = 0; i < test->record.answer_count; i++) {
+    gfb_file_answer answer = {.value = test->answers[i]};
+    ADD_RECORD(w, ANSWERS, answer);
+  }
+}
+
 void build_tables(Writer *w) {
   const Bundle *bundle = w->bundle;
   CHECK(w->ctx, bundle->shape_sets.count > 0 && bundle->targets.count > 0);
@@ -222,4 +230,5 @@ void build_tables(Writer *w) {
   add_model(w, bundle);
   for (int i = 0; i < bundle->shape_sets.count; i++) add_shape_set(w, &bundle->shape_sets.at[i]);
   for (int i = 0; i < bundle->targets.count; i++) add_target(w, &bundle->targets.at[i]);
+  for (int i = 0; i < bundle->self_tests.count; i++) add_self_test(w, &bundle->self_tests.at[i]);
 }

@@ -59,7 +59,8 @@ Runner *runner_open(Context *ctx, const char *selector) {
 const gfb_device *runner_describe(const Runner *runner) { return runner->first->device; }
 
 LoadedBundle *runner_load(Runner *runner, BundleBytes bundle, const char *target, int shape_set) {
-  gfb_runtime_options options = {.target = target,
+  gfb_runtime_options options = {.flags = GFB_ALWAYS_SELF_TEST,
+                                 .target = target,
                                  .shape = (uint32_t)shape_set,
                                  .cl_device = runner->first->device->cl_device,
                                  .cl_context = runner->first->cl_context};

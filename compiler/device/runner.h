@@ -17,7 +17,7 @@ typedef struct LoadedBundle LoadedBundle;
 Runner *runner_open(Context *ctx, const char *selector);
 const gfb_device *runner_describe(const Runner *runner);
 
-/* Builds one target's programs for one shape set, and runs its Prepare stage. The bytes must stay. */
+/* Builds one target's programs for one shape set, and runs its Prepare stage and any self-test. The bytes must stay. */
 LoadedBundle *runner_load(Runner *runner, BundleBytes bundle, const char *target, int shape_set);
 
 /* The driver's binary of a program that some launch uses; empty if the driver gives none. */

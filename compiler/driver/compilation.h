@@ -38,8 +38,12 @@ void bind_options(Compilation *c);
 /* targets.c */
 void choose_targets(Compilation *c);
 
-/* ranges.c: adds to each set's --keep-fp32 the nodes that the samples show to need it. */
+/* ranges.c: adds to each set's --keep-fp32 the nodes that the samples, or one set's inputs, show to need it. */
 void fit_half_ranges(Compilation *c);
+void fit_half_ranges_to(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source);
+
+/* self_test.c */
+void add_self_test(Compilation *c);
 
 /* tuning.c */
 void read_tuning(Compilation *c);
@@ -60,7 +64,7 @@ void show_sources(const Compilation *c, Sources sources);
 void write_companions(const Compilation *c);
 
 /* verify.c: fails unless the bundle agrees with the host evaluator. */
-void verify_bundle(const Compilation *c, BundleBytes bundle);
+void verify_bundle(const Compilation *c);
 
 static inline PlanOptions plan_options(const Compilation *c, const Target *target, Weights *weights) {
   return (PlanOptions){

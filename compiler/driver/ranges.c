@@ -5,9 +5,6 @@
 #include "fuse/half_peaks.h"
 #include "fuse/half_range.h"
 
-/* Other inputs may give values this many times as large as a sample's, and still fit. */
-enum { HEADROOM = 4 };
-
 static bool has_node(const Graph *graph, const char *node) {
   for (int i = 0; i < graph->tensors.count; i++)
     if (!strcmp(graph->tensors.at[i]->origin->node, node)) return true;
@@ -33,7 +30,8 @@ static void announce(Context *ctx, const HalfPeak *half, const char *source) {
        half->peak, source, LARGEST_HALF, origin->node);
 }
 
-/* Returns whether it kept another node. What becomes a half hardly depends on the target, so the first stands for all. */
+/* Returns whether it kept another node. What becomes a half hardly depends on the target, so the first stands for all.
+ */
 static bool keep_large_values(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source) {
   Graph *graph = lower_model(c->ctx, c->model, &set->options);
   PlanOptions options = plan_options(c, &c->targets.at[0], NULL);
@@ -43,34 +41,34 @@ static bool keep_large_values(Compilation *c, ShapeSet *set, const void *const *
 
   int before = set->options.keep_fp32.count;
   for (const HalfPeak *half = halves.at; half < halves.at + halves.count; half++) {
-    if (half->peak * HEADROOM <= LARGEST_HALF || names_hold(set->options.keep_fp32, half->origin->node)) continue;
+    if (!nears_half_limit(half->peak) || names_hold(set->options.keep_fp32, half->origin->node)) continue;
     announce(c->ctx, half, source);
     keep_node(c, half->origin->node);
   }
   return set->options.keep_fp32.count > before;
 }
 
-/* A node that is kept may fuse otherwise, and so leave new tensors in memory. Returns whether any was kept. */
-static bool fit_inputs(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source) {
+/* A node that is kept may fuse otherwise, and so leave new tensors in memory. */
+void fit_half_ranges_to(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source) {
   bool kept = false;
   while (keep_large_values(c, set, inputs, source)) kept = true;
-  return kept;
+  for (int i = 0; i < c->sets.count && kept; i++)
+    c->sets.at[i].unplanned = lower_model(c->ctx, c->model, &c->sets.at[i].options);
 }
 
-static bool fit_sample(Compilation *c, int sample, const char *source) {
+static void fit_sample(Compilation *c, int sample, const char *source) {
   const char *misfit = NULL;
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
     const void **inputs = sample_inputs(c, set->unplanned, sample, &misfit);
-    if (inputs) return fit_inputs(c, set, inputs, source);
+    if (!inputs) continue;
+    fit_half_ranges_to(c, set, inputs, source);
+    return;
   }
   fail(c->ctx, "%s fits no set of shapes: %s", source, misfit);
 }
 
 void fit_half_ranges(Compilation *c) {
   if (!c->options->half) return;
-  bool kept = false;
   for (int i = 0, count = count_samples(c); i < count; i++)
-    kept |= fit_sample(c, i, count > 1 ? format(c->ctx, "sample %d", i + 1) : "the sample");
-  for (int i = 0; i < c->sets.count && kept; i++)
-    c->sets.at[i].unplanned = lower_model(c->ctx, c->model, &c->sets.at[i].options);
+    fit_sample(c, i, count > 1 ? format(c->ctx, "sample %d", i + 1) : "the sample");
 }

@@ -18,17 +18,6 @@ typedef struct {
   double tolerance;
 } Check;
 
-/* In a quantized graph, one value that rounds the other way moves many others by a step. */
-static double tolerance_for(const Graph *graph, bool half) {
-  double tolerance = half ? 2e-2 : 1e-3;
-  for (int i = 0; i < graph->tensors.count; i++) {
-    const Tensor *t = graph->tensors.at[i];
-    if (t->type == TYPE_F16) tolerance = fmax(tolerance, 2e-2);
-    if ((t->type == TYPE_U8 || t->type == TYPE_I8) && !t->constant && t->kind != TENSOR_INPUT) return 5e-2;
-  }
-  return tolerance;
-}
-
 static const char *in_words(Context *ctx, double amount) {
   return isfinite(amount) ? format(ctx, "by %.2g of its largest value", amount) : "in an integer, a NaN or an infinity";
 }
@@ -99,7 +88,7 @@ static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int 
   check.inputs = sample_inputs(c, check.reference, sample, obstacle);
   if (!check.inputs) return 0;
   feed_inputs(check.reference, check.inputs);
-  check.tolerance = tolerance_for(check.reference, c->options->half);
+  check.tolerance = drift_tolerance(check.reference, c->options->half);
   int verified = 0;
   for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
     if (!target_runs_here(check.target)) continue;
@@ -109,7 +98,7 @@ static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int 
   return verified;
 }
 
-void verify_bundle(const Compilation *c, BundleBytes bundle) {
+static void verify_outputs(const Compilation *c, BundleBytes bundle) {
   int samples = (int)max_i64(count_samples(c), 1); /* without files, one that is all random */
   for (int sample = 0; sample < samples; sample++) {
     const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
@@ -117,4 +106,20 @@ void verify_bundle(const Compilation *c, BundleBytes bundle) {
     for (int set = 0; set < c->sets.count; set++) verified += verify_sample(c, bundle, set, sample, &obstacle);
     if (!verified) fail(c->ctx, "cannot verify the bundle: %s", obstacle);
   }
+}
+
+static void verify_self_test(const Compilation *c, BundleBytes bundle) {
+  for (const Target *target = c->targets.at; target < c->targets.at + c->targets.count; target++) {
+    if (!target_runs_here(target)) continue;
+    for (int set = 0; set < c->sets.count; set++) execute_self_test(c->ctx, target, bundle, set);
+    note(c->ctx, "'%s' passes its self-test on %s", target->name, c->host.device->name);
+  }
+}
+
+/* The self-test comes second, since it cannot tell where a difference starts. */
+void verify_bundle(const Compilation *c) {
+  Bundle untested = c->bundle;
+  untested.self_tests.count = 0;
+  verify_outputs(c, bundle_encode(c->ctx, &untested));
+  if (c->bundle.self_tests.count) verify_self_test(c, bundle_encode(c->ctx, &c->bundle));
 }

@@ -6,6 +6,9 @@
 
 #define LARGEST_HALF 65504.0
 
+/* Of a value that was measured on a sample: other inputs may well give a few times as much. */
+static inline bool nears_half_limit(double magnitude) { return magnitude > LARGEST_HALF / 4; }
+
 typedef struct {
   /* A mask of -3.4e38 would become infinity, and 0 times that is NaN. So a huge constant, and whatever is made from it
    * before an exponential or a comparison tames it, must not even pass through a half. */

@@ -37,6 +37,17 @@ void **execute_bundle(Context *ctx, const Target *target, BundleBytes bundle, in
   return run.outputs;
 }
 
+static void load_bundle(Context *ctx, void *user, Text *answer) {
+  const Run *run = user;
+  (void)answer;
+  (void)runner_load(runner_open(ctx, run->target->host->selector), run->bundle, run->target->name, run->shape_set);
+}
+
+void execute_self_test(Context *ctx, const Target *target, BundleBytes bundle, int shape_set) {
+  Run run = {.target = target, .bundle = bundle, .shape_set = shape_set};
+  (void)run_job(ctx, (Job){.body = load_bundle, .user = &run}, (Progress){.label = "running the self-test"});
+}
+
 static Executable build(Context *ctx, const Target *target, Plan *plan, const Weights *weights) {
   Sources sources = plan_sources(ctx, plan, count_parts(target, plan), target->machine.name);
   return build_executable(ctx, target, plan, weights, sources);

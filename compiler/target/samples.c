@@ -44,3 +44,14 @@ double drift(Type type, const void *actual, const void *expected, int64_t count)
   }
   return worst / scale;
 }
+
+/* In a quantized graph, one value that rounds the other way moves many others by a step. */
+double drift_tolerance(const Graph *graph, bool half) {
+  double tolerance = half ? 2e-2 : 1e-3;
+  for (int i = 0; i < graph->tensors.count; i++) {
+    const Tensor *t = graph->tensors.at[i];
+    if (t->type == TYPE_F16) tolerance = fmax(tolerance, 2e-2);
+    if ((t->type == TYPE_U8 || t->type == TYPE_I8) && !t->constant && t->kind != TENSOR_INPUT) return 5e-2;
+  }
+  return tolerance;
+}

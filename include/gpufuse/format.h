@@ -58,7 +58,10 @@ typedef struct {
   X(UNITS, gfb_file_unit, 96, GFB_SECTION_REQUIRED)                                                                    \
   X(ARGUMENTS, gfb_file_argument, 12, GFB_SECTION_REQUIRED)
 
-#define GFB_FILE_LATER_TABLES(X) X(OVERFLOW_FLAGS, gfb_file_overflow_flag, 24, GFB_SECTION_OPTIONAL)
+#define GFB_FILE_LATER_TABLES(X)                                                                                       \
+  X(OVERFLOW_FLAGS, gfb_file_overflow_flag, 24, GFB_SECTION_OPTIONAL)                                                  \
+  X(SELF_TESTS, gfb_file_self_test, 24, GFB_SECTION_OPTIONAL)                                                          \
+  X(ANSWERS, gfb_file_answer, 4, GFB_SECTION_OPTIONAL)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -161,5 +164,20 @@ typedef struct {
   uint32_t tensor, word;  /* the step's own flag */
   uint32_t nodes;
 } gfb_file_overflow_flag;
+
+enum { GFB_FILE_FLOATS_SIGNED = 0, GFB_FILE_FLOATS_POSITIVE = 1 };
+enum { GFB_FILE_MAX_ANSWERS = 1 << 16 }; /* of one output */
+
+/* What one output of one shape set should hold after a run on made-up inputs. Its children are its answers. The records
+ * of a shape set are consecutive, and have the same inputs. */
+typedef struct {
+  uint32_t shape, seed, floats; /* which inputs; the last is a GFB_FILE_FLOATS_* */
+  uint32_t output, answer_count;
+  float tolerance;
+} gfb_file_self_test;
+
+typedef struct {
+  float value;
+} gfb_file_answer;
 
 #endif

@@ -51,7 +51,8 @@ typedef enum gfb_status {
   GFB_ERROR_DEVICE_MEMORY = 8, /* the model does not fit the device */
   GFB_ERROR_DRIVER = 9,        /* an OpenCL call failed */
   GFB_ERROR_DEVICE_LOST = 10,  /* a launch, copy or wait failed; the runtime now answers so until it is released */
-  GFB_ERROR_OVERFLOW = 11      /* from gfb_check_overflow() alone; the runtime is unharmed */
+  GFB_ERROR_OVERFLOW = 11,     /* from gfb_check_overflow() alone; the runtime is unharmed */
+  GFB_ERROR_SELF_TEST = 12     /* the driver gave wrong answers to the bundle's self-test */
 } gfb_status;
 
 /* Yours to allocate; its size never changes. */
@@ -77,8 +78,8 @@ GFB_API gfb_status gfb_bundle_open(const char *path, const gfb_bundle_options *o
 /* A runtime keeps its bundle alive, so the two may be given up in either order. */
 GFB_API void gfb_bundle_close(gfb_bundle *bundle);
 
-/* Picks a device and a target, builds the programs, uploads the weights and runs the Prepare stage. Blocks until done.
- * If that fails on one device, it goes on to the next that the options allow. */
+/* Picks a device and a target, builds the programs, uploads the weights, and runs the Prepare stage and any self-test
+ * that is due. Blocks until done. If that fails on one device, it goes on to the next that the options allow. */
 GFB_API gfb_status gfb_runtime_create(gfb_bundle *bundle, const gfb_runtime_options *options, gfb_runtime **runtime,
                                       gfb_error *error);
 
@@ -100,8 +101,8 @@ GFB_API gfb_status gfb_get_output(gfb_runtime *runtime, const char *name, void *
 /* Waits for everything in the runtime's queue. */
 GFB_API gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error);
 
-/* Waits for the runs so far, and answers GFB_ERROR_OVERFLOW if a finite value was too large for a float16 in any of them
- * since the last call; their outputs may then be wrong. The message names the first such launch and its nodes, and
+/* Waits for the runs so far, and answers GFB_ERROR_OVERFLOW if a finite value was too large for a float16 in any of
+ * them since the last call; their outputs may then be wrong. The message names the first such launch and its nodes, and
  * `*launch` is that launch's name, or else NULL; `launch` may be NULL. It reads four bytes from the device, and does
  * nothing at all where no launch can overflow. */
 GFB_API gfb_status gfb_check_overflow(gfb_runtime *runtime, const char **launch, gfb_error *error);
@@ -156,6 +157,7 @@ typedef struct gfb_model {
   uint32_t input_count, output_count;
   uint32_t shape_count; /* compiled sets of input shapes, numbered from 0; at least 1 */
   uint32_t property_count, target_count, section_count;
+  uint32_t self_test_count; /* how many of the shape sets have a self-test */
 } gfb_model;
 
 /* One entry of the model's metadata_props. */
@@ -232,18 +234,24 @@ GFB_API gfb_status gfb_bundle_open_memory(const void *data, size_t size, const g
                                           gfb_bundle **bundle, gfb_error *error);
 
 enum {
-  GFB_NO_SOURCE = 1,  /* never compile OpenCL C; the cache may still serve what was compiled earlier */
-  GFB_FROM_SOURCE = 2 /* ignore the bundle's driver binaries, cubins and PTX */
+  GFB_NO_SOURCE = 1,   /* never compile OpenCL C; the cache may still serve what was compiled earlier */
+  GFB_FROM_SOURCE = 2, /* ignore the bundle's driver binaries, cubins and PTX */
+
+  /* By default a bundle's self-test runs for a target that was built from source or PTX, unless the cache has its
+   * verdict. A target that fails is passed over. */
+  GFB_ALWAYS_SELF_TEST = 4, /* run it for binaries and cubins too, and whatever the cache says */
+  GFB_NO_SELF_TEST = 8      /* neither run it nor heed a verdict */
 };
 
 struct gfb_runtime_options {
   size_t size;
-  uint64_t flags;        /* GFB_NO_SOURCE or GFB_FROM_SOURCE */
-  const char *device;    /* as for gfb_devices_find(); used when the three handles below are NULL */
-  const char *target;    /* consider only the targets of this name, whatever class of device they are for */
-  const char *cache_dir; /* keeps programs built from source; made if missing; a bad one costs only time */
-  uint32_t shape;        /* the shape set to start with */
-  uint32_t flush_every;  /* flush the queue after this many launches, to keep an interface smooth; 0 for never */
+  uint64_t flags;     /* of those above */
+  const char *device; /* as for gfb_devices_find(); used when the three handles below are NULL */
+  const char *target; /* consider only the targets of this name, whatever class of device they are for */
+  const char
+      *cache_dir;       /* keeps programs built from source, and verdicts; made if missing; a bad one costs only time */
+  uint32_t shape;       /* the shape set to start with */
+  uint32_t flush_every; /* flush the queue after this many launches, to keep an interface smooth; 0 for never */
 
   /* Give any of these and the loader derives or creates the rest. It retains them. An out-of-order queue is refused.
    * Runtimes of one bundle in one context share their weights on the device. */
@@ -326,6 +334,12 @@ GFB_API gfb_status gfb_bundle_match(const gfb_bundle *bundle, uint32_t target, u
 GFB_API gfb_status gfb_bundle_choose(const gfb_bundle *bundle, uint32_t shape, const gfb_device *device, uint64_t flags,
                                      uint32_t *target, gfb_error *error);
 
+typedef enum gfb_self_test {
+  GFB_SELF_TEST_SKIPPED = 0, /* there is none, or it was not due */
+  GFB_SELF_TEST_PASSED = 1,
+  GFB_SELF_TEST_REMEMBERED = 2 /* the cache says that it passed before */
+} gfb_self_test;
+
 typedef struct gfb_runtime_info {
   const gfb_device *device;
   gfb_cl_context cl_context; /* not retained for you */
@@ -337,6 +351,7 @@ typedef struct gfb_runtime_info {
   uint32_t code_kind;       /* the least preferred gfb_code_kind among its programs */
   uint32_t cached_programs; /* how many of those came from the cache */
   const char *report;       /* a line for each device, target or alternative that was passed over, with the reason */
+  uint32_t self_test;       /* a gfb_self_test */
 } gfb_runtime_info;
 
 GFB_API const gfb_runtime_info *gfb_runtime_describe(const gfb_runtime *runtime);

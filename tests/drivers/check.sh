@@ -33,6 +33,8 @@ check_driver() {
     check "$1" cpu check_kernels cpu fp16 1 "${graphs[@]}"
   fi
   check "$1" models python3 "$here/two_models.py" run "$work/models" $chosen
+  check "$1" checks "$here/../golden/checks.sh" gpufuse $chosen
+  [[ $1 != pocl-7 ]] || check "$1" self-test python3 "$here/miscompiled.py"
   check "$1" release-1 "$here/first_release.sh" $chosen
 }
 

@@ -94,13 +94,15 @@ def compile_models(folder: Path) -> None:
         bundles.save_inputs(model.parent / "inputs", inputs)
         np.save(model.parent / "expected.npy", bundles.reference(model, inputs))
         shapes = [f"--shape={port}={'x'.join(map(str, value.shape))}" for port, value in inputs.items()]
-        bundles.compile_model(model, "--target", "cpu", "--target", "portable", *shapes)
+        bundles.compile_model(model, "--target", "cpu", "--target", "portable", "--self-test", *shapes)
 
 
 def run_model(case: Path, target: str, outputs: Path, *flags: str) -> None:
     run = bundles.run_bundle(case / "model.gfb", case / "inputs", outputs, *flags)
     if run.returncode or f"running the target {target} " not in run.stdout:
         sys.exit(f"{case.name} did not run on '{target}':\n{run.stdout}")
+    if "passed its self-test" not in run.stdout:
+        sys.exit(f"{case.name} had no self-test:\n{run.stdout}")
     error = bundles.error(outputs, np.load(case / "expected.npy"))
     print(f"{case.name} on '{target}': off by {error:.1e}")
     if not error < TOLERANCE:

@@ -9,3 +9,5 @@ gpufuse_add_test(golden_app_v1 golden_app_v1 "${CMAKE_CURRENT_SOURCE_DIR}/v1/sam
 
 gpufuse_add_test(golden_bundles_v1 "${CMAKE_CURRENT_SOURCE_DIR}/bundles.sh" $<TARGET_FILE:gpufuse>
   "${CMAKE_CURRENT_SOURCE_DIR}/v1")
+
+gpufuse_add_test(golden_checks "${CMAKE_CURRENT_SOURCE_DIR}/checks.sh" $<TARGET_FILE:gpufuse> cpu portable)

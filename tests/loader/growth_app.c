@@ -1,6 +1,6 @@
 /* What growth.sh runs on each of three releases.
  *
- *     growth_app write BUNDLE plain|target|required    the sample, with what a later release might add
+ *     growth_app write BUNDLE plain|target|required    the sample, its checks, and what a later release might add
  *     growth_app run BUNDLE                            prints the target that gave the right answer, or the error
  *     growth_app version */
 #include "sample.h"
@@ -24,6 +24,8 @@ static void write_sample(const char *path, const char *addition) {
   Context *ctx = context_create();
   Bundle *bundle = sample_bundle(ctx, false);
   bundle->producer = addition; /* which the later writer looks at */
+  sample_add_self_test(ctx, bundle);
+  sample_add_overflow_flags(ctx, bundle);
   if (!strcmp(addition, "target")) add_later_target(ctx, bundle);
   bundle_write(ctx, bundle, path);
   context_destroy(ctx);

@@ -1,5 +1,6 @@
 #include "sample.h"
 
+#include <loader/answers.h>
 #include <string.h>
 
 enum { RAW_TABLE = 1 << 15, SPARE = 3, MOST_ARGUMENTS = 5 };
@@ -132,6 +133,25 @@ Bundle *sample_bundle(Context *ctx, bool raw) {
 
 void sample_count_runs(Bundle *bundle) {
   for (int i = 0; i < 2; i++) bundle->targets.at[0].workloads.at[i].units.at[UNIT_TICKET].kernel = "count";
+}
+
+void sample_add_overflow_flags(Context *ctx, Bundle *bundle) {
+  BundleOverflowFlag flag = {.unit = UNIT_TICKET, .summary = T_COUNTER, .tensor = T_COUNTER, .nodes = "'a', 'b'"};
+  for (int i = 0; i < 2; i++) PUSH(ctx, bundle->targets.at[0].workloads.at[i].overflow_flags, flag);
+}
+
+void sample_add_self_test(Context *ctx, Bundle *bundle) {
+  static const float no_ticket = 0;
+  for (uint32_t shape = 0; shape < 2; shape++) {
+    uint32_t n = shape ? LARGE : SMALL;
+    gfb_file_self_test record = {.shape = shape, .seed = 7, .answer_count = n, .tolerance = 1e-4F};
+    float *y = NEW_ARRAY(ctx, float, n);
+    gfbi_make_up_input(&record, 0, GFB_FLOAT32, n, y);
+    for (int i = 0; i < (int)n; i++) y[i] = y[i] * 2 * gain_at(i) + bias_at(i) + table_at(i);
+    PUSH(ctx, bundle->self_tests, (BundleSelfTest){record, y});
+    record = (gfb_file_self_test){.shape = shape, .seed = record.seed, .output = 1, .answer_count = 1};
+    PUSH(ctx, bundle->self_tests, (BundleSelfTest){record, &no_ticket});
+  }
 }
 
 void sample_input(float *x, int n, int seed) {

@@ -27,6 +27,12 @@ void sample_add_code(Context *ctx, BundleTarget *target, gfb_code_kind kind, int
 /* Makes each run add one to the ticket. */
 void sample_count_runs(Bundle *bundle);
 
+/* Makes the ticket's counter each shape set's overflow flag. */
+void sample_add_overflow_flags(Context *ctx, Bundle *bundle);
+
+/* For both shape sets, and both outputs that are not empty. */
+void sample_add_self_test(Context *ctx, Bundle *bundle);
+
 void sample_input(float *x, int n, int seed);
 void sample_output(float *y, int n, int seed);
 bool sample_is_right(const float *y, int n, int seed);

@@ -133,6 +133,15 @@ static bool starts_with(const void *bytes, size_t size, const char *mark) {
   return size >= strlen(mark) && !memcmp(bytes, mark, strlen(mark));
 }
 
+static cl_program load_source(cl_context context, const char **source, const size_t *length, cl_int *code) {
+  if (!spy.wrong_programs) return spy.real.CreateProgramWithSource(context, 1, source, length, code);
+  spy.wrong_programs--;
+  const char *texts[] = {"size_t even_id(void) { return get_global_id(0) / 2 * 2; }\n"
+                         "#undef get_global_id\n#define get_global_id(axis) even_id()\n",
+                         *source};
+  return spy.real.CreateProgramWithSource(context, 2, texts, (size_t[]){0, *length}, code);
+}
+
 static cl_program load_binary(cl_context context, const cl_device_id *device, const size_t *size,
                               const unsigned char **bytes, cl_int *code) {
   *code = CL_INVALID_BINARY;
@@ -230,7 +239,7 @@ MAKER(cl_mem, CreateBuffer, (cl_context c, cl_mem_flags f, size_t n, void *host,
 MAKER(cl_mem, CreateSubBuffer, (cl_mem m, cl_mem_flags f, cl_uint type, const void *region, cl_int *code),
       spy.real.CreateSubBuffer(m, f, type, region, code))
 MAKER(cl_program, CreateProgramWithSource, (cl_context c, cl_uint n, const char **s, const size_t *l, cl_int *code),
-      spy.real.CreateProgramWithSource(c, n, s, l, code))
+      n == 1 ? load_source(c, s, l, code) : NULL)
 MAKER(cl_program, CreateProgramWithBinary,
       (cl_context c, cl_uint n, const cl_device_id *d, const size_t *l, const cl_uchar **b, cl_int *s, cl_int *code),
       n == 1 && !s ? load_binary(c, d, l, b, code) : NULL)

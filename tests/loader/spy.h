@@ -31,6 +31,8 @@ typedef struct {
   cl_device_id disguised; /* the one device that wears it; NULL for all */
   const char *missing;    /* a function that the look-up does not find */
 
+  int wrong_programs; /* so many of the next from source are miscompiled: their odd work-items repeat the even ones' */
+
   long calls[CALL_COUNT], total_calls, allocations;
   long live_objects, live_allocations;
   long events, host_pointer_buffers, read_only_buffers;

@@ -44,6 +44,7 @@ static gfb_status use_every_call(App *app, gfb_error *error) {
   TRY(gfb_run_async(app->runtime, 1, &app->event, NULL, error));
   TRY(gfb_profile(app->runtime, starts, ends, UNIT_COUNT, error));
   TRY(gfb_wait(app->runtime, error));
+  TRY(gfb_check_overflow(app->runtime, NULL, error));
   return app->options.cache_dir ? GFB_OK : share_with_guest(app, error);
 }
 
@@ -96,9 +97,12 @@ static void fail_each_in_turn(App app, long *counter, cl_int failure) {
 
 static App make_app(Fixture *f, bool cached) {
   f->sample = sample_bundle(f->ctx, true);
+  sample_add_overflow_flags(f->ctx, f->sample);
+  if (!cached) sample_add_self_test(f->ctx, f->sample);
   if (!cached) fixture_add_native(f);
   fixture_start(f, (gfb_runtime_options){0}); /* while one context lives, PoCL need not start its compiler anew */
-  gfb_runtime_options options = {.size = sizeof options, .lookup = spy_lookup, .flush_every = 3};
+  gfb_runtime_options options = {
+      .size = sizeof options, .flags = GFB_ALWAYS_SELF_TEST, .lookup = spy_lookup, .flush_every = 3};
   if (cached) options.cache_dir = format(f->ctx, "%s/cache", f->folder);
   return (App){.f = f, .options = options};
 }

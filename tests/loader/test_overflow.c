@@ -2,15 +2,15 @@
 #include "fixture.h"
 #include "spy.h"
 
-static const BundleOverflowFlag counter = {UNIT_TICKET, T_COUNTER, T_COUNTER, 0, "'a', 'b'"};
-
-static BundleWorkload *workload_of(const Fixture *f, int shape) { return &f->sample->targets.at[0].workloads.at[shape]; }
+static BundleWorkload *workload_of(const Fixture *f, int shape) {
+  return &f->sample->targets.at[0].workloads.at[shape];
+}
 
 /* Each run of the first shape set raises its flag, and none of the second's does. */
 static Fixture *start(void **state) {
   Fixture *f = *state;
   workload_of(f, 0)->units.at[UNIT_TICKET].kernel = "count";
-  for (int shape = 0; shape < 2; shape++) PUSH(f->ctx, workload_of(f, shape)->overflow_flags, counter);
+  sample_add_overflow_flags(f->ctx, f->sample);
   spy_reset();
   fixture_start(f, (gfb_runtime_options){.lookup = spy_lookup});
   return f;
@@ -55,7 +55,7 @@ static void a_flag_without_a_place_is_refused(void **state) {
       {UNIT_TICKET, T_COUNTER, T_COUNTER, 1, ""}, {UNIT_TICKET, T_COUNTER, T_SCALED, 0, ""},
       {UNIT_TICKET, T_COUNTER, T_GAIN, 0, ""},    {UNIT_TICKET, T_EMPTY, T_COUNTER, 0, ""}};
   Fixture *f = *state;
-  PUSH(f->ctx, workload_of(f, 1)->overflow_flags, counter);
+  sample_add_overflow_flags(f->ctx, f->sample);
   for (int i = 0; i < COUNT_OF(faulty); i++) {
     workload_of(f, 1)->overflow_flags.at[0] = faulty[i];
     BundleBytes bytes = bundle_encode(f->ctx, f->sample);

@@ -46,6 +46,11 @@ int main(int argc, char **argv) {
   write_bundle(ctx, argv[1], "sample", bundle);
 
   bundle = sample_bundle(ctx, false);
+  sample_add_self_test(ctx, bundle);
+  sample_add_overflow_flags(ctx, bundle);
+  write_bundle(ctx, argv[1], "checked", bundle);
+
+  bundle = sample_bundle(ctx, false);
   sample_count_runs(bundle);
   write_bundle(ctx, argv[1], "counting", bundle);
 

@@ -39,38 +39,55 @@ INLINE void store_half_4(global ushort *to, float4 x) { *(global uint2 *)to = pa
 INLINE void store_half_8(global ushort *to, float8 x) { *(global uint4 *)to = pack_8(x); }
 
 /* Notes whether any finite float has been seen that rounds to an infinite half. It takes no branch and no store, either
- * of which would keep the loads of an epilogue apart. A maximum ignores NaN, so an infinite float is turned into one. */
+ * of which would keep the loads of an epilogue apart. A maximum ignores NaN, so an infinite float is turned into one.
+ */
 typedef uint Watch;
 
 #if CAPABILITY >= 80
 /* Rounded toward 0, an overflow stays finite and an infinity does not. So the difference between the two roundings is
- * infinite for the first and NaN for the second: three instructions for two floats, as the store shares the fourth. */
-INLINE float2 watched_2(Watch *watch, float2 x) {
+ * infinite for the first, NaN for the second, and otherwise at most 32. */
+INLINE uint watch_2(Watch *watch, float2 x) {
+  const uint bits = pack_halves(x.x, x.y);
   __asm__("{.reg .b32 d; cvt.rz.f16x2.f32 d, %2, %1; sub.f16x2 d, %3, d; abs.f16x2 d, d; max.f16x2 %0, %0, d;}"
           : "+r"(*watch)
-          : "f"(x.x), "f"(x.y), "r"(pack_halves(x.x, x.y)));
-  return x;
+          : "f"(x.x), "f"(x.y), "r"(bits));
+  return bits;
 }
 
-INLINE float watched_1(Watch *watch, float x) { return watched_2(watch, (float2)x).x; }
 INLINE bool overflowed(const Watch *watch) { return *watch & *watch << 1 & 0x40004000; } /* a half of 512 or more */
 #else
-INLINE float watched_1(Watch *watch, float x) {
-  __asm__("{.reg .f32 y; fma.rn.f32 y, %1, 0f00000000, %1; abs.f32 y, y; max.f32 %0, %0, y;}" : "+r"(*watch) : "f"(x));
-  return x;
+INLINE uint watch_2(Watch *watch, float2 x) {
+  EACH(i, 2) {
+    __asm__("{.reg .f32 y; fma.rn.f32 y, %1, 0f00000000, %1; abs.f32 y, y; max.f32 %0, %0, y;}"
+            : "+r"(*watch)
+            : "f"(i ? x.y : x.x));
+  }
+  return pack_halves(x.x, x.y);
 }
 
-INLINE float2 watched_2(Watch *watch, float2 x) { return (float2)(watched_1(watch, x.x), watched_1(watch, x.y)); }
 INLINE bool overflowed(const Watch *watch) { return as_float(*watch) >= 65520.0f; }
 #endif
 
-#define WATCHED(n, h)                                                                                                  \
-  INLINE float##n watched_##n(Watch *watch, float##n x) {                                                              \
-    return (float##n)(watched_##h(watch, x.lo), watched_##h(watch, x.hi));                                             \
+INLINE uint2 watch_4(Watch *watch, float4 x) { return (uint2)(watch_2(watch, x.lo), watch_2(watch, x.hi)); }
+INLINE uint4 watch_8(Watch *watch, float8 x) { return (uint4)(watch_4(watch, x.lo), watch_4(watch, x.hi)); }
+
+/* A watch is never negative, so this changes no bit; but a store of it has to wait for the watch. ptxas would otherwise
+ * put off all the watching until a tile's last store, and keep every float in a register for that. */
+INLINE uint after_watching(const Watch *watch, uint bits) { return bits | (*watch & 0x80000000); }
+
+#define WATCHED(lanes, Words)                                                                                          \
+  INLINE Words pack_watched_##lanes(Watch *watch, float##lanes x) {                                                    \
+    Words bits = watch_##lanes(watch, x);                                                                              \
+    *(uint *)&bits = after_watching(watch, *(uint *)&bits);                                                            \
+    return bits;                                                                                                       \
+  }                                                                                                                    \
+  INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##lanes x) {                                 \
+    *(global Words *)to = pack_watched_##lanes(watch, x);                                                              \
   }
-WATCHED(4, 2)
-WATCHED(8, 4)
-WATCHED(16, 8)
+WATCHED(2, uint)
+WATCHED(4, uint2)
+WATCHED(8, uint4)
+INLINE void store_watched_1(Watch *watch, global ushort *to, float x) { *to = (ushort)watch_2(watch, (float2)x); }
 
 INLINE float round_half_1(float x) { return unpack_halves(pack_halves(x, x)).x; }
 
@@ -230,6 +247,7 @@ INLINE void stage_copy(local uchar *to, const global void *from, int bytes) {
 }
 
 INLINE void stage_halves(local uchar *to, float8 x) { *(local uint4 *)to = pack_8(x); }
+INLINE void stage_watched(Watch *watch, local uchar *to, float8 x) { *(local uint4 *)to = pack_watched_8(watch, x); }
 
 INLINE void stage_bytes(local uchar *to, int16 x) {
   *(local uint4 *)to = (uint4)(pack_bytes(x.s0123), pack_bytes(x.s4567), pack_bytes(x.s89ab), pack_bytes(x.scdef));

@@ -33,9 +33,9 @@ typedef struct {
 #define LEAST_OVERFLOW (0x477ff000u << 1) /* 65520 */
 #define LEAST_INFINITE (0x7f800000u << 1)
 #define WATCHED(lanes, n)                                                                                              \
-  INLINE float##n watched_##lanes(Watch *watch, float##n x) {                                                          \
+  INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##n x) {                                     \
     watch->in_##lanes |= (as_uint##n(x) << 1) - LEAST_OVERFLOW < LEAST_INFINITE - LEAST_OVERFLOW;                      \
-    return x;                                                                                                          \
+    store_half_##lanes(to, x);                                                                                         \
   }
 EACH_WIDTH(WATCHED)
 

@@ -136,16 +136,12 @@ const char *load_value(Block *s, Expr e) {
   return declare(s, e, text);
 }
 
-/* The same value, which the step's watch has seen on its way to becoming halves. */
-static const char *watched(Context *ctx, const char *value, int lanes) {
-  return format(ctx, "watched_%d(watch, %s)", lanes, bare(ctx, value));
-}
-
 static const char *write_text(Block *s, const Store *store, Expr position, int lanes, Access access, const char *text) {
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
   const char *type = spell_memory_type(memory->type);
-  if (store_may_overflow(store)) text = watched(ctx, text, lanes); /* under the guard, as other lanes hold anything */
+  if (store_may_overflow(store))
+    return format(ctx, "store_watched_%d(watch, %s, %s)", lanes, pointer(s, memory, position), bare(ctx, text));
   if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
     return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
                   bare(ctx, text));
@@ -257,7 +253,8 @@ void emit_staging(Block *s, Expr e) {
   }
   Expr computed = copy ? e->arg[2] : e;
   const char *value = widened(s, computed, expr_text(s, computed), s->p->hook->lanes);
-  if (staging_may_overflow(s->p->hook)) value = watched(ctx, value, s->p->hook->lanes);
+  const char *call = e->type == TYPE_F32 ? "stage_halves(" : "stage_bytes(";
+  if (staging_may_overflow(s->p->hook)) call = "stage_watched(watch, ";
   if (copy) text_printf(&s->text, "  %s;\n  else", copy);
-  text_printf(&s->text, "%sstage_%s(to, %s);\n", copy ? " " : "  ", e->type == TYPE_F32 ? "halves" : "bytes", value);
+  text_printf(&s->text, "%s%sto, %s);\n", copy ? " " : "  ", call, value);
 }

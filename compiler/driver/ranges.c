@@ -26,8 +26,8 @@ static void announce(Context *ctx, const HalfPeak *half, const char *source) {
   const Origin *origin = half->origin;
   const char *what = half->tensor ? format(ctx, "tensor '%s'", half->tensor)
                                   : format(ctx, "an operand of '%s' (%s)", origin->node, origin->op);
-  note(ctx, "%s reaches %.3g on %s, and a half ends at %g; it stays in float32, as with --keep-fp32 '%s'", what,
-       half->peak, source, LARGEST_HALF, origin->node);
+  note(ctx, "%s reaches %.3g on %s, and a half ends at %g; it stays in float32, as with --keep-fp32 %s", what,
+       half->peak, source, LARGEST_HALF, shell_word(ctx, origin->node));
 }
 
 /* Returns whether it kept another node. What becomes a half hardly depends on the target, so the first stands for all.

@@ -50,7 +50,7 @@ cmp calm.gfb plain.gfb
 
 # The second sample needs it, and the note's flags give the same bundle.
 exits 0 "${compile[@]}" halves.onnxtxt -o sampled.gfb --input x=zeros.npy --input added=ones.npy --input added=near.npy
-holds err "tensor 'sum' reaches 2.05e+04 on sample 2" "--keep-fp32 'add'" "an operand of 'second'" "--keep-fp32 'second'"
+holds err "tensor 'sum' reaches 2.05e+04 on sample 2" "--keep-fp32 add" "an operand of 'second'" "--keep-fp32 second"
 lacks err "'first'"
 exits 0 "${compile[@]}" halves.onnxtxt -o named.gfb --keep-fp32 add --keep-fp32 second
 cmp sampled.gfb named.gfb
@@ -58,7 +58,7 @@ run sampled.gfb "$minus_million"
 lacks err overflow
 
 exits 0 gpufusec siblings.onnxtxt -o siblings.gfb --precision fp16 --target native --input x=ones.npy --verify
-holds err "--keep-fp32 'loud'" agrees
+holds err "--keep-fp32 loud" agrees
 
 write_ints ints.npy 1 1
 refuses 1 "the sample fits no set of shapes: input 'x' is float32[32,20]" \

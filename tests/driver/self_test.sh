@@ -32,4 +32,4 @@ holds err "has no self-test"
 
 # Its own input must not overflow, or a sound driver would take the blame.
 exits 0 gpufusec overflow.onnxtxt -o half.gfb --precision fp16 --self-test --verify
-holds err "on the self-test's input" "--keep-fp32 'amplify'" "'native' passes its self-test" "'portable' passes"
+holds err "on the self-test's input" "--keep-fp32 amplify" "'native' passes its self-test" "'portable' passes"

@@ -16,7 +16,10 @@ static int byte_at(const Lexer *lex, const char *at) { return at < lex->r->text_
 static const char *skip_space(const Lexer *lex, const char *at) {
   for (bool comment = false; at < lex->r->text_end; at++) {
     comment = *at == '#' || (comment && *at != '\n' && *at != '\r');
-    if (!comment && !isspace(byte_at(lex, at))) break;
+    if (byte_at(lex, at) == 0xc2 && byte_at(lex, at + 1) == 0xa0)
+      at++; /* a no-break space, as in text copied from a web page */
+    else if (!comment && !isspace(byte_at(lex, at)))
+      break;
   }
   return at;
 }

@@ -70,9 +70,9 @@ static void points_at_the_fault_however_the_file_was_saved(void **state) {
                         "                    ^";
   const char *ends[] = {"\n", "\r\n", "\r"};
   for (int i = 0; i < COUNT_OF(ends); i++) {
-    const char *text =
-        format(*state, "\xef\xbb\xbf<opset_import: [\"\" : 17]>%sg (x) => (y) {%s\t[\"\"] y = Add(x , z) # \xc3\xa9%s}",
-               ends[i], ends[i], ends[i]);
+    const char *text = format(
+        *state, "\xef\xbb\xbf<opset_import: [\"\" : 17]>%sg\xc2\xa0(x) => (y) {%s\t[\"\"] y = Add(x , z) # \xc3\xa9%s}",
+        ends[i], ends[i], ends[i]);
     expect_failure(*state, parse, text, message);
   }
 }

@@ -67,8 +67,9 @@ int attr_choice(const Node *n, const char *name, const char *words) {
 Type attr_type(const Node *n, const char *name, int64_t fallback_code) {
   int code = (int)attr_int(n, name, fallback_code, 0, INT32_MAX);
   Type type;
-  REQUIRE(n, type_from_onnx_code(code, &type), "attribute '%s' asks for type %s (%d), which is not supported", name,
-          onnx_type_name(code), code);
+  REQUIRE(n, type_from_onnx_code(code, &type),
+          "attribute '%s' asks for type %s (%d), which is not supported" USE_ANOTHER_TYPE, name, onnx_type_name(code),
+          code);
   return type;
 }
 

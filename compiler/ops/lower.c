@@ -104,7 +104,8 @@ static Type input_type(const Edges *e, const OnnxValue *input) {
   expect_tensor(e, input, "input");
   if (!input->type) fail(e->ctx, "input '%s' has no type", input->name);
   if (!type_from_onnx_code(input->type, &type))
-    fail(e->ctx, "input '%s' has type %s, which is not supported", input->name, onnx_type_name(input->type));
+    fail(e->ctx, "input '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, input->name,
+         onnx_type_name(input->type));
   return type;
 }
 
@@ -180,7 +181,7 @@ static void define_output(Edges *e, const char *name) {
   if (declared) expect_tensor(e, declared, "output");
   int type = onnx_type_of(&e->lowering.narrow, t);
   if (narrow_type(&e->lowering.narrow, t))
-    fail(e->ctx, "output '%s' has type %s, which is not supported", name, onnx_type_name(type));
+    fail(e->ctx, "output '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, name, onnx_type_name(type));
   if (declared && declared->type && declared->type != type)
     fail(e->ctx, "output '%s' is declared with type %s, but has type %s", name, onnx_type_name(declared->type),
          onnx_type_name(type));

@@ -32,6 +32,10 @@ typedef struct Node {
   struct Scope *scope;
 } Node;
 
+/* The next steps that end several refusals. */
+#define EXPORT_FOR_INFERENCE "; export the model for inference (in PyTorch, after model.eval())"
+#define USE_ANOTHER_TYPE "; export the model with float32, float16 or integers of 8 bits or more there"
+
 #define REQUIRE(n, condition, ...) ((condition) ? (void)0 : fail((n)->ctx, __VA_ARGS__))
 
 typedef struct {

@@ -102,7 +102,8 @@ void lower_group_norm(Node *n) {
 
 void lower_batch_norm(Node *n) {
   Tensor *x = n->in[0];
-  REQUIRE(n, !attr_flag(n, "training_mode", false) && n->outputs == 1, "training mode is not supported");
+  REQUIRE(n, !attr_flag(n, "training_mode", false) && n->outputs == 1,
+          "training mode is not supported" EXPORT_FOR_INFERENCE);
   expect_rank(n, x, "the input", 1, MAX_MODEL_RANK);
   int end = attr_flag(n, "spatial", true) ? 2 : rank_of(x);
   Shape per = rank_of(x) == 1 ? SHAPE(1) : shape_part(x->shape, 1, end);

@@ -153,8 +153,10 @@ int listed_axes(const Node *n, Ints list, int rank, int axes[MAX_RANK]) {
 }
 
 int unrolled_steps(const Node *n, int64_t steps) {
-  REQUIRE(n, steps <= MAX_UNROLLED_STEPS, "the sequence has %" PRId64 " steps, and at most %d are unrolled", steps,
-          MAX_UNROLLED_STEPS);
+  REQUIRE(n, steps <= MAX_UNROLLED_STEPS,
+          "the sequence has %" PRId64
+          " steps, and at most %d are unrolled; run it in shorter pieces, passing its state on",
+          steps, MAX_UNROLLED_STEPS);
   return (int)steps;
 }
 

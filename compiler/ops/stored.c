@@ -49,6 +49,7 @@ Tensor *import_tensor(Graph *graph, Map *narrow, const OnnxTensor *stored) {
   checked_shape(graph->ctx, stored->shape);
   if (narrow_storage(stored->type, &type)) return mark_narrow(narrow, unpacked(graph, stored, type), stored->type);
   if (!type_from_onnx_code(stored->type, &type))
-    fail(graph->ctx, "tensor '%s' has type %s, which is not supported", stored->name, onnx_type_name(stored->type));
+    fail(graph->ctx, "tensor '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, stored->name,
+         onnx_type_name(stored->type));
   return tensor_data(graph, type, stored->shape, stored->data);
 }

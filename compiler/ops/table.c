@@ -147,8 +147,10 @@ static void check_attributes(const Node *n, const Operator *op) {
 }
 
 void check_signature(const Node *n, const Operator *op) {
-  REQUIRE(n, n->opset >= op->since, "the operator is supported from opset %d on, but the model has opset %d", op->since,
-          n->opset);
+  REQUIRE(n, n->opset >= op->since,
+          "the operator is supported from opset %d on, but the model has opset %d; export it at a later one, or raise "
+          "it with onnx.version_converter",
+          op->since, n->opset);
   check_inputs(n, op);
   check_attributes(n, op);
 }

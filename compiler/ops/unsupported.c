@@ -17,12 +17,19 @@ typedef struct {
   Vec(Unsupported *) found;
 } Search;
 
+static const char *why_unsupported(const OnnxNode *node, const Operator *op) {
+  if (op) return op->refusal;
+  if (!strncmp(node->domain, "com.microsoft", strlen("com.microsoft")))
+    return "it is ONNX Runtime's own; if its optimizer made this model, compile the original";
+  return "it is not a known operator";
+}
+
 static void record(Search *s, const OnnxNode *node, const Operator *op, const OnnxNode *owner) {
   Context *ctx = s->lowering->ctx;
   const char *name = qualified_name(ctx, node);
   Unsupported *entry = map_get_string(&s->by_op, name);
   if (!entry) {
-    entry = KEEP(ctx, Unsupported, .op = name, .why = op ? op->refusal : "it is not a known operator");
+    entry = KEEP(ctx, Unsupported, .op = name, .why = why_unsupported(node, op));
     map_put_string(ctx, &s->by_op, name, entry);
     PUSH(ctx, s->found, entry);
   }

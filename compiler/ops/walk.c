@@ -84,7 +84,10 @@ static int opset_of(const Scope *scope, const char *domain) {
   if (!version) version = find_opset(&scope->lowering->model->opsets, domain);
   if (version < 1) fail(ctx, "the model imports no opset for the domain '%s'", *domain ? domain : "ai.onnx");
   if (version > NEWEST_OPSET)
-    fail(ctx, "the model has opset %" PRId64 ", and the newest that is supported is %d", version, NEWEST_OPSET);
+    fail(ctx,
+         "the model has opset %" PRId64 ", and the newest that is supported is %d; export it at an earlier one, or "
+         "lower it with onnx.version_converter",
+         version, NEWEST_OPSET);
   return (int)version;
 }
 

@@ -8,6 +8,11 @@ function(gpufuse_import_library name header package)
   if(NOT GPUFUSE_${name}_INCLUDE_DIR OR NOT GPUFUSE_${name}_LIBRARY)
     message(FATAL_ERROR "gpufuse needs the library ${name} and its header ${header} (on Debian: ${package})")
   endif()
+  if(SKBUILD) # a wheel may need nothing but the C library
+    set(GPUFUSE_${name}_LIBRARY "${GPUFUSE_${name}_static_LIBRARY}")
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME ${name}.txt
+      OPTIONAL)
+  endif()
   foreach(form ${name} ${name}_static)
     add_library(Deps::${form} UNKNOWN IMPORTED)
     set_target_properties(Deps::${form} PROPERTIES

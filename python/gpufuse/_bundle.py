@@ -1,0 +1,119 @@
+"""An open bundle: its inputs and outputs at each set of shapes."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _loader as c
+from ._errors import Error, Status
+
+StrPath = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+Shape = tuple[int, ...]
+
+_ONNX_FIRST_BYTE = b"\x08"  # the tag of ir_version
+_COMPILE_FIRST = 'a session runs a bundle, not an ONNX model; make one with gpufuse.compile(model, "net.gfb")'
+
+
+class Port(NamedTuple):
+    """An input or an output."""
+
+    name: str
+    c_name: bytes
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class ShapeSet(NamedTuple):
+    number: int
+    label: str  # "batch=8,seq=64"
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def c_string(text: StrPath) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise Error(f"{text!r} holds a null character")
+    return encoded
+
+
+def _open_file(path: StrPath) -> c.Handle:
+    try:
+        return c.Handle(c.gfb_bundle_open, c.gfb_bundle_close, c_string(path), None)
+    except Error as error:
+        if error.status == Status.DAMAGED and os.fspath(path).lower().endswith((".onnx", ".onnxtxt")):
+            raise Error(f"'{os.fspath(path)}': {_COMPILE_FIRST}", error.status) from None
+        raise
+
+
+def _open_memory(data: bytes) -> c.Handle:
+    if data.startswith(_ONNX_FIRST_BYTE):
+        raise Error(_COMPILE_FIRST, Status.DAMAGED)
+    options = c.gfb_bundle_options(size=ctypes.sizeof(c.gfb_bundle_options), flags=c.GFB_OPEN_COPY)
+    return c.Handle(c.gfb_bundle_open_memory, c.gfb_bundle_close, data, len(data), options)
+
+
+def _open(source: StrPath | Bytes) -> c.Handle:
+    if isinstance(source, str | os.PathLike):
+        return _open_file(source)
+    if isinstance(source, Bytes):
+        return _open_memory(bytes(source))
+    if hasattr(source, "SerializeToString"):
+        raise Error(_COMPILE_FIRST)
+    raise Error(f"a bundle is given by its path or its bytes, not by a {type(source).__name__}")
+
+
+def _port(tensor: c.gfb_tensor) -> Port:
+    dtype = np.dtype(c.decode(c.gfb_type_name(tensor.type)))
+    return Port(c.decode(tensor.name), tensor.name, dtype, tuple(tensor.dims[: tensor.rank]))
+
+
+class Bundle:
+    def __init__(self, source: StrPath | Bytes) -> None:
+        self.handle = _open(source)
+        model = c.gfb_bundle_model(self.handle.pointer).contents
+        self.name = c.decode(model.name)
+        self.producer = c.decode(model.producer)
+        properties = (c.gfb_bundle_property(self.handle.pointer, i).contents for i in range(model.property_count))
+        self.metadata = {c.decode(entry.key): c.decode(entry.value) for entry in properties}
+        self.sets = [
+            ShapeSet(
+                number,
+                c.decode(c.gfb_bundle_shape_label(self.handle.pointer, number)),
+                self._ports(c.gfb_bundle_input, number, model.input_count),
+                self._ports(c.gfb_bundle_output, number, model.output_count),
+            )
+            for number in range(model.shape_count)
+        ]
+
+    def _ports(self, query: Callable[..., Any], shape_set: int, count: int) -> list[Port]:
+        return [_port(query(self.handle.pointer, shape_set, i).contents) for i in range(count)]
+
+    def target_name(self, index: int) -> str:
+        return c.decode(c.gfb_bundle_target(self.handle.pointer, index).contents.name)
+
+
+def dimension_values(sets: Sequence[ShapeSet]) -> dict[str, list[int]]:
+    """Each named dimension's value in each set."""
+    values: dict[str, list[int]] = {}
+    for shape_set in sets:
+        for item in shape_set.label.split(","):
+            name, _, value = item.rpartition("=")
+            if value.isdecimal():
+                values.setdefault(name, []).append(int(value))
+    return values
+
+
+def symbolic_shape(shapes: Sequence[Shape], dimensions: dict[str, list[int]]) -> list[int | str | None]:
+    """One port's shapes as one: a size that varies becomes the name of the dimension that it follows, or None."""
+    axes: list[int | str | None] = []
+    for sizes in zip(*shapes, strict=False):
+        if len(set(sizes)) == 1:
+            axes.append(sizes[0])
+        else:
+            axes.append(next((name for name, values in dimensions.items() if values == list(sizes)), None))
+    return axes

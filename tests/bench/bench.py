@@ -4,11 +4,13 @@
   ./dev bench cpu others --tune rapid              three models of other families, tuned
   ./dev bench nvidia                               fp32, fp16 and int8 at batch 1 and 32, beside PyTorch and cuBLAS
   ./dev bench nvidia headline::fp16 --peers none --profile
+  ./dev bench layers --seed 7                      hundreds of single layers on an H100, ranked by time over floor
   ./dev bench report results.json --chart chart.svg
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
   models      mobilenet_v2 resnet50 vit_b_16 minilm (together: headline), efficientnet_b0 lraspp (all six: zoo),
-              squeezenet1_1 inception_v3 maxvit_t (others), distilgpt2, matmul_4096, or any torchvision classifier
+              squeezenet1_1 inception_v3 maxvit_t (others), distilgpt2, matmul_4096,
+              those of other_models.py, or any torchvision classifier
   precisions  fp32 fp16 qdq qoperator dynamic int4, or int8 for whichever of qdq and dynamic suits the model
 
 It writes results.json, results.md and log.txt as it goes, and exits 1 if any step failed or any error is too large.
@@ -62,10 +64,8 @@ def absolute(text: str) -> Path:
     return Path(text).resolve()
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("rows", nargs="*", metavar="ROW", help="what to measure")
-    add("--peers", nargs="+", choices=[*PEERS, "none"], help="whom to measure it beside")
+def add_common_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--bin", type=absolute, default=ROOT / "build/release/bin", help="the folder of gpufusec and gpufuse")
     add("--work", type=absolute, default=ROOT / "build/bench", help="keeps models and bundles for the next time")
     add("--out", type=absolute, default=ROOT / "build/bench/results", help="the folder for the results")
@@ -74,6 +74,26 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--tune", choices=["none", "rapid", "normal", "exhaustive"], default="none", help="as for gpufusec")
     add("--tuning-file", type=absolute, help="as for gpufusec")
     add("--flags", default="", help="more flags for gpufusec, as --flags='...'")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="how many tasks prepare at once")
+    add("--step-limit", type=float, metavar="S", help="for each step after preparing, a row's tuning among them")
+
+
+def add_layer_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("kinds", nargs="*", metavar="KIND", help="only the layers of these kinds; see layer_kinds.py")
+    add("--seed", type=int, default=0, help="draws the layers")
+    add("--count", type=int, default=336, help="of the layers")
+    add("--peers", nargs="+", choices=["torch-compile", "none"], default=["torch-compile"], help="to measure beside")
+    add("--check", action=argparse.BooleanOptionalAction, default=True, help="compare each result with PyTorch's")
+    add_common_options(parser)
+    parser.set_defaults(device="NVIDIA", step_limit=300)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("rows", nargs="*", metavar="ROW", help="what to measure")
+    add("--peers", nargs="+", choices=[*PEERS, "none"], help="whom to measure it beside")
+    add_common_options(parser)
     add("--rounds", type=int, help="how many turns each side takes")
     add("--seconds", type=float, help="the length of a turn")
     add("--profile", action="store_true", help="write each row's launches to profiles.txt")
@@ -81,9 +101,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--repeat", type=int, default=0, metavar="N", help="check that N runs give the same bits")
     add("--start-up", action=switch, help="time the first result, with the driver's cache empty")
     add("--memory", action=switch, help="measure the peak memory of a run and of gpufusec")
-    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="how many tasks prepare at once")
     add("--prepare-limit", type=float, metavar="S", help="after that long, time what is ready and drop the rest")
-    add("--step-limit", type=float, metavar="S", help="for each later step, a row's tuning among them")
 
 
 def parse() -> argparse.Namespace:
@@ -91,18 +109,20 @@ def parse() -> argparse.Namespace:
     commands = parser.add_subparsers(dest="machine", required=True)
     for machine, defaults in MACHINES.items():
         command = commands.add_parser(machine, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-        add_options(command)
+        add_model_options(command)
         command.set_defaults(**defaults)
+    add_layer_options(commands.add_parser("layers", formatter_class=argparse.ArgumentDefaultsHelpFormatter))
     command = commands.add_parser("report")
     command.add_argument("files", nargs="+", type=Path, help="results of one machine; a later file's rows win")
     command.add_argument("--chart", type=Path, help="a picture to draw, .svg or .png")
     options = parser.parse_args()
-    if options.machine != "report":
+    if options.machine in MACHINES:
         try:
             rows = [row for text in options.rows for row in expand(text, options.batches, options.precisions)]
         except ValueError as error:
             parser.error(str(error))
         options.rows = list(dict.fromkeys(rows))
+    if options.machine != "report":
         options.peers = [peer for peer in options.peers if peer != "none"]
         options.log = options.out / "log.txt"
     return options
@@ -148,6 +168,10 @@ def main() -> int:
     options = parse()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the results so far are written, and the workers end with us
     try:
+        if options.machine == "layers":
+            import layers  # only this needs onnx
+
+            return layers.measure(options)
         return print_report(options) if options.machine == "report" else measure(options)
     except (Failure, OSError, ValueError) as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -4,6 +4,7 @@ Random weights hide faults unless every layer shows in the output. So no paramet
 get statistics from a batch of inputs. The weights are the same at every batch size.
 """
 
+import other_models
 import torch
 import torchvision
 from rows import MATMUL, TEXT_MODELS
@@ -58,6 +59,9 @@ class Transformer(torch.nn.Module):
 def draw(name: str, batch: int, fused: bool) -> tuple[torch.nn.Module, Inputs]:
     if name == MATMUL:
         return Product(4096), {"a": torch.randn(4096, 4096)}
+    if name in other_models.MODELS:
+        make, sample = other_models.MODELS[name]
+        return make(fused), {"x": sample(batch)}
     if name == "lraspp":
         return Segmenter("lraspp_mobilenet_v3_large"), {"image": torch.randn(batch, 3, 256, 320)}
     if name in TEXT_MODELS:

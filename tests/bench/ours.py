@@ -52,7 +52,7 @@ class Ours:
         self.options = options
         self.work: Path = options.work
         self.environment = {**os.environ, "POCL_CACHE_DIR": str(self.work / "pocl-cache")}
-        if options.machine == "nvidia":
+        if options.machine != "cpu":
             self.environment |= nvidia_environment(self.work)
         (self.work / "bundles").mkdir(exist_ok=True)
 
@@ -82,12 +82,15 @@ class Ours:
         flags = [word for binding in inputs for word in ("--input", binding)]
         return [self.options.bin / "gpufuse", verb, bundle, "--device", self.options.device, *flags]
 
-    def compile_flags(self, row: Row) -> list[str]:
+    def common_flags(self) -> list[str]:
         options = self.options
         flags = ["--device", options.device, "--tune", options.tune, *shlex.split(options.flags)]
         flags += [word for target in options.targets for word in ("--target", target)]
         flags += ["--tuning-file", str(options.tuning_file)] if options.tuning_file else []
-        return flags + (["--precision", "fp16"] if row.precision == "fp16" else [])
+        return flags
+
+    def compile_flags(self, row: Row) -> list[str]:
+        return self.common_flags() + (["--precision", "fp16"] if row.precision == "fp16" else [])
 
     def stamp(self, row: Row) -> str:
         """Changes when anything that a bundle is made from does."""

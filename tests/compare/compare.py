@@ -27,7 +27,7 @@ LINES_SHOWN = 12
 CLANG = shlex.split("clang -x cl -cl-std=CL1.2 -target nvptx64-nvidia-nvcl -cl-no-stdinc -include opencl-c.h -w")
 CLANG += shlex.split("-O0 -Xclang -disable-llvm-passes -fdiscard-value-names -S -emit-llvm -o -")
 FUNCTION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
-NUMBERED_NOTE = re.compile(r",? ![\w.]+ !\d+| #\d+")  # metadata and attributes, which each program numbers anew
+NUMBERED_NOTE = re.compile(r",? ![\w.]+ !\d+| #\d+|(?<=anon)\.\d+")  # what each program numbers anew
 
 # An input of a test graph whose name starts with w is a weight.
 WEIGHT = re.compile(r"\b(float|int8|uint8)\[([0-9, ]+)\] (w\w*)(?=\s*[,)])")

@@ -1,0 +1,136 @@
+"""Builds one layer as ONNX nodes, as it would lie inside a model: its ends are halves, with images' channels last."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+OPSET = 23
+BYTES_PER_SECOND = 3e12
+FLOPS_PER_SECOND = 746e12
+LAUNCH_US = 5.1
+
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Port:
+    name: str
+    shape: Shape
+    limit: int = 0  # of an input of indices; 0 for one of numbers
+    distinct: bool = False  # whether each index may come only once
+
+
+@dataclass
+class Net:
+    """Every name starts with the prefix, so that many layers can share a model and a launch can be told by its names."""
+
+    prefix: str
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    inputs: list[Port] = field(default_factory=list)
+    weights: dict[str, tuple[Shape, float]] = field(default_factory=dict)  # with the spread of their values
+    constants: list[TensorProto] = field(default_factory=list)
+    output: str = ""
+    unread_elements: int = 0  # of the inputs and weights, as of a table that is looked up
+
+    def name(self, kind: str) -> str:
+        return f"{self.prefix}_{kind}{len(self.nodes) + len(self.inputs) + len(self.weights) + len(self.constants)}"
+
+    def op(self, op_type: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
+        name = self.name(op_type)
+        names = [name, *(f"{name}_{i}" for i in range(1, outputs))]
+        self.nodes.append(helper.make_node(op_type, list(inputs), names, name, **attributes))
+        return name
+
+    def tensor(self, *shape: int) -> str:
+        self.inputs.append(Port(self.name("x"), shape))
+        return self.op("Cast", self.inputs[-1].name, to=TensorProto.FLOAT)
+
+    def image(self, batch: int, channels: int, *size: int) -> str:
+        rank = len(size) + 2
+        return self.op("Transpose", self.tensor(batch, *size, channels), perm=[0, rank - 1, *range(1, rank - 1)])
+
+    def indices(self, shape: Shape, limit: int, distinct: bool = False) -> str:
+        self.inputs.append(Port(self.name("i"), shape, limit, distinct))
+        return self.inputs[-1].name
+
+    def weight(self, *shape: int, fan_in: int = 1) -> str:
+        name = self.name("w")
+        self.weights[name] = (shape, fan_in**-0.5)
+        return name
+
+    def constant(self, values: Any, dtype: str = "int64") -> str:
+        self.constants.append(numpy_helper.from_array(np.array(values, dtype), self.name("c")))
+        return str(self.constants[-1].name)
+
+    def give(self, value: str) -> None:
+        self.output = self.op("Cast", value, to=TensorProto.FLOAT16)
+
+    def give_image(self, value: str, spatial_axes: int) -> None:
+        self.give(self.op("Transpose", value, perm=[0, *range(2, spatial_axes + 2), 1]))
+
+    # ---- Values, the same whenever they are drawn ----
+
+    def generator(self, name: str) -> np.random.Generator:
+        return np.random.default_rng(list(name.encode()))
+
+    def draw_weight(self, name: str) -> np.ndarray:
+        shape, spread = self.weights[name]
+        return self.generator(name).standard_normal(shape, np.float32) * np.float32(spread)
+
+    def draw_input(self, port: Port) -> np.ndarray:
+        generator, count = self.generator(port.name), math.prod(port.shape)
+        if port.limit:
+            return generator.choice(port.limit, count, replace=not port.distinct).reshape(port.shape)
+        period = 1_000_003  # a prime, so that no row repeats another; drawing all would take longer than the runs
+        return np.resize(generator.standard_normal(min(count, period)).astype(np.float16), port.shape)
+
+
+def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:
+    """Without their values, the weights are inputs."""
+    inputs, initializers = [], []
+    for net in nets:
+        for port in net.inputs:
+            element = TensorProto.INT64 if port.limit else TensorProto.FLOAT16
+            inputs.append(helper.make_tensor_value_info(port.name, element, port.shape))
+        initializers += net.constants
+        for name, (shape, _) in net.weights.items():
+            if with_weights:
+                initializers.append(numpy_helper.from_array(net.draw_weight(name), name))
+            else:
+                inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    outputs = [helper.make_tensor_value_info(net.output, TensorProto.FLOAT16, None) for net in nets]
+    graph = helper.make_graph([node for net in nets for node in net.nodes], "layers", inputs, outputs, initializers)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+
+
+def shapes_in(net: Net) -> dict[str, Shape]:
+    graph = onnx.shape_inference.infer_shapes(model_of([net], with_weights=False), strict_mode=True).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    return {value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in values}
+
+
+def node_flops(node: onnx.NodeProto, shapes: dict[str, Shape]) -> int:
+    """Only multiplications that tensor cores could do count."""
+    if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Attention"):
+        return 0
+    first, second, result = shapes[node.input[0]], shapes[node.input[1]], shapes[node.output[0]]
+    if node.op_type == "Conv":
+        return 2 * math.prod(result) * math.prod(second[1:])
+    if node.op_type == "ConvTranspose":
+        return 2 * math.prod(first) * math.prod(second[1:])
+    if node.op_type == "MatMul":
+        return 2 * math.prod(result) * first[-1]
+    return 2 * (math.prod(first) + math.prod(result)) * second[-2]
+
+
+def work_us(net: Net) -> float:
+    """The longer of moving its inputs, weights and output once, as halves, and of its FLOPs."""
+    shapes = shapes_in(net)
+    names = [*(port.name for port in net.inputs), *net.weights, net.output]
+    elements = sum(math.prod(shapes[name]) for name in names) - net.unread_elements
+    flops = sum(node_flops(node, shapes) for node in net.nodes)
+    return 1e6 * max(2 * elements / BYTES_PER_SECOND, flops / FLOPS_PER_SECOND)

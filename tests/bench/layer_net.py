@@ -108,7 +108,11 @@ def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:
 
 
 def shapes_in(net: Net) -> dict[str, Shape]:
-    graph = onnx.shape_inference.infer_shapes(model_of([net], with_weights=False), strict_mode=True).graph
+    model = model_of([net], with_weights=False)
+    for node in model.graph.node:
+        if node.op_type == "GroupNormalization":  # which some releases of onnx cannot infer
+            node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
     values = [*graph.input, *graph.value_info, *graph.output]
     return {value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in values}
 

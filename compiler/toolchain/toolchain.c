@@ -110,6 +110,7 @@ Text compile_ptx(Context *ctx, const Toolchain *tools, const Plan *plan, Source 
   const char *arguments[] = {tools->clang, OPENCL_C, "-target", NVPTX, march, "-O3", "-ffp-contract=fast",
                              "-Xclang", "-target-feature", "-Xclang", "+ptx70",
                              "-mllvm", "-force-remove-attribute=noinline", "-mllvm", "-inline-threshold=1000000",
+                             "-mllvm", "-disable-vector-combine", /* which would split a load of 16 bytes in four */
                              "-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools->libclc,
                              "-S", "-o", "-", "-", NULL};
   // clang-format on

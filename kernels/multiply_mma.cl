@@ -1,6 +1,5 @@
 /* The arithmetic of gemm_tensor.cl with mma.sync, for sm_80 and later. Each warp loads its own fragments. */
 
-#define BANDS (2 * BM / THREADS)
 #define LAG 0
 #define ALIGNED(shared) (shared)
 #define PUBLISH()

@@ -2,15 +2,16 @@
  * and matrix-vector products.
  *
  * SPLIT work-items share a row, and each does REPEAT rows. The lanes run along the columns, or with ALONG_ROWS along
- * the rows; neighbouring work-items do likewise. SHUFFLE: they combine within a warp, without local memory.
- * Hooks of pass n, which keeps a Sum##n and ends with a Result##n:
- *   start##n(), add##n(row, column, RESULTS, sum), join##n(left, right)
- * and after the last pass: store_row(row, RESULTS), store_element(row, column, RESULTS). */
+ * the rows; neighbouring work-items do likewise. They combine through local memory, and the last SHUFFLED within a
+ * sub-group. Hooks of pass n, which keeps a Sum##n and ends with a Result##n: start##n(), add##n(row, column, RESULTS,
+ * sum), join##n(left, right) and after the last pass: store_row(row, RESULTS), store_element(row, column, RESULTS). */
 
 #define TOGETHER (THREADS / SPLIT)
 #define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
 
-#if CPU || COLUMNS > 16 * SPLIT
+#if !CPU && LANES <= 2 && COLUMNS > 16 * SPLIT
+#define SOME_UNROLL _Pragma("unroll 16") /* for enough bytes to be on their way */
+#elif CPU || COLUMNS > 16 * SPLIT
 #define SOME_UNROLL _Pragma("unroll 4")
 #else
 #define SOME_UNROLL UNROLL
@@ -26,31 +27,35 @@
     statement;                                                                                                         \
   }
 
-#if SPLIT == 1
-#define COMBINE(n)
-#elif SHUFFLE
-#define COMBINE(n)                                                                                                     \
-  UNROLL                                                                                                               \
-  for (int mask = SPLIT / 2; mask; mask /= 2) {                                                                        \
-    union {                                                                                                            \
-      Result##n value;                                                                                                 \
-      uint words[sizeof(Result##n) / 4];                                                                               \
-    } other = {total};                                                                                                 \
-    EACH(i, sizeof total / 4) other.words[i] = exchange(other.words[i], mask);                                         \
-    total = join##n(ARGUMENTS, total, other.value);                                                                    \
-  }
-#else
-#define COMBINE(n)                                                                                                     \
+#if SPLIT > SHUFFLED
+#define COMBINE_IN_MEMORY(n)                                                                                           \
   local Result##n *mine = (local Result##n *)shared + THREAD;                                                          \
   *mine = total;                                                                                                       \
   UNROLL                                                                                                               \
-  for (int distance = SPLIT / 2; distance; distance /= 2) {                                                            \
+  for (int distance = SPLIT / 2; distance >= SHUFFLED; distance /= 2) {                                                \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                                      \
     if (part < distance) *mine = join##n(ARGUMENTS, *mine, mine[distance * PITCH]);                                    \
   }                                                                                                                    \
   barrier(CLK_LOCAL_MEM_FENCE);                                                                                        \
-  total = mine[-part * PITCH];                                                                                         \
+  total = mine[(part % SHUFFLED - part) * PITCH];                                                                      \
   barrier(CLK_LOCAL_MEM_FENCE);
+#else
+#define COMBINE_IN_MEMORY(n)
+#endif
+
+#if SHUFFLED > 1
+#define COMBINE_IN_REGISTERS(n)                                                                                        \
+  UNROLL                                                                                                               \
+  for (int distance = SHUFFLED / 2; distance; distance /= 2) {                                                         \
+    union {                                                                                                            \
+      Result##n value;                                                                                                 \
+      uint words[sizeof(Result##n) / 4];                                                                               \
+    } other = {total};                                                                                                 \
+    EACH(i, sizeof total / 4) other.words[i] = exchange(other.words[i], distance * PITCH);                             \
+    total = join##n(ARGUMENTS, total, other.value);                                                                    \
+  }
+#else
+#define COMBINE_IN_REGISTERS(n)
 #endif
 
 #define DECLARE(n) Result##n result##n = 0;
@@ -63,7 +68,8 @@
     UNROLL                                                                                                             \
     for (int lane = 1; lane < sizeof sum / sizeof total; lane++)                                                       \
       total = join##n(ARGUMENTS, total, LANE(Result##n, sum));                                                         \
-    COMBINE(n)                                                                                                         \
+    COMBINE_IN_MEMORY(n)                                                                                               \
+    COMBINE_IN_REGISTERS(n)                                                                                            \
     result##n = total;                                                                                                 \
   }
 

@@ -10,6 +10,7 @@ DEFINE_TILE(TILE);
   X(element, 0.125, "cycles for one element of a key or a value")                                                      \
   X(block_keys, 24, "the barrier and the rescaling of a block, as so many more keys")                                  \
   X(spill, 1.3, "how much slower a block is when its scores leave too few registers")                                  \
+  X(wave, 1500, "cycles for each further set of groups to start")                                                      \
   X(resident, 4, "groups that a core runs at the speed of one")
 DEFINE_COSTS(COSTS);
 
@@ -62,25 +63,15 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double one_group = blocks * (t->block + c->block_keys) * (double)(q->depth + q->width) * c->element;
   if (t->block + q->width > MOST_COLUMNS) one_group *= c->spill;
   double groups = (double)(axes_size(&q->a->batch) * ceil_div(axes_size(&q->a->queries), QUERIES_A_TILE));
-  return c->start + one_group * (1 + groups / (c->resident * q->machine->cores));
-}
-
-static void add_staging_hook(Planner *p, Step *step, const Problem *q, MatrixHook how, Expr e) {
-  how.lanes = PIECE_HALVES;
-  how.padded_columns = round_up(axes_size(how.columns), FRAGMENT);
-  add_matrix_hook(p, step, q->a, how, e)->staged = true;
+  double waves = groups / (c->resident * q->machine->cores);
+  return c->start + one_group * (1 + waves) + c->wave * waves;
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Attention *a = q->a;
+  add_online_softmax(p, step, a, (PaddedHead){q->depth, q->width}, QUERIES_A_TILE);
   add_template(p, step, "attention_tensor");
-  add_staging_hook(p, step, q, (MatrixHook){"load_query", .rows = &a->queries, .columns = &a->depth}, a->root->query);
-  add_staging_hook(p, step, q, (MatrixHook){"load_key", .rows = &a->keys, .columns = &a->depth}, a->root->key);
-  add_staging_hook(p, step, q, (MatrixHook){"load_value", .rows = &a->keys, .columns = &a->width}, a->root->values);
-  add_score_and_store(p, step, a, 1, 2);
-  define(p, step, "D_PIECES", q->depth / PIECE_HALVES);
-  define(p, step, "W_PIECES", q->width / PIECE_HALVES);
   define(p, step, "D_PITCH", pitch_bytes(q->depth));
   define(p, step, "W_PITCH", pitch_bytes(q->width));
   define(p, step, "STAGE_BYTES", stage_bytes(q, tile));

@@ -29,6 +29,12 @@ static int cheaper_first(const void *left, const void *right) {
   return strcmp(a->family->name, b->family->name);
 }
 
+static const char *name_work(const Planner *p, const Family *family, const void *problem) {
+  if (!family->describe) return family->name;
+  const char *description = family->describe(p, problem);
+  return description ? format(p->ctx, "%s:%s", family->name, description) : NULL;
+}
+
 /* Fills `valid`, the cheapest first. Returns the config id without its machine. */
 static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid) {
   const char *id = NULL;
@@ -38,7 +44,7 @@ static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid
     if (!problem) continue;
     add_family(p, family, problem, valid);
     if (!id)
-      id = family->describe ? format(p->ctx, "%s:%s", family->name, family->describe(p, problem)) : family->name;
+      id = name_work(p, family, problem);
     else if (family->qualify)
       id = format(p->ctx, "%s:%s", id, family->qualify(p, problem));
   }

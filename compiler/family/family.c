@@ -19,7 +19,10 @@ void family_costs(const Family *family, const Machine *machine, double costs[MAX
 const char *tiling_settings(Context *ctx, const Tiling *tiling) {
   const Family *family = tiling->family;
   const char *settings = family->name;
-  for (int i = 0; family->parameters && family->parameters[i]; i++)
-    settings = format(ctx, "%s %s=%d", settings, family->parameters[i], tiling->tile[i]);
+  int count = 0;
+  while (family->parameters && family->parameters[count]) count++;
+  for (int i = 0; i < count; i++)
+    if (tiling->tile[i] || i < count - family->later_parameters)
+      settings = format(ctx, "%s %s=%d", settings, family->parameters[i], tiling->tile[i]);
   return settings;
 }

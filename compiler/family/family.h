@@ -35,11 +35,14 @@ struct Family {
   const char *const *parameters; /* of a Tile, ending with NULL; the template gets them in capitals. May be NULL. */
   const CostTerm *costs;         /* may be NULL */
 
+  /* How many of the last parameters came after a release. Settings leave them out at 0, so older ones stay valid. */
+  int later_parameters;
+
   /* Its own account of the work, which the functions below get back; NULL where the family does not apply. */
   const void *(*analyse)(Planner *p, const Work *work);
 
   /* The first family that applies describes the work for its config id, and each rival may add to that. Steps with one
-   * id should have the same valid tilings. Either may be NULL. */
+   * id should have the same valid tilings. Either may be NULL, and describe() gives NULL to leave it to the next. */
   const char *(*describe)(const Planner *p, const void *problem);
   const char *(*qualify)(const Planner *p, const void *problem);
 

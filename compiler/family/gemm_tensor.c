@@ -1,13 +1,13 @@
 /* GEMM of halves or bytes on tensor cores, on kernels/gemm_tensor.cl. */
-#include "family/family.h"
-#include "ir/constants.h"
-#include "memory/address.h"
+#include "family/tensor_blocks.h"
 
 /* A group computes bm x bn, with `stages` iterations over K in local memory; `split` groups share K. */
 #define TILE(X) X(bm) X(bn) X(threads) X(stages) X(split)
 DEFINE_TILE(TILE);
 
 #define COSTS(X)                                                                                                       \
+  X(byte, 0.05, "a core's cycles for a byte of the device's memory")                                                   \
+  X(window, 0.5, "more cycles to copy a row of a convolution's window")                                                \
   X(mma_rate, 12, "results that mma.sync takes through an iteration in a cycle")                                       \
   X(wgmma_rate, 28, "the same for wgmma")                                                                              \
   X(copy, 2.8, "cycles to copy one row of a stage")                                                                    \
@@ -27,54 +27,11 @@ DEFINE_TILE(TILE);
   X(split_rate, 5, "partial sums that are added in a cycle")
 DEFINE_COSTS(COSTS);
 
-enum { PIECE_BYTES = 16 };      /* of one copy */
-enum { ROW_BYTES = 128 };       /* of K in one iteration */
-enum { SLICE_BYTES = 32 };      /* of K in one instruction */
-enum { SWIZZLE_BYTES = 1024 };  /* to which wgmma's stages are aligned */
 enum { RESERVED_BYTES = 1024 }; /* of local memory, which the system takes for each group */
-enum { STORE_LANES = 8 };
 
-typedef struct {
-  const Machine *machine;
-  const Gemm *gemm;
-  int lanes;          /* in a piece */
-  int64_t iterations; /* over all of K */
-  int gathered;       /* how many of the two factors pass through registers */
-  double epilogue;    /* instructions an element */
-  int late_loads;     /* of activations, in the store, where nothing hides their latency */
-} Problem;
+typedef TensorGemm Problem;
 
-/* Whether its pieces lie in memory as the tensor cores want them. */
-static bool is_copied(const Planner *p, const Problem *q, Expr factor) {
-  Expr load = factor->op == OP_SELECT ? factor->arg[1] : factor;
-  const Buffer *buffer = load->op == OP_LOAD ? buffer_of(p->memory, load->tensor) : NULL;
-  if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
-  return !count_gathers(p->memory, load, &q->gemm->k, q->lanes);
-}
-
-static void weigh_epilogue(const Planner *p, Problem *q) {
-  enum { STORE_INSTRUCTIONS = 2 };
-  Exprs values = group_exprs(p->fusion, q->gemm->group);
-  for (int i = 0; i < values.count; i++) {
-    Exprs nodes = ex_nodes(values.at[i]);
-    for (int j = 0; j < nodes.count; j++)
-      if (nodes.at[j]->type != TYPE_INDEX) q->epilogue += op_cost(nodes.at[j]->op) + (nodes.at[j]->op == OP_LOAD);
-    q->epilogue += STORE_INSTRUCTIONS;
-    q->late_loads += !reads_only_weights(values.at[i]);
-  }
-}
-
-static const void *analyse(Planner *p, const Work *work) {
-  const Gemm *gemm = work->gemm;
-  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count) return NULL;
-  if (!multiplies_bytes(gemm) && !work->group->precision.half_operands) return NULL;
-  int element_bytes = multiplies_bytes(gemm) ? 1 : 2;
-  Problem *q = KEEP(p->ctx, Problem, p->machine, gemm, .lanes = PIECE_BYTES / element_bytes);
-  q->iterations = ceil_div(axes_size(&gemm->k) * element_bytes, ROW_BYTES);
-  q->gathered = !is_copied(p, q, gemm->a) + (!gemm->weight.constant && !is_copied(p, q, gemm->b));
-  weigh_epilogue(p, q);
-  return q;
-}
+static const void *analyse(Planner *p, const Work *work) { return analyse_tensor_gemm(p, work); }
 
 static const char *describe(const Planner *p, const void *problem) {
   return describe_gemm(p, ((const Problem *)problem)->gemm);
@@ -82,10 +39,8 @@ static const char *describe(const Planner *p, const void *problem) {
 
 /* ---- Tilings ---- */
 
-static int64_t stage_bytes(const Tile *t) { return (int64_t)(t->bm + t->bn) * ROW_BYTES; }
-
 static int64_t local_bytes(const Problem *q, const Tile *t) {
-  return t->stages * stage_bytes(t) + (q->machine->matrix == MATRIX_WGMMA ? SWIZZLE_BYTES : 0);
+  return t->stages * stage_bytes(t->bm, t->bn) + (q->machine->matrix == MATRIX_WGMMA ? SWIZZLE_BYTES : 0);
 }
 
 /* One stage only for one iteration, and otherwise no more than the first count that holds them all. */
@@ -110,7 +65,6 @@ static void add_splits(const Problem *q, Tile t, Tilings *valid) {
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
-  enum { MOST_SUMS = 128 }; /* of a work-item */
   static const Tile heights[] = {{.bm = 64, .threads = 128},
                                  {.bm = 128, .threads = 128},
                                  {.bm = 128, .threads = 256},
@@ -136,7 +90,7 @@ static double resident_groups(const Problem *q, const Tile *t, const Costs *c) {
 
 static double iteration_cycles(const Problem *q, const Tile *t, const Costs *c) {
   double multiplying = t->bm * t->bn / (q->machine->matrix == MATRIX_WGMMA ? c->wgmma_rate : c->mma_rate);
-  double copying = (t->bm + t->bn) * c->copy + t->bm * q->gathered * c->gather;
+  double copying = (t->bm + t->bn) * c->copy + t->bm * (q->gathered * c->gather + q->windowed * c->window);
   double cycles = overlapped(multiplying, copying, c->copy_exposed);
   if (t->stages >= ceil_div(q->iterations, t->split)) return cycles;
   return cycles * (1 + c->shallow / (resident_groups(q, t, c) * (t->stages - 1) * (t->stages - 1)));
@@ -155,6 +109,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double iteration = iteration_cycles(q, t, c);
   double epilogue = area * fmax(q->epilogue / c->epilogue_rate, c->store);
   double busy = groups * (iterations * iteration + epilogue);
+  busy = overlapped(busy, q->bytes / q->machine->cores * c->byte, c->exposed);
 
   int copies_in_flight = q->gathered ? 1 : (int)max_i64(t->stages - 1, 1);
   double lone_iteration = fmax(iteration + c->barrier, c->latency / copies_in_flight);
@@ -166,21 +121,6 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 }
 
 /* ---- The step ---- */
-
-/* Returns the weight's buffer, if B is one. */
-static Buffer *add_staging_hooks(Planner *p, Step *step, const Problem *q, const Tile *t) {
-  const Gemm *gemm = q->gemm;
-  FactorHook how = {gemm->a->type, q->lanes, .along_k = true};
-  how.padded_k = round_up(q->iterations, t->split) * (ROW_BYTES / PIECE_BYTES) * q->lanes;
-  if (!multiplies_bytes(gemm)) how.type = TYPE_F32;
-  add_load_a(p, step, gemm, how)->staged = true;
-
-  Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, round_up(axes_size(&gemm->k), q->lanes)));
-  if (multiplies_bytes(gemm)) how.type = gemm->b->type;
-  how.packed = packed;
-  add_load_b(p, step, gemm, how)->staged = true;
-  return packed;
-}
 
 /* With few rows, the time goes in waiting for the weight. */
 static bool prefetches_weight(const Problem *q, const Tile *t, const Buffer *packed) {
@@ -194,30 +134,15 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Problem *q = problem;
   const Tile *t = tile;
   const Gemm *gemm = q->gemm;
-  add_template(p, step, p->machine->matrix == MATRIX_WGMMA ? "multiply_wgmma" : "multiply_mma");
+  Buffer *packed = add_tensor_blocks(p, step, q, (TensorBlock){t->bm, t->bn, t->threads, t->threads, t->split});
   add_template(p, step, "split_k");
   add_template(p, step, "gemm_tensor");
   step->begins = true;
-  Buffer *packed = add_staging_hooks(p, step, q, t);
-  add_gemm_store(p, step, gemm, STORE_LANES);
+  define(p, step, "EARLY_B", packed != NULL);
   if (prefetches_weight(q, t, packed)) {
     define_buffer(p, step, "PREFETCHED", packed);
     define(p, step, "ROW_BYTES", packed->bytes / axes_size(&gemm->n));
   }
-
-  int64_t k_bytes = axes_size(&gemm->k) * (PIECE_BYTES / q->lanes);
-  if (multiplies_bytes(gemm))
-    define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(gemm->a), sign_letter(gemm->b)));
-  define(p, step, "INTEGER", multiplies_bytes(gemm));
-  define(p, step, "COUNT", t->bm * t->bn / (4 * t->threads));
-  define(p, step, "EARLY_B", packed != NULL);
-  define(p, step, "ITERATIONS", ceil_div(q->iterations, t->split));
-  define(p, step, "SLICES", ceil_div(min_i64(k_bytes, ROW_BYTES), SLICE_BYTES));
-  define(p, step, "STAGE_BYTES", stage_bytes(t));
-  define(p, step, "SWIZZLE_BYTES", SWIZZLE_BYTES);
-  define_type(p, step, "Number", gemm->type, 1);
-  define_type(p, step, "Vector", gemm->type, 4);
-  define_type(p, step, "Vector8", gemm->type, STORE_LANES);
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);
 }
 

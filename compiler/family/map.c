@@ -21,7 +21,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Work *work = ((const Problem *)problem)->work;
   (void)tile;
   Grid grid;
-  HookBuilder b = begin_grid_hook(p, step, work->accesses, &work->order, &grid);
+  Exprs reads = group_exprs(p->fusion, work->group);
+  HookBuilder b = begin_grid_hook(p, step, work->accesses, &reads, &work->order, &grid);
   hook_stores(&b, work->group, STORE_ALL);
   finish_grid_step(p, step, grid);
 }

@@ -1,36 +1,50 @@
 /* Reductions, with whatever reads their results along the same rows, and thin contractions; on kernels/rows.cl. */
 #include "family/family.h"
+#include "memory/address.h"
 
-#define TILE(X) X(split) /* the work-items that share a row */
+/* `split` work-items share a row. A group has the usual number of them, doubled so many times. */
+#define TILE(X) X(split) X(doublings)
 DEFINE_TILE(TILE);
 
 #define COSTS(X)                                                                                                       \
   X(start, 600, "cycles for a group to start and to store")                                                            \
-  X(iteration, 60, "cycles that one vector of a row takes, at best")                                                   \
-  X(scattered, 160, "more cycles for it where neighbouring work-items read far apart")                                 \
-  X(shuffle, 150, "cycles to combine a row within a sub-group")                                                        \
-  X(barriers, 500, "cycles to combine a row through local memory")                                                     \
-  X(resident, 16, "groups that a core runs at the speed of one")                                                       \
-  X(instruction, 0.01, "cycles of a GPU's core for one work-item's instruction")                                       \
+  X(iteration, 120, "cycles that one vector of a row takes while nothing hides its latency")                           \
+  X(shuffle, 30, "cycles for one step of combining a row within a sub-group")                                          \
+  X(barrier, 90, "and for one through local memory")                                                                   \
+  X(resident, 1400, "work-items that a core holds")                                                                    \
+  X(instruction, 0.008, "cycles of a GPU's core for one work-item's instruction")                                      \
+  X(combining, 4, "instructions of one step of combining, for each lane")                                              \
+  X(setup, 40, "instructions for a work-item to find its row and to store")                                            \
+  X(byte, 0.06, "a core's cycles for a byte from memory")                                                              \
+  X(scattered, 24, "bytes that are wasted for each run that neighbouring work-items read")                             \
+  X(again, 0.3, "what a further pass adds to that, as a share")                                                        \
+  X(exposed, 0.3, "the share of waiting and working that does not overlap")                                            \
   X(cpu_instruction, 0.5, "cycles of a CPU's core for one instruction")
 DEFINE_COSTS(COSTS);
 
-enum { MOST_THREADS = 128 };
-enum { COALESCED_ITEMS = 8 }; /* that fill a line of memory */
+enum { USUAL_THREADS = 128 };
 
 typedef struct {
   const Machine *machine;
   const RowReduction *r;
   int lanes;
   int64_t rows, columns; /* the one that the lanes run along counts vectors */
-  int64_t threads;
-  int instructions; /* for one vector, in all the passes */
+  int element_bytes;     /* of what it mostly reads */
+  int instructions;      /* for one vector, in all the passes */
 } Problem;
 
-static int choose_lanes(const Machine *machine, const RowReduction *r) {
+static int choose_lanes(const Planner *p, const RowReduction *r) {
+  const Machine *machine = p->machine;
   for (int i = 0; i < r->pass_count; i++)
     if (!sums_in_vectors(r->passes[i].term->type)) return 1;
-  return vector_lanes(machine, r->along_rows ? &r->rows : &r->columns, widest_vector(machine, r->group));
+  const Axes *along = r->along_rows ? &r->rows : &r->columns;
+  int widest = widest_vector(machine, r->group), lanes = vector_lanes(machine, along, widest);
+
+  /* Axes that lie together in memory, as a norm's groups and their channels do, can share a vector. */
+  bool merges = lanes < widest && along->count > 1 && axes_size(along) % widest == 0;
+  for (int i = 0; i < r->pass_count; i++)
+    merges = merges && !count_gathers(p->memory, r->passes[i].term, along, widest);
+  return merges ? widest : lanes;
 }
 
 /* Addresses are worked out anew for each term. A GPU does the rest lane by lane. */
@@ -49,10 +63,10 @@ static int count_instructions(const Machine *machine, Expr term, int lanes) {
 static const void *analyse(Planner *p, const Work *work) {
   const RowReduction *r = work->reduction;
   if (!r) return NULL;
-  Problem *q = KEEP(p->ctx, Problem, p->machine, r, .lanes = choose_lanes(p->machine, r));
+  Problem *q = KEEP(p->ctx, Problem, p->machine, r, .lanes = choose_lanes(p, r));
   q->rows = ceil_div(axes_size(&r->rows), r->along_rows ? q->lanes : 1);
   q->columns = ceil_div(axes_size(&r->columns), r->along_rows ? 1 : q->lanes);
-  q->threads = min_i64(p->machine->group_size, MOST_THREADS);
+  q->element_bytes = r->group->precision.small_elements ? 2 : 4;
   for (int i = 0; i < r->pass_count; i++)
     q->instructions += count_instructions(p->machine, r->passes[i].term, q->lanes);
   return q;
@@ -64,38 +78,65 @@ static const char *describe(const Planner *p, const void *problem) {
                 q->r->along_rows ? 'r' : 'c', q->lanes);
 }
 
-static bool shuffles(const Problem *q, const Tile *t) {
-  return !q->r->along_rows && t->split <= q->machine->subgroup_size;
+static int64_t threads_of(const Problem *q, const Tile *t) {
+  return min_i64(q->machine->group_size, USUAL_THREADS) << t->doublings;
+}
+static int64_t rows_a_group(const Problem *q, const Tile *t) { return threads_of(q, t) / t->split; }
+
+/* How many of a row's work-items are in one sub-group, and so combine without local memory. */
+static int64_t shuffled(const Problem *q, const Tile *t) {
+  int64_t apart = q->r->along_rows ? rows_a_group(q, t) : 1;
+  return min_i64(t->split, max_i64(q->machine->subgroup_size / apart, 1));
 }
 
 /* A result for each work-item: a vector of floats, or one number of any type. */
 static int64_t local_bytes(const Problem *q, const Tile *t) {
-  if (t->split == 1 || shuffles(q, t)) return 0;
+  if (shuffled(q, t) == t->split) return 0;
   int64_t vector_bytes = q->r->along_rows ? q->lanes * (int64_t)sizeof(float) : 0;
-  return q->threads * max_i64(sizeof(double), vector_bytes);
+  return threads_of(q, t) * max_i64(sizeof(double), vector_bytes);
 }
 
-/* Enough work-items on a row to fill the device, while each still has something to do. */
+/* Enough work-items on a row to fill the device, while each still has something to do. A larger group is only for more
+ * of them on a row, beside as many rows as make a line of memory. */
 static void list_tilings(const void *problem, Tilings *valid) {
+  enum { LINE_BYTES = 128 };
   const Problem *q = problem;
-  for (Tile t = {1}; t.split <= min_i64(q->threads, 2 * q->columns - 1); t.split *= 2)
-    add_tiling(valid, &t, sizeof t, (GroupShape){q->threads, local_bytes(q, &t)});
+  int64_t rows_a_line = q->r->along_rows ? LINE_BYTES / (q->lanes * q->element_bytes) : 1;
+  for (Tile t = {0}; threads_of(q, &t) <= q->machine->group_size; t.doublings++) {
+    for (t.split = 1; t.split <= min_i64(threads_of(q, &t), 2 * q->columns - 1); t.split *= 2) {
+      bool useful = !t.doublings || rows_a_group(q, &t) <= rows_a_line;
+      if (useful && local_bytes(q, &t) <= q->machine->local_memory)
+        add_tiling(valid, &t, sizeof t, (GroupShape){threads_of(q, &t), local_bytes(q, &t)});
+    }
+  }
+}
+
+/* The cycles of a core that has `groups` of them, for their instructions or for their bytes. */
+static double busy_cycles(const Problem *q, const Tile *t, const Costs *c, double groups) {
+  const RowReduction *r = q->r;
+  double items = groups * (double)threads_of(q, t);
+  double vectors = (double)ceil_div(q->columns, t->split);
+  double combining = r->pass_count * log2(t->split) * c->combining * (r->along_rows ? q->lanes : 1);
+  double issuing = items * (vectors * q->instructions + combining + c->setup) * c->instruction;
+
+  double vector_bytes = q->lanes * q->element_bytes;
+  double neighbours = (double)(r->along_rows ? min_i64(rows_a_group(q, t), q->rows) : t->split);
+  double bytes = items * vectors * (vector_bytes + c->scattered / neighbours) * (1 + c->again * (r->pass_count - 1));
+  return overlapped(issuing, bytes * c->byte, c->exposed);
 }
 
 static double estimate(const void *problem, const void *tile, const void *costs) {
   const Problem *q = problem;
   const Tile *t = tile;
   const Costs *c = costs;
-  double instructions = (double)q->rows * (double)q->columns * q->instructions / q->machine->cores;
-  if (q->machine->cpu) return instructions * c->cpu_instruction;
+  const Machine *machine = q->machine;
+  if (machine->cpu) return (double)q->rows * (double)q->columns * q->instructions / machine->cores * c->cpu_instruction;
 
-  int64_t rows_a_group = q->threads / t->split;
-  int64_t neighbours = min_i64(q->r->along_rows ? rows_a_group : t->split, COALESCED_ITEMS);
-  double pass = (double)ceil_div(q->columns, t->split) * (c->iteration + c->scattered / (double)neighbours);
-  if (t->split > 1) pass += shuffles(q, t) ? c->shuffle : c->barriers;
-  double one_group = pass * q->r->pass_count + c->start;
-  double groups = (double)ceil_div(q->rows, rows_a_group);
-  return one_group * (1 + groups / (c->resident * q->machine->cores)) + instructions * c->instruction;
+  double shuffles = log2((double)shuffled(q, t)), barriers = log2(t->split) - shuffles;
+  double pass = (double)ceil_div(q->columns, t->split) * c->iteration + shuffles * c->shuffle + barriers * c->barrier;
+  double groups = (double)ceil_div(ceil_div(q->rows, rows_a_group(q, t)), machine->cores);
+  double waves = fmax(groups / fmax(floor(c->resident / (double)threads_of(q, t)), 1), 1);
+  return overlapped(busy_cycles(q, t, c, groups), waves * (pass * q->r->pass_count + c->start), c->exposed);
 }
 
 /* ---- The step ---- */
@@ -172,15 +213,17 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "ROWS", q->rows);
   define(p, step, "COLUMNS", q->columns);
   define(p, step, "ALONG_ROWS", q->r->along_rows);
-  define(p, step, "SHUFFLE", shuffles(q, t));
+  define(p, step, "SHUFFLED", shuffled(q, t));
+  define(p, step, "LANES", q->lanes);
   define(p, step, "REPEAT", repeat);
   step->loop_turns = repeat * ((q->r->pass_count + 1) * (q->columns / t->split + 1) + 1) + 1;
-  finish_step(p, step, ceil_div(q->rows, repeat * q->threads / t->split));
+  finish_step(p, step, ceil_div(q->rows, repeat * rows_a_group(q, t)));
 }
 
 const Family rows_family = {"rows",
                             tile_parameters,
                             cost_terms,
+                            .later_parameters = 1,
                             .analyse = analyse,
                             .describe = describe,
                             .list_tilings = list_tilings,

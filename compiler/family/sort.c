@@ -2,24 +2,32 @@
 #include "family/family.h"
 #include "step/line.h"
 
-enum { FEW_THREADS = 64, MANY_THREADS = 256 };
+enum { FEWEST_THREADS = 32, MOST_LOCAL_BYTES = 96 << 10 };
 
 typedef struct {
   const Tensor *root;
   int64_t length; /* of a line before it is cut */
   int64_t threads;
+  int64_t key_bytes, local_bytes; /* both 0 where a line does not fit in local memory */
 } Problem;
 
 static const void *analyse(Planner *p, const Work *work) {
   if (!has_root(work, TENSOR_SORT)) return NULL;
-  int64_t length = work->group->root->inner.dim[0];
-  int64_t threads = min_i64(p->machine->group_size, length > MANY_THREADS ? MANY_THREADS : FEW_THREADS);
-  return KEEP(p->ctx, Problem, work->group->root, length, threads);
+  const Tensor *root = work->group->root;
+  Problem *q = KEEP(p->ctx, Problem, root, root->inner.dim[0], .threads = FEWEST_THREADS);
+  while (2 * q->threads < q->length) q->threads *= 2; /* one for each pair */
+  q->threads = min_i64(q->threads, p->machine->group_size);
+  int64_t key_bytes = q->length * type_size(register_type(root->body->type));
+  int64_t bytes = key_bytes + q->length * (int64_t)sizeof(int32_t);
+  if (bytes + CHAIN_LOCAL_BYTES > min_i64(p->machine->local_memory, MOST_LOCAL_BYTES)) return q;
+  q->key_bytes = key_bytes;
+  q->local_bytes = bytes;
+  return q;
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
   const Problem *q = problem;
-  add_tiling(valid, NULL, 0, (GroupShape){.threads = q->threads});
+  add_tiling(valid, NULL, 0, (GroupShape){q->threads, q->local_bytes});
 }
 
 /* before(left, right). NaN is the largest. */
@@ -53,8 +61,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_template(p, step, "sort");
   add_line_hooks(p, step, q->length);
   add_comparison(p, step, q->root);
-  define_buffer(p, step, "KEYS", new_space(p, q, q->root->body->type));
-  define_buffer(p, step, "PLACES", new_space(p, q, TYPE_I32));
+  if (q->local_bytes) {
+    define(p, step, "KEY_BYTES", q->key_bytes);
+  } else {
+    define_buffer(p, step, "KEYS", new_space(p, q, register_type(q->root->body->type)));
+    define_buffer(p, step, "PLACES", new_space(p, q, TYPE_I32));
+  }
   define(p, step, "KEPT", line_length(q->root));
   step->loop_turns = count_loop_turns(q);
   finish_step(p, step, count_lines(q->root));

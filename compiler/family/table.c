@@ -10,8 +10,10 @@
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \
+  X(gemm_persistent)                                                                                                   \
   X(attention_tensor)                                                                                                  \
   X(attention)                                                                                                         \
+  X(attention_wgmma)                                                                                                   \
   X(scan)                                                                                                              \
   X(sort)                                                                                                              \
   X(scatter)

@@ -9,12 +9,18 @@
 DEFINE_TILE(TILE);
 
 #define COSTS(X)                                                                                                       \
-  X(address, 6, "a GPU's instructions for the address of a load")                                                      \
+  X(address, 4, "a GPU's instructions for the address of a load")                                                      \
   X(epilogue, 6, "a GPU's instructions to finish one element")                                                         \
   X(start, 40, "a GPU's instructions to find a block")                                                                 \
-  X(crowding, 1.5, "how much slower a block is when its sums leave too few registers")                                 \
-  X(latency, 3, "cycles for an instruction of a work-item that runs alone")                                            \
-  X(throughput, 5, "cycles for one instruction of each of the work-items that a core holds")                           \
+  X(line, 12, "a GPU's instructions to start a line")                                                                  \
+  X(instruction, 0.009, "cycles of a GPU's core for one work-item's instruction")                                      \
+  X(lane_load, 0.025, "cycles of its first cache for one lane of a load")                                              \
+  X(dependent, 2.5, "cycles for an instruction of a work-item that runs alone")                                        \
+  X(latency, 500, "cycles that a line waits for memory")                                                               \
+  X(loaded_registers, 0.4, "registers for one lane of each load of a line")                                            \
+  X(other_registers, 24, "registers of a work-item beside those and its sums")                                         \
+  X(exposed, 0.3, "the share of waiting and working that does not overlap")                                            \
+  X(crowding, 1.5, "how much slower a CPU's block is when its sums leave too few registers")                           \
   X(cpu_load, 1.5, "a CPU's cycles for a load")                                                                        \
   X(cpu_stall, 2, "more cycles a term when few sums wait for one another")                                             \
   X(cpu_line, 6, "cycles to start a line")                                                                             \
@@ -24,27 +30,33 @@ DEFINE_TILE(TILE);
 DEFINE_COSTS(COSTS);
 
 enum { MOST_TERM_NODES = 100, MOST_TERMS_A_BLOCK = 200 }; /* which bound its code */
+enum { MOST_TAPS = 1024, MOST_DILATION = 8 };
+
+/* A window as `lines` that a loop runs over, and a `line` that is written out. */
+typedef struct {
+  Axes lines, line;
+
+  /* The loads of one line: for one result, and how many more for each further one to the right, below, and both. */
+  int first, right, below, corner;
+} Cut;
 
 typedef struct {
   const Machine *machine;
   const RowReduction *r;
   Axes outer, channels; /* blocks lie in the last two of `outer` */
-  Axes lines, line;     /* `line` is the part of the window that is written out */
   int64_t height, width;
   int lanes;
-
-  /* The loads of one line: for one result, and how many more for each further one to the right, below, and both. */
-  struct {
-    int first, right, below, corner;
-  } loads;
+  int dilation; /* a block's results are that far apart in a row, so that they read the same inputs */
+  Cut cuts[2];
+  int cut_count;
 } Problem;
 
 /* Combines one line into `total`, which may be NULL. */
-static Expr add_line(const Problem *q, Expr total, const Bindings *result) {
+static Expr add_line(const Problem *q, const Cut *cut, Expr total, const Bindings *result) {
   const Pass *pass = q->r->passes;
-  for (int64_t i = 0; i < axes_size(&q->line); i++) {
+  for (int64_t i = 0; i < axes_size(&cut->line); i++) {
     Bindings point = *result;
-    bind_axes(&point, &q->line, ex_index(pass->term->graph, i));
+    bind_axes(&point, &cut->line, ex_index(pass->term->graph, i));
     Expr term = ex_substitute(pass->term, &point);
     total = total ? ex_binary(pass->combine, total, term) : term;
   }
@@ -60,14 +72,14 @@ static void shift_axis(Graph *graph, Bindings *bindings, const Axis *axis, int o
   if (axis) bindings->of[axis->slot] = ix_add(ex_var(graph, axis->slot, axis->extent), offset);
 }
 
-static int count_block_loads(const Planner *p, const Problem *q, int by, int bx) {
+static int count_block_loads(const Planner *p, const Problem *q, const Cut *cut, int by, int bx, int dilation) {
   Map seen = {0};
   Exprs nodes = {0};
   for (int i = 0; i < by * bx; i++) {
     Bindings shift = {0};
-    shift_axis(p->graph, &shift, outer_axis(q, 0), i % bx);
+    shift_axis(p->graph, &shift, outer_axis(q, 0), i % bx * dilation);
     shift_axis(p->graph, &shift, outer_axis(q, 1), i / bx);
-    ex_collect(add_line(q, NULL, &shift), &seen, &nodes);
+    ex_collect(add_line(q, cut, NULL, &shift), &seen, &nodes);
   }
   map_release(p->ctx, &seen);
   int loads = 0;
@@ -75,13 +87,29 @@ static int count_block_loads(const Planner *p, const Problem *q, int by, int bx)
   return loads;
 }
 
-static void count_shared_loads(const Planner *p, Problem *q) {
-  int first = count_block_loads(p, q, 1, 1);
-  q->loads.first = q->loads.right = q->loads.below = q->loads.corner = first;
-  if (q->width > 1) q->loads.right = count_block_loads(p, q, 1, 2) - first;
-  if (q->height > 1) q->loads.below = count_block_loads(p, q, 2, 1) - first;
+/* The distance at which two results share most loads. */
+static int find_dilation(const Planner *p, const Problem *q, const Cut *cut) {
+  int best = 1, fewest = INT32_MAX;
+  for (int dilation = 1; dilation <= min_i64(q->width / 2, MOST_DILATION); dilation++) {
+    int loads = count_block_loads(p, q, cut, 1, 2, dilation);
+    if (loads < fewest) best = dilation;
+    fewest = (int)min_i64(fewest, loads);
+  }
+  return best;
+}
+
+/* The last `count` axes of the window are written out. */
+static void add_cut(const Planner *p, Problem *q, int count) {
+  Cut cut = {.line = axes_trailing(&q->r->columns, count)};
+  if (axes_size(&cut.line) > LARGEST_WINDOW) return;
+  cut.lines = axes_among(&q->r->columns, ~axes_slots(&cut.line));
+  if (!q->cut_count) q->dilation = find_dilation(p, q, &cut);
+  cut.first = cut.right = cut.below = cut.corner = count_block_loads(p, q, &cut, 1, 1, 1);
+  if (q->width > 1) cut.right = count_block_loads(p, q, &cut, 1, 2, q->dilation) - cut.first;
+  if (q->height > 1) cut.below = count_block_loads(p, q, &cut, 2, 1, 1) - cut.first;
   if (q->width > 1 && q->height > 1)
-    q->loads.corner = count_block_loads(p, q, 2, 2) - first - q->loads.right - q->loads.below;
+    cut.corner = count_block_loads(p, q, &cut, 2, 2, q->dilation) - cut.first - cut.right - cut.below;
+  q->cuts[q->cut_count++] = cut;
 }
 
 static bool stores_elements(const Planner *p, const Group *group) {
@@ -94,7 +122,7 @@ static bool stores_elements(const Planner *p, const Group *group) {
 }
 
 static bool is_window(const Planner *p, const RowReduction *r) {
-  if (!r || !r->along_rows || r->pass_count != 1 || axes_size(&r->columns) > LARGEST_WINDOW) return false;
+  if (!r || !r->along_rows || r->pass_count != 1 || axes_size(&r->columns) > MOST_TAPS) return false;
   Expr term = r->passes->term;
   return ex_nodes(term).count <= MOST_TERM_NODES && sums_in_vectors(term->type) && !stores_elements(p, r->group);
 }
@@ -104,18 +132,18 @@ static const void *analyse(Planner *p, const Work *work) {
   if (!is_window(p, r)) return NULL;
   Problem *q = KEEP(p->ctx, Problem, p->machine, r, .channels = axes_trailing(&r->rows, 1));
   q->outer = axes_among(&r->rows, ~axes_slots(&q->channels));
-  q->line = p->machine->cpu ? axes_trailing(&r->columns, r->columns.count > 0) : r->columns;
-  q->lines = axes_among(&r->columns, ~axes_slots(&q->line));
   q->width = outer_axis(q, 0) ? outer_axis(q, 0)->extent : 1;
   q->height = outer_axis(q, 1) ? outer_axis(q, 1)->extent : 1;
   q->lanes = vector_lanes(p->machine, &q->channels, widest_vector(p->machine, r->group));
-  count_shared_loads(p, q);
-  return q;
+  add_cut(p, q, r->columns.count > 0);
+  if (!p->machine->cpu && r->columns.count > 1) add_cut(p, q, r->columns.count);
+  return q->cut_count ? q : NULL;
 }
 
 static const char *describe(const Planner *p, const void *problem) {
   const Problem *q = problem;
-  int loads_of_two = q->loads.first + (q->width > 1 ? q->loads.right : 0);
+  if (axes_size(&q->r->columns) > LARGEST_WINDOW) return NULL;
+  int loads_of_two = count_block_loads(p, q, &q->cuts[q->cut_count - 1], 1, q->width > 1 ? 2 : 1, 1);
   return format(p->ctx, "t%lld:%lldx%lldx%lld:l%d:%s", (long long)axes_size(&q->r->columns),
                 (long long)(axes_size(&q->outer) / q->width), (long long)q->width, (long long)axes_size(&q->channels),
                 loads_of_two, q->r->group->precision.small_elements ? "narrow" : "full");
@@ -123,30 +151,43 @@ static const char *describe(const Planner *p, const void *problem) {
 
 /* ---- Tilings ---- */
 
-static void add_blocks(const Problem *q, Tilings *valid, int most_by, int most_bx, int lanes) {
-  bool shares_loads = q->loads.right < q->loads.first;
+static void add_blocks(const Problem *q, const Cut *cut, Tilings *valid, int most_by, int most_bx, int lanes) {
+  bool shares_loads = cut->right < cut->first;
   for (int by = 1; by <= min_i64(q->height, most_by); by++) {
-    for (int bx = 1; bx <= min_i64(q->width, most_bx); bx++) {
-      if (by * bx > 1 && (!shares_loads || axes_size(&q->line) * by * bx > MOST_TERMS_A_BLOCK)) continue;
-      Tile t = {by, bx, lanes, (int)axes_size(&q->lines)};
+    for (int bx = 1; bx <= min_i64(q->width / q->dilation, most_bx); bx++) {
+      if (by * bx > 1 && (!shares_loads || axes_size(&cut->line) * by * bx > MOST_TERMS_A_BLOCK)) continue;
+      Tile t = {by, bx, lanes, (int)axes_size(&cut->lines)};
       add_tiling(valid, &t, sizeof t, (GroupShape){.threads = grid_threads(q->machine)});
     }
   }
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
+  enum { FEWEST_GPU_LANES = 2 };
   const Problem *q = problem;
   if (q->machine->cpu) {
-    add_blocks(q, valid, 1, MAX_HOOK_SUMS, q->lanes);
+    add_blocks(q, q->cuts, valid, 1, MAX_HOOK_SUMS, q->lanes);
     return;
   }
-  add_blocks(q, valid, 2, MAX_HOOK_SUMS / 2, q->lanes);
-  if (q->lanes > 1) add_blocks(q, valid, 2, MAX_HOOK_SUMS / 2, q->lanes / 2);
+  for (int i = 0; i < q->cut_count; i++) {
+    for (int lanes = q->lanes; lanes >= max_i64(min_i64(q->lanes / 2, FEWEST_GPU_LANES), 1); lanes /= 2) {
+      if (q->cuts[i].lines.count)
+        add_blocks(q, &q->cuts[i], valid, 1, MAX_HOOK_SUMS, lanes);
+      else
+        add_blocks(q, &q->cuts[i], valid, 2, MAX_HOOK_SUMS / 2, lanes);
+    }
+  }
 }
+
+static const Cut *cut_of(const Problem *q, const Tile *t) { return &q->cuts[axes_size(&q->cuts[0].lines) != t->lines]; }
+
+/* How far apart a block's results are in a row. So many blocks interleave, and together cover a strip of it. */
+static int spacing_of(const Problem *q, const Tile *t) { return t->bx > 1 ? q->dilation : 1; }
 
 static Axes blocks_of(const Problem *q, const Tile *t) {
   Axes blocks = q->outer;
-  if (blocks.count > 0) blocks.at[blocks.count - 1].extent = ceil_div(q->width, t->bx);
+  int spacing = spacing_of(q, t);
+  if (blocks.count > 0) blocks.at[blocks.count - 1].extent = ceil_div(q->width, t->bx * spacing) * spacing;
   if (blocks.count > 1) blocks.at[blocks.count - 2].extent = ceil_div(q->height, t->by);
   return blocks;
 }
@@ -157,15 +198,16 @@ static Grid grid_of(const Problem *q, const Tile *t) {
 }
 
 static int loads_a_line(const Problem *q, const Tile *t) {
-  int first_row = q->loads.first + q->loads.right * (t->bx - 1);
-  int further_row = q->loads.below + q->loads.corner * (t->bx - 1);
+  const Cut *cut = cut_of(q, t);
+  int first_row = cut->first + cut->right * (t->bx - 1);
+  int further_row = cut->below + cut->corner * (t->bx - 1);
   return first_row + further_row * (t->by - 1);
 }
 
 static double cpu_estimate(const Problem *q, const Tile *t, const Costs *c, double items) {
   enum { FEW_RESULTS = 4, MANY_RESULTS = 8, SPARE_REGISTERS = 3 };
   int results = t->by * t->bx;
-  double terms = (double)axes_size(&q->line);
+  double terms = (double)axes_size(&cut_of(q, t)->line);
   double line = c->cpu_load * loads_a_line(q, t) + results * terms + c->cpu_line;
   if (results < FEW_RESULTS) line += c->cpu_stall * terms;
   if (results > MANY_RESULTS) line *= c->cpu_long_block;
@@ -174,13 +216,22 @@ static double cpu_estimate(const Problem *q, const Tile *t, const Costs *c, doub
   return cycles / q->machine->cores;
 }
 
+/* A GPU's compiler starts all the loads of a line at once. Past some number of them it runs out of registers, and the
+ * kernel is then tens of times slower. */
 static double gpu_estimate(const Problem *q, const Tile *t, const Costs *c, double items) {
-  enum { RESIDENT_ITEMS = 512, MANY_SUMS = 32 };
-  int sums = t->by * t->bx * t->lanes;
-  double loading = loads_a_line(q, t) * (t->lanes + c->address);
-  double instructions = loading + sums * ((double)axes_size(&q->line) + c->epilogue) + c->start;
-  if (sums > MANY_SUMS) instructions *= c->crowding;
-  return instructions * (c->latency + c->throughput * items / (q->machine->cores * RESIDENT_ITEMS));
+  enum { MOST_LIVE_LANES = 288, SPILLED = 30 };
+  const Machine *machine = q->machine;
+  double sums = t->by * t->bx * t->lanes, loads = loads_a_line(q, t), loaded_lanes = loads * t->lanes;
+  double line = loaded_lanes + loads * c->address + sums * (double)axes_size(&cut_of(q, t)->line) + c->line;
+  double instructions = t->lines * line + sums * c->epilogue + c->start;
+  double items_a_core = items / machine->cores;
+  double busy =
+      items_a_core * overlapped(instructions * c->instruction, t->lines * loaded_lanes * c->lane_load, c->exposed);
+
+  double registers = sums + loaded_lanes * c->loaded_registers + c->other_registers;
+  double waves = fmax(items_a_core / fmin(machine->registers / registers, machine->resident_items), 1);
+  double waiting = waves * (instructions * c->dependent + t->lines * c->latency);
+  return overlapped(busy, waiting, c->exposed) * (sums + loaded_lanes > MOST_LIVE_LANES ? SPILLED : 1);
 }
 
 static double estimate(const void *problem, const void *tile, const void *costs) {
@@ -200,18 +251,19 @@ static HookBuilder begin_block(Planner *p, Step *step, const char *name, const P
   return b;
 }
 
-/* The last block of an axis overlaps the one before it, and stores the same values there. */
-static void bind_in_block(HookBuilder *b, const Axis *axis, int block, int place) {
+/* The last strip of an axis overlaps the one before it, and stores the same values there. */
+static void bind_in_block(HookBuilder *b, const Axis *axis, int block, int spacing, int place) {
   if (!axis) return;
-  Expr start = ix_mul(b->bindings.of[axis->slot], block);
-  start = ex_min(start, ex_index(start->graph, axis->extent - block));
-  b->bindings.of[axis->slot] = ix_add(start, place);
+  Expr number = b->bindings.of[axis->slot];
+  Expr start = ix_mul(ix_div(number, spacing), block * spacing);
+  start = ex_min(start, ex_index(start->graph, axis->extent - block * spacing));
+  b->bindings.of[axis->slot] = ix_add(ex_add(start, ix_mod(number, spacing)), place * spacing);
 }
 
 /* From a builder whose bindings count blocks, the one for a result of the block. */
 static HookBuilder at_result(HookBuilder b, const Problem *q, const Tile *t, int result) {
-  bind_in_block(&b, outer_axis(q, 0), t->bx, result % t->bx);
-  bind_in_block(&b, outer_axis(q, 1), t->by, result / t->bx);
+  bind_in_block(&b, outer_axis(q, 0), t->bx, spacing_of(q, t), result % t->bx);
+  bind_in_block(&b, outer_axis(q, 1), t->by, 1, result / t->bx);
   return b;
 }
 
@@ -223,11 +275,11 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   begin_hook(p, step, "start", t->lanes).hook->result = ex_identity(p->graph, q->r->passes->combine, type);
   HookBuilder add = begin_block(p, step, "add_line", q, t);
   HookBuilder store = begin_block(p, step, "store", q, t);
-  hook_axes(&add, "line", &q->lines, BY_ELEMENT);
+  hook_axes(&add, "line", &cut_of(q, t)->lines, BY_ELEMENT);
   for (int result = 0; result < t->by * t->bx; result++) {
     HookBuilder b = at_result(add, q, t, result);
     Expr sum = hook_sum(&b, type);
-    Expr total = ex_guarded(b.inside, add_line(q, sum, &b.bindings), sum);
+    Expr total = ex_guarded(b.inside, add_line(q, cut_of(q, t), sum, &b.bindings), sum);
     if (total->op == OP_SELECT && total->arg[2] == sum) total = total->arg[1]; /* lanes past the end are never stored */
     PUSH(p->ctx, b.hook->sums, to_memory(p->memory, total));
 

@@ -144,7 +144,8 @@ static bool is_left_to_reductions(const Fuser *f, const Tensor *t) {
 static bool join_as_map(const Fuser *f, Tensor *t) {
   Group *group = latest_group(&f->fusion, t->body);
   if (!group) return false;
-  if (group->root && (group->root->kind == TENSOR_SCATTER || is_left_to_reductions(f, t))) return false;
+  if (group->root && group->root->kind == TENSOR_SCATTER) return false;
+  if (group->root && is_left_to_reductions(f, t) && !t->home.is_part) return false;
   Expr body = expand_inlined(&f->fusion, t->body, group);
   if (!can_take(f, group, body)) return false;
   Axes space = axes_of(&t->shape, 0);
@@ -165,13 +166,15 @@ static void fuse_map(Fuser *f, Tensor *t) {
   }
   limit_recomputation(f, t->body, elements);
   InlineCost cost = f->costs[t->id] = inline_cost(&f->fusion, f->costs, t);
-  state->view = is_view(t, cost) && !state->sealed;
+  state->view = is_view(t, cost) && !state->sealed && !t->home.is_part;
 
   if (t->pinned)
     start_map_group(f, t, "a product reads it faster in this layout");
   else if (join_as_map(f, t))
     return;
   else if (state->output)
+    start_map_group(f, t, NULL);
+  else if (t->home.is_part)
     start_map_group(f, t, NULL);
   else if (state->sealed)
     start_map_group(f, t, "it is compared with its own extreme, so must be computed only once");
@@ -279,12 +282,18 @@ static void close_operands(const Fuser *f, Tensor *t) {
     Readers *readers = &f->readers[operands.at[i]->id];
     readers->in_other_groups |= group != state_of(f, t)->group;
     readers->unvisited--;
-    if (group && !readers->unvisited && !readers->in_other_groups) group->open--;
+    if (state_of(f, operands.at[i])->role == ROLE_MEMBER && !readers->unvisited && !readers->in_other_groups)
+      group->open--;
   }
 }
 
 static void visit(Fuser *f, Tensor *t) {
   if (t->kind == TENSOR_INPUT || is_weight_or_empty(t)) return;
+  if (t->home.whole && !t->home.is_part) {
+    state_of(f, t)->role = ROLE_ASSEMBLED;
+    state_of(f, t)->group = latest_group(&f->fusion, t->body);
+    return;
+  }
   limit_reads(f, t);
   if (t->kind == TENSOR_MAP)
     fuse_map(f, t);

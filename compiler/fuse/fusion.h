@@ -38,6 +38,7 @@ typedef enum {
   ROLE_MEMORY, /* an input or a weight */
   ROLE_INLINE, /* computed again by each reader */
   ROLE_MEMBER,
+  ROLE_ASSEMBLED, /* a concatenation that its parts write; its group is the last of theirs */
 } Role;
 
 /* What fusion made of one tensor. */

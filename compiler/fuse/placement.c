@@ -117,6 +117,7 @@ Expr place_in_group(const Fusion *fusion, const Group *group, const Axes *space,
   for (int i = 0; i < loads.count; i++) {
     const Fused *state = fused(fusion, loads.at[i]->tensor);
     if (state->group != group) continue;
+    if (state->role == ROLE_ASSEMBLED) return NULL; /* whose other parts the group does not hold */
     bool says_more = !p.defining || (fused(fusion, p.defining->tensor)->per_row && !state->per_row);
     if (says_more) p.defining = loads.at[i];
   }

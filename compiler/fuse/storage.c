@@ -13,6 +13,7 @@ static void store_operands(const Fusion *fusion, const Group *reader, Expr e, Ma
     Fused *operand = fused(fusion, nodes.at[i]->tensor);
     if (!operand->group || operand->stored) continue;
     operand->stored = true;
+    if (operand->role == ROLE_ASSEMBLED) store_operands(fusion, reader, nodes.at[i]->tensor->body, seen);
     if (!operand->reason)
       operand->reason = format(fusion->graph->ctx, "%s '%s' reads it in a later step", origin->op, origin->node);
   }

@@ -136,3 +136,19 @@ void become_map(Tensor *t, Expr body) {
   t->body = body;
   t->lhs = t->rhs = t->values = NULL;
 }
+
+Expr concatenation(const Shape *shape, Tensor *const *parts, int count, int axis) {
+  Coords at = coords_of(parts[0]->graph, shape, 0);
+  Expr body = NULL, along = at.at[axis];
+  int64_t end = shape->dim[axis];
+  for (int i = count - 1; i >= 0; i--) {
+    int64_t start = end - parts[i]->shape.dim[axis];
+    if (start == end) continue;
+    Expr inside = ix_within(along, start, end);
+    at.at[axis] = ix_add(along, -start);
+    Expr part = ex_load_if(inside, parts[i], at);
+    body = body ? ex_select(ix_below(along, end), part, body) : part;
+    end = start;
+  }
+  return body;
+}

@@ -30,6 +30,14 @@ typedef struct {
 /* In place of an operator that combines an old value with a new one: keep the new one. */
 #define COMBINE_REPLACE OP_SELECT
 
+/* A tensor's place in a concatenation whose parts are written straight into it; see rewrite/concatenations.c. */
+typedef struct {
+  Tensor *whole; /* NULL for most tensors */
+  int axis;
+  int64_t offset;
+  bool is_part; /* else it is a concatenation of parts, which nothing need compute */
+} Home;
+
 struct Tensor {
   Graph *graph;
   int id; /* its place in graph->tensors */
@@ -37,7 +45,8 @@ struct Tensor {
   Type type;
   Shape shape, inner;
   bool constant;
-  bool pinned;          /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
+  bool pinned; /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
+  Home home;
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
   const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */
@@ -117,6 +126,9 @@ Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr ta
 Tensor *attention_spelled_out(const Tensor *attention);
 
 Tensor *tensor_memory(Graph *graph, Type type, int64_t elements);
+
+/* The body of a map of that shape which puts the parts one after another along an axis. */
+Expr concatenation(const Shape *shape, Tensor *const *parts, int count, int axis);
 
 void become_map(Tensor *t, Expr body); /* in place, so that its readers stay as they are */
 

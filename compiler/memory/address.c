@@ -4,10 +4,8 @@
 #include "memory/weights.h"
 #include <math.h>
 
-static Layout layout_for(const Memory *memory, Expr load) {
-  const Buffer *buffer = buffer_of(memory, load->tensor);
+static Layout layout_for_weight(Expr load) {
   Layout layout = layout_plain(&load->tensor->shape);
-  if (buffer) return load->tensor == buffer->memory ? layout : buffer->layout;
   for (int axis = 0; axis < load->count - 1; axis++)
     if (load->arg[axis]->loads) return layout; /* a table that is looked up by data keeps its rows */
   for (int axis = 0; axis < load->count - 1; axis++)
@@ -16,7 +14,9 @@ static Layout layout_for(const Memory *memory, Expr load) {
 }
 
 static Expr address_of(const Memory *memory, Expr load) {
-  Layout layout = layout_for(memory, load);
+  if (load->tensor->kind == TENSOR_MEMORY) return load->arg[0];
+  if (buffer_of(memory, load->tensor)) return position_in_buffer(memory, load->tensor, load_coords(load));
+  Layout layout = layout_for_weight(load);
   return layout_position(load->graph, &layout, load_coords(load));
 }
 
@@ -24,7 +24,7 @@ static Expr load_memory(void *user, Expr load) {
   Memory *memory = user;
   const Buffer *buffer = buffer_of(memory, load->tensor);
   if (buffer) return load_buffer(load_guard(load), buffer, address_of(memory, load));
-  Layout wanted = layout_for(memory, load);
+  Layout wanted = layout_for_weight(load);
   buffer = weight_buffer(memory, load->tensor, fused(memory->fusion, load->tensor)->storage, &wanted);
   return load_buffer(load_guard(load), buffer, layout_position(load->graph, &buffer->layout, load_coords(load)));
 }
@@ -79,11 +79,15 @@ void sort_by_stride(Expr address, const Axes *space, Axes *axes) {
   }
 }
 
-int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes) {
+static Expr in_vectors(Expr e, const Axes *along, int lanes) {
   Bindings bindings = {0};
   Expr first = ix_mul(ex_var(e->graph, SLOT_VECTOR, ceil_div(axes_size(along), lanes)), lanes);
   bind_axes(&bindings, along, ex_add(first, ex_var(e->graph, SLOT_LANE, lanes)));
-  Exprs loads = ex_loads(ex_substitute(e, &bindings));
+  return ex_substitute(e, &bindings);
+}
+
+int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes) {
+  Exprs loads = ex_loads(in_vectors(e, along, lanes));
   int gathers = 0;
   for (int i = 0; i < loads.count; i++) {
     int64_t stride;
@@ -91,4 +95,11 @@ int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes) {
     gathers += !even || (stride != 0 && stride != 1);
   }
   return gathers;
+}
+
+bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes) {
+  Expr address = in_vectors(address_of(memory, load), along, lanes);
+  int64_t stride;
+  if (!index_stride(address, SLOT_LANE, &stride) || stride != 1) return false;
+  return index_alignment(ex_bind(address, SLOT_LANE, ex_index(load->graph, 0))) >= lanes;
 }

@@ -37,19 +37,42 @@ static Layout layout_following(const Tensor *t, Coords at, const Axes *order) {
   return layout;
 }
 
+static Buffer *new_scratch(Memory *memory, Tensor *t, Type type, Layout layout, const char *reason) {
+  Buffer *buffer = new_buffer(memory, BUFFER_SCRATCH, type, layout_shape(memory->ctx, &layout));
+  buffer->name = t->name ? t->name : t->origin->node;
+  buffer->reason = reason;
+  buffer->holds = t;
+  buffer->layout = layout;
+  map_put(memory->ctx, &memory->buffer_of, t, buffer);
+  return buffer;
+}
+
+/* Its parts lie side by side in each pixel, as halves only if all of them may. */
+static void add_concatenation_buffer(Memory *memory, Tensor *whole) {
+  Exprs parts = ex_loads(whole->body);
+  Type type = fused(memory->fusion, parts.at[0]->tensor)->storage;
+  for (int i = 0; i < parts.count; i++)
+    if (fused(memory->fusion, parts.at[i]->tensor)->storage != type) type = whole->type;
+  Layout layout = layout_plain(&whole->shape);
+  layout_make_fastest(&layout, whole->home.axis);
+  new_scratch(memory, whole, type, layout, "a concatenation, into which each part is written");
+}
+
 void add_group_buffers(Memory *memory, const Group *group, const Axes *order) {
   for (int i = 0; i < group->members.count; i++) {
     Tensor *t = group->members.at[i];
     const Fused *member = fused(memory->fusion, t);
-    if (!member->stored || member->output) continue;
-    Layout layout = layout_following(t, member->at, order);
-    Buffer *buffer = new_buffer(memory, BUFFER_SCRATCH, member->storage, layout_shape(memory->ctx, &layout));
-    buffer->name = t->name ? t->name : t->origin->node;
-    buffer->reason = member->reason;
-    buffer->holds = t;
-    buffer->layout = layout;
-    map_put(memory->ctx, &memory->buffer_of, t, buffer);
+    if (!member->stored || buffer_of(memory, t)) continue;
+    if (t->home.whole)
+      add_concatenation_buffer(memory, t->home.whole);
+    else
+      new_scratch(memory, t, member->storage, layout_following(t, member->at, order), member->reason);
   }
+}
+
+Expr position_in_buffer(const Memory *memory, const Tensor *t, Coords at) {
+  if (t->home.whole) at.at[t->home.axis] = ix_add(at.at[t->home.axis], t->home.offset);
+  return layout_position(t->graph, &buffer_of(memory, t)->layout, at);
 }
 
 Expr load_buffer(Expr guard, const Buffer *buffer, Expr position) {

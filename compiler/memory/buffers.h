@@ -56,7 +56,11 @@ void add_port_buffers(Memory *memory);
 /* Gives each stored member a buffer whose axes follow `order`, an order of the group's domain. */
 void add_group_buffers(Memory *memory, const Group *group, const Axes *order);
 
-static inline Buffer *buffer_of(const Memory *memory, const Tensor *t) { return map_get(&memory->buffer_of, t); }
+static inline Buffer *buffer_of(const Memory *memory, const Tensor *t) {
+  return map_get(&memory->buffer_of, t->home.whole ? t->home.whole : t);
+}
+
+Expr position_in_buffer(const Memory *memory, const Tensor *t, Coords at); /* of a tensor of the graph that has one */
 
 Expr load_buffer(Expr guard, const Buffer *buffer, Expr position);
 

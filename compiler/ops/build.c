@@ -42,17 +42,7 @@ Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count) {
 static Tensor *concatenated_in_one_map(Tensor *const *parts, int count, int axis) {
   Shape shape = shape_with(parts[0]->shape, axis, 0);
   for (int i = 0; i < count; i++) shape.dim[axis] += dim_of(parts[i], axis);
-  Coords at = coords_over(parts[0]->graph, shape);
-  Expr body = NULL, along = at.at[axis];
-  int64_t end = shape.dim[axis];
-  for (int i = count - 1; i >= 0; i--) {
-    int64_t start = end - dim_of(parts[i], axis);
-    if (start == end) continue;
-    Expr part = ex_load_if(ix_within(along, start, end), parts[i], coords_with(at, axis, ix_add(along, -start)));
-    body = body ? ex_select(ix_below(along, end), part, body) : part;
-    end = start;
-  }
-  return body ? tensor_map(parts[0]->type, shape, body) : parts[0];
+  return shape.dim[axis] ? tensor_map(parts[0]->type, shape, concatenation(&shape, parts, count, axis)) : parts[0];
 }
 
 Tensor *concatenated(Tensor *const *parts, int count, int axis) {

@@ -1,35 +1,181 @@
-/* A very long reduction gets two levels, which keeps every core busy when there are few rows, and a float sum accurate.
- */
+/* A reduction gets two levels where its rows alone would leave cores idle, where a float sum would grow inaccurate, or
+ * where it runs over a group of channels, which lie beside those of the other groups. The first level reduces chunks
+ * of each row, and the second their results. */
+#include "ir/index.h"
 #include "rewrite/passes.h"
 
-static void split_reduction(Tensor *t) {
-  enum { CHUNK = 4096 };
-  Graph *graph = t->graph;
+/* How a row is cut: into `channels` parts of `length` elements, and each of those into chunks. */
+typedef struct {
+  int64_t channels, length, chunk;
+} Cut;
+
+/* What a row's place in memory will be, as far as the graph tells. */
+typedef struct {
+  int64_t channels; /* that it spans */
+  bool grouped;     /* they are some of many */
+  bool contiguous;
+} Row;
+
+typedef struct {
+  Graph *graph;
+  Map sums; /* from a term of the first level to its sum over the chunks */
+} Splitter;
+
+static Expr term_of(const Tensor *t) {
   Type type = value_type(t->type);
+  return t->body ? t->body : ex_mul(ex_cast(t->lhs, type), ex_cast(t->rhs, type));
+}
+
+static Expr at_position(const Tensor *t, Expr term, Expr position) {
   Axes inner = axes_of(&t->inner, t->shape.rank);
-  int64_t length = axes_size(&inner), chunks = ceil_div(length, CHUNK);
-  Shape shape = t->shape;
-  shape_append(graph->ctx, &shape, chunks);
-  Expr position = ix_mul(ex_var(graph, t->shape.rank, chunks), CHUNK);
-  position = ex_add(position, ex_var(graph, shape.rank, CHUNK));
   Bindings bindings = {0};
   bind_axes(&bindings, &inner, position);
-  Expr term = t->body ? t->body : ex_mul(ex_cast(t->lhs, type), ex_cast(t->rhs, type));
-  term = ex_substitute(term, &bindings);
-  term = ex_guarded(ix_below(position, length), term, ex_identity(graph, t->combine, type));
-  graph->origin = t->origin;
-  t->body = ex_load(tensor_reduce(type, shape, SHAPE(CHUNK), t->combine, term), coords_of(graph, &shape, 0));
+  return ex_substitute(term, &bindings);
+}
+
+/* ---- Where to cut ---- */
+
+static Expr largest_load(Expr e, Expr position) {
+  Exprs loads = ex_loads(e);
+  Expr largest = NULL;
+  for (int i = 0; i < loads.count; i++) {
+    if (!(loads.at[i]->vars & position->vars) || loads.at[i]->tensor->constant) continue;
+    if (!largest || tensor_elements(loads.at[i]->tensor) > tensor_elements(largest->tensor)) largest = loads.at[i];
+  }
+  return largest;
+}
+
+/* ONNX has the channels in axis 1. A row that spans some has position / pixels there. */
+static void look_for_channels(Expr load, Expr position, Row *row) {
+  if (load->tensor->shape.rank < 3 || row->channels > 1) return;
+  Sum channel;
+  sum_of(&channel, load->arg[1]);
+  for (int i = 0; i < channel.count; i++) {
+    Expr atom = channel.terms[i].atom;
+    if (atom->op != OP_FLOORDIV || atom->arg[0] != position || (position->hi + 1) % atom->arg[1]->lo) continue;
+    row->channels = atom->hi + 1;
+    row->grouped = channel.count > 1;
+  }
+}
+
+static Row trace_row(const Tensor *t) {
+  enum { MOST_MAPS = 12 };
+  Expr position = ex_var(t->graph, t->shape.rank, shape_elements(&t->inner));
+  Expr load = largest_load(at_position(t, term_of(t), position), position);
+  Row row = {.channels = 1, .contiguous = true};
+  for (int i = 0; load && i < MOST_MAPS; i++) {
+    const Tensor *source = load->tensor;
+    look_for_channels(load, position, &row);
+    if (source->kind == TENSOR_MAP) {
+      load = largest_load(ex_inline(load), position);
+      continue;
+    }
+    bool channels_last = source->shape.rank > 2 && source->inner.rank > 1; /* as convolutions and pools leave them */
+    row.contiguous = load->arg[channels_last ? 1 : source->shape.rank - 1]->vars & position->vars;
+    break;
+  }
+  return row;
+}
+
+/* One near the wanted size that divides the length, if there is one. */
+static int64_t chunk_for(int64_t length, int64_t wanted) {
+  enum { VECTOR = 8 };
+  if (length <= 2 * wanted) return length;
+  int64_t unit = length % VECTOR ? 1 : VECTOR;
+  for (int64_t distance = 0; distance <= wanted / 2; distance += unit) {
+    if (length % (wanted + distance) == 0) return wanted + distance;
+    if (length % (wanted - distance) == 0) return wanted - distance;
+  }
+  return wanted;
+}
+
+static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
+  enum { FEW_PIXELS = 16, SHORT = 256, LONG = 1 << 11, VERY_LONG = 1 << 16, LONG_CHUNK = 4096, SHORT_CHUNK = 256 };
+  enum { FEW_ROWS = 64, ROWS_A_CORE = 32, LARGE = 1 << 20 };
+  int64_t rows = tensor_elements(t), length = shape_elements(&t->inner);
+  if (t->kind == TENSOR_CONTRACT && (rows >= FEW_ROWS || length <= VERY_LONG)) return false;
+  if (length < 2 * FEW_PIXELS) return false;
+
+  Row row = trace_row(t);
+  if (length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
+  /* Rows that lie side by side go several to a work-group, so many more are needed to fill a GPU. */
+  bool idles = !machine->cpu && !row.contiguous && rows < ROWS_A_CORE * machine->cores && length >= LONG &&
+               rows * length >= LARGE;
+  if (!row.grouped && !idles && length <= VERY_LONG) return false;
+
+  *cut = (Cut){row.channels, length / row.channels, 0};
+  cut->chunk = chunk_for(cut->length, row.contiguous && row.channels == 1 ? LONG_CHUNK : SHORT_CHUNK);
+  return true;
+}
+
+/* ---- The two levels ---- */
+
+static int64_t count_chunks(Cut cut) { return ceil_div(cut.length, cut.chunk); }
+
+static Shape shape_of_chunks(const Tensor *t, Cut cut) {
+  Shape shape = t->shape;
+  shape_append(t->graph->ctx, &shape, count_chunks(cut));
+  shape_append(t->graph->ctx, &shape, cut.channels);
+  return shape;
+}
+
+/* Reduces a term of t's domain over each chunk. `around`, if given, is subtracted first and the difference squared. */
+static Expr reduce_chunks(Splitter *s, const Tensor *t, Cut cut, Expr term, Expr around) {
+  Shape shape = shape_of_chunks(t, cut);
+  Coords at = coords_of(s->graph, &shape, 0);
+  Expr place = ex_add(ix_mul(at.at[shape.rank - 2], cut.chunk), ex_var(s->graph, shape.rank, cut.chunk));
+  term = at_position(t, term, ex_add(ix_mul(at.at[shape.rank - 1], cut.length), place));
+  if (around) term = ex_mul(ex_sub(term, around), ex_sub(term, around));
+  term = ex_guarded(ix_below(place, cut.length), term, ex_identity(s->graph, t->combine, term->type));
+
+  Tensor *known = t->combine == OP_ADD ? map_get(&s->sums, term) : NULL;
+  if (known && shape_equal(&known->shape, &shape) && known->inner.dim[0] == cut.chunk) return ex_load(known, at);
+  Tensor *chunks = tensor_reduce(term->type, shape, SHAPE(cut.chunk), t->combine, term);
+  if (t->combine == OP_ADD) map_put(s->graph->ctx, &s->sums, term, chunks);
+  return ex_load(chunks, at);
+}
+
+static Expr through_maps(Expr e) {
+  while (e->op == OP_LOAD && e->tensor->kind == TENSOR_MAP && ex_is(load_guard(e), 1)) e = ex_inline(e);
+  return e;
+}
+
+/* The x - r of a sum of (x - r)^2 in which r is the same along the row, as in a variance; else NULL. */
+static Expr squared_difference(const Tensor *t) {
+  Expr term = t->kind == TENSOR_REDUCE && t->combine == OP_ADD ? through_maps(t->body) : NULL;
+  if (!term || term->op != OP_MUL || term->arg[0] != term->arg[1] || !type_is_float(term->type)) return NULL;
+  Expr difference = through_maps(term->arg[0]);
+  return difference->op == OP_SUB && !(difference->arg[1]->vars & ~slots_below(t->shape.rank)) ? difference : NULL;
+}
+
+/* Over a chunk of n elements with mean m, sum (x - r)^2 = sum (x - m)^2 + n (m - r)^2. So the first level need not wait
+ * for the row's mean, and shares its pass over the data with that mean's own first level. */
+static Expr variance_of_chunks(Splitter *s, const Tensor *t, Cut cut, Expr difference) {
+  Expr chunk = ex_var(s->graph, t->shape.rank, count_chunks(cut));
+  Expr left = ix_add(ix_mul(chunk, -cut.chunk), cut.length);
+  Expr count = ex_cast(ex_min(left, ex_index(s->graph, cut.chunk)), difference->type);
+  Expr mean = ex_div(reduce_chunks(s, t, cut, difference->arg[0], NULL), count);
+  Expr offset = ex_sub(mean, difference->arg[1]);
+  return ex_add(reduce_chunks(s, t, cut, difference->arg[0], mean), ex_mul(count, ex_mul(offset, offset)));
+}
+
+static void split_reduction(Splitter *s, Tensor *t, Cut cut) {
+  s->graph->origin = t->origin;
+  Expr difference = squared_difference(t);
+  t->body = difference ? variance_of_chunks(s, t, cut, difference) : reduce_chunks(s, t, cut, term_of(t), NULL);
   t->kind = TENSOR_REDUCE;
-  t->inner = SHAPE(chunks);
+  t->inner = SHAPE(count_chunks(cut), cut.channels);
   t->lhs = t->rhs = NULL;
 }
 
-void split_long_reductions(Graph *graph) {
-  enum { LONG = 1 << 16, FEW_ROWS = 64 };
+void split_long_reductions(Graph *graph, const Machine *machine) {
+  Splitter s = {graph, {0}};
   Tensors live = live_tensors(graph);
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];
-    bool reduces = t->kind == TENSOR_REDUCE || (t->kind == TENSOR_CONTRACT && tensor_elements(t) < FEW_ROWS);
-    if (reduces && !t->constant && shape_elements(&t->inner) > LONG && t->shape.rank < MAX_RANK) split_reduction(t);
+    bool reduces = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
+    Cut cut;
+    if (!reduces || t->constant || !tensor_elements(t) || t->shape.rank + 2 > MAX_RANK) continue;
+    if (choose_cut(machine, t, &cut)) split_reduction(&s, t, cut);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "ir/constants.h"
 #include "ir/live.h"
+#include "machine/machine.h"
 
 void separate_outputs(Graph *graph);
 void inline_scalars(Graph *graph);
@@ -12,7 +13,9 @@ void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph);
 void merge_siblings(Graph *graph);
 void widen_few_channels(Graph *graph);
-void split_long_reductions(Graph *graph);
+void split_long_reductions(Graph *graph, const Machine *machine);
+void narrow_top_k(Graph *graph);
+void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
 
 #endif

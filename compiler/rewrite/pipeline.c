@@ -11,6 +11,7 @@
 static const struct {
   const char *name;
   void (*run)(Graph *graph);
+  void (*run_for)(Graph *graph, const Machine *machine); /* in its place, where the machine matters */
   bool for_tensor_cores;
 } passes[] = {
     /* First, so that no later pass can take a constant output for a weight. */
@@ -27,7 +28,10 @@ static const struct {
     /* After merging, so that siblings share one copy of their input. */
     {PASS(widen_few_channels), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
-    {PASS(split_long_reductions)},
+    {.name = "split_long_reductions", .run_for = split_long_reductions},
+    {PASS(narrow_top_k)},
+    /* Once all the readers of concatenations are what they will be. */
+    {PASS(share_concatenations)},
     /* Last: the passes above would not know a softmax or a quantization in the forms that it leaves. */
     {PASS(sharpen_sensitive_values)},
 };
@@ -38,9 +42,16 @@ static Text graph_text(Graph *graph) {
   return text;
 }
 
-static void run_and_log(Graph *graph, int pass, Text *log) {
+static void run_pass(Graph *graph, const Machine *machine, int pass) {
+  if (passes[pass].run)
+    passes[pass].run(graph);
+  else
+    passes[pass].run_for(graph, machine);
+}
+
+static void run_and_log(Graph *graph, const Machine *machine, int pass, Text *log) {
   Text before = graph_text(graph);
-  passes[pass].run(graph);
+  run_pass(graph, machine, pass);
   Text after = graph_text(graph);
   if (strcmp(text_string(&before), text_string(&after)) != 0)
     text_printf(log, "# After %s\n%s", passes[pass].name, text_string(&after));
@@ -52,9 +63,9 @@ void rewrite_graph(Graph *graph, const Machine *machine, Text *log) {
   for (int i = 0; i < COUNT_OF(passes); i++) {
     if (passes[i].for_tensor_cores && machine->matrix == MATRIX_NONE) continue;
     if (log)
-      run_and_log(graph, i, log);
+      run_and_log(graph, machine, i, log);
     else
-      passes[i].run(graph);
+      run_pass(graph, machine, i);
   }
   verify_graph(graph);
 }

@@ -56,6 +56,21 @@ void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_l
   hook_stores(&b, a->group, STORE_ALL);
 }
 
+void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead head, int group_queries) {
+  enum { PIECE_HALVES = 8 };
+  MatrixHook query = {"load_query", PIECE_HALVES, &a->queries, &a->depth, .padded_columns = head.depth};
+  MatrixHook key = {"load_key", PIECE_HALVES, &a->keys, &a->depth, .padded_columns = head.depth};
+  MatrixHook value = {"load_value", PIECE_HALVES, &a->keys, &a->width, .padded_columns = head.width};
+  add_template(p, step, "online_softmax");
+  add_matrix_hook(p, step, a, query, a->root->query)->staged = true;
+  add_matrix_hook(p, step, a, key, a->root->key)->staged = true;
+  add_matrix_hook(p, step, a, value, a->root->values)->staged = true;
+  add_score_and_store(p, step, a, 1, 2);
+  define(p, step, "D_PIECES", head.depth / PIECE_HALVES);
+  define(p, step, "W_PIECES", head.width / PIECE_HALVES);
+  define(p, step, "GROUP_QUERIES", group_queries);
+}
+
 void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
   define(p, step, "QUERIES", axes_size(&a->queries));
   define(p, step, "KEYS", axes_size(&a->keys));

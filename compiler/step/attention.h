@@ -30,6 +30,13 @@ Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how
 /* score(batch, query, key, dot) with lanes along the queries, and store(batch, query, column, sum) along the width. */
 void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes);
 
+typedef struct {
+  int64_t depth, width;
+} PaddedHead;
+
+/* For tensor cores: kernels/online_softmax.cl, its hooks, and those that stage queries, keys and values. */
+void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead head, int group_queries);
+
 void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile);
 
 #endif

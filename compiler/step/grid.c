@@ -25,11 +25,46 @@ static Axes choose_columns(const Planner *p, const Exprs *accesses, const Axes *
   return last;
 }
 
-HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Axes *order, Grid *grid) {
+/* The axis, other than the columns, along which what a transposing map reads is contiguous; else one with no slot. */
+static Axis find_read_axis(const Planner *p, const Exprs *reads, const Axes *order, const Axes *columns) {
+  enum { FAR = 4 }; /* elements */
+  Expr address = main_address(p->memory, reads, order);
+  Axis none = {-1, 1};
+  if (columns->count != 1 || !address || address->loads) return none;
+  double column_stride = stride_along(address, order, columns->at[0]);
+  if (column_stride < FAR || column_stride >= (double)MAX_ELEMENTS) return none;
+  for (int i = 0; i < order->count; i++)
+    if (stride_along(address, order, order->at[i]) == 1) return order->at[i];
+  return none;
+}
+
+/* On a GPU, neighbouring work-items of a transposing map write a short run of columns, and then step along the axis
+ * that they read, so that both fill whole sectors of memory. */
+static void bind_transposing(HookBuilder *b, Axes rows, Axis column, Axis read, Grid *grid) {
+  enum { RUN_ELEMENTS = 16, SLOT_RUN = SLOT_VECTOR };
+  int64_t run = max_i64(b->hook->lanes > 2 ? RUN_ELEMENTS : RUN_ELEMENTS / 2, b->hook->lanes);
+  rows = axes_among(&rows, ~one_slot(read.slot));
+  rows.at[rows.count++] = (Axis){SLOT_RUN, ceil_div(column.extent, run)};
+  rows.at[rows.count++] = read;
+  hook_axes(b, "row", &rows, BY_ELEMENT);
+  Expr position = ex_add(ix_mul(b->bindings.of[SLOT_RUN], run), hook_position(b, "column", run, BY_VECTOR));
+  b->bindings.of[column.slot] = position;
+  b->inside = ex_and(b->inside, ix_below(position, column.extent));
+  *grid = (Grid){axes_size(&rows), run / b->hook->lanes};
+}
+
+HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Exprs *reads, const Axes *order,
+                            Grid *grid) {
+  enum { SHORT_ROW = 16 };
   int lanes;
   Axes columns = choose_columns(p, accesses, order, widest_vector(p->machine, step->group), &lanes);
   Axes rows = axes_among(order, ~axes_slots(&columns));
   HookBuilder b = begin_hook(p, step, "compute", lanes);
+  Axis read = find_read_axis(p, reads, order, &columns);
+  if (!p->machine->cpu && read.slot >= 0 && axes_size(&columns) > SHORT_ROW) {
+    bind_transposing(&b, rows, columns.at[0], read, grid);
+    return b;
+  }
   hook_axes(&b, "row", &rows, BY_ELEMENT);
   hook_axes(&b, "column", &columns, BY_VECTOR);
   *grid = (Grid){axes_size(&rows), ceil_div(axes_size(&columns), lanes)};
@@ -62,7 +97,8 @@ Step *add_fill_step(Planner *p, const Group *group, Buffer *buffer, Expr value) 
   Step *step = new_step(p, group, "map");
   step->threads = grid_threads(p->machine);
   Grid grid;
-  HookBuilder b = begin_grid_hook(p, step, &(Exprs){&value, 1, 1}, &order, &grid);
+  Exprs reads = {&value, 1, 1};
+  HookBuilder b = begin_grid_hook(p, step, &reads, &reads, &order, &grid);
   hook_store(&b, buffer, axes_position(p->graph, &order), ex_bool(p->graph, true), value);
   finish_grid_step(p, step, grid);
   return step;

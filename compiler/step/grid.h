@@ -10,8 +10,10 @@ typedef struct {
   int64_t rows, columns; /* the columns count vectors */
 } Grid;
 
-/* Begins compute(row, column) over the axes in `order`, with the vectors that suit those accesses. */
-HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Axes *order, Grid *grid);
+/* Begins compute(row, column) over the axes in `order`, with the vectors that suit those accesses, of which `reads` are
+ * the loads. */
+HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Exprs *reads, const Axes *order,
+                            Grid *grid);
 
 void finish_grid_step(Planner *p, Step *step, Grid grid);
 

@@ -79,7 +79,7 @@ void hook_stores(HookBuilder *b, const Group *group, Stores which) {
     bool wanted = which == STORE_ALL || member->per_row == (which == STORE_ROWS);
     if (!member->stored || !wanted) continue;
     Buffer *buffer = buffer_of(b->planner->memory, group->members.at[i]);
-    hook_store(b, buffer, layout_position(b->planner->graph, &buffer->layout, member->at), member->valid,
+    hook_store(b, buffer, position_in_buffer(b->planner->memory, group->members.at[i], member->at), member->valid,
                member->value);
   }
 }

@@ -46,6 +46,7 @@ static void append_entry(Text *out, const Plan *plan, const PtxPiece *entry) {
     if (!starts_with(line, ".reqntid") && !starts_with(line, ".maxntid"))
       text_append(out, line, (size_t)(next_line(line) - line));
   if (group_size) text_printf(out, ".reqntid %lld, 1, 1\n", (long long)group_size);
+  if (strstr(line, "setmaxnreg")) text_printf(out, ".minnctapersm 1\n"); /* without which ptxas ignores it */
   text_printf(out, "%s", line);
 }
 

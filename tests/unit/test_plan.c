@@ -214,7 +214,8 @@ static void attention_on_values_beyond_halves_keeps_off_the_tensor_cores(void **
 }
 
 static void memory_that_work_items_share_is_not_restrict(void **state) {
-  Plan *plan = plan_portable(*state, "(float[4, 300] x) => (y, places) <int64[1] k = {5}> { y, places = TopK(x, k) }");
+  Plan *plan =
+      plan_portable(*state, "(float[4, 3000] x) => (y, places) <int64[1] k = {3000}> { y, places = TopK(x, k) }");
   const char *kernel = strstr(source_of(plan), "kernel void");
   assert_non_null(strstr(kernel, "\n    global uchar *pool"));
   assert_null(strstr(kernel, "\n    global uchar *restrict"));

@@ -1,0 +1,94 @@
+/* GEMM with wgmma by one group a core, whose warps have different jobs; on kernels/gemm_persistent.cl. */
+#include "family/tensor_blocks.h"
+
+/* Blocks of bm x bn, each for a `team` of one or two warpgroups, pass through a ring of `stages`. */
+#define TILE(X) X(bm) X(bn) X(team) X(stages)
+DEFINE_TILE(TILE);
+
+#define COSTS(X)                                                                                                       \
+  X(rate, 28, "results that wgmma takes through an iteration in a cycle")                                              \
+  X(read, 0.5, "more cycles of an iteration for each row of A, which every wgmma reads again")                         \
+  X(copy, 2.2, "cycles to copy one row of a stage")                                                                    \
+  X(window, 1, "more cycles for a row of a convolution's window")                                                      \
+  X(copy_exposed, 0.15, "the share of copying and multiplying that does not overlap")                                  \
+  X(epilogue_rate, 70, "instructions of the epilogue that one warpgroup does in a cycle")                              \
+  X(store, 0.1, "more cycles to finish one result")                                                                    \
+  X(late_load, 0.15, "and for each activation that it loads")                                                          \
+  X(epilogue_exposed, 0.2, "the share of an epilogue and the next block's products that does not overlap")             \
+  X(byte, 0.075, "a core's cycles for a byte of the device's memory")                                                  \
+  X(exposed, 0.2, "the share of that and of the work that does not overlap")                                           \
+  X(start, 3500, "cycles until the first stage is full")
+DEFINE_COSTS(COSTS);
+
+enum { THREADS = 3 * WARPGROUP, MOST_STAGES = 8, BARRIER_BYTES = 8 };
+
+/* Together no more than the three warpgroups start with, which is 168 each. */
+enum { LOADER_REGISTERS = 104, MULTIPLIER_REGISTERS = 200 };
+
+typedef TensorGemm Problem;
+
+/* One warpgroup cannot hide the latency of loads that pass through its registers. */
+static const void *analyse(Planner *p, const Work *work) {
+  if (p->machine->matrix != MATRIX_WGMMA) return NULL;
+  const Problem *q = analyse_tensor_gemm(p, work);
+  return q && !q->gathered ? q : NULL;
+}
+
+static void list_tilings(const void *problem, Tilings *valid) {
+  static const Tile heights[] = {{.bm = 64, .team = 1},
+                                 {.bm = 128, .team = 1},
+                                 {.bm = 256, .team = 1},
+                                 {.bm = 128, .team = 2},
+                                 {.bm = 256, .team = 2}};
+  static const int widths[] = {32, 64, 96, 128, 192, 256};
+  const Problem *q = problem;
+  for (int i = 0; i < COUNT_OF(heights); i++) {
+    for (int j = 0; j < COUNT_OF(widths); j++) {
+      Tile t = heights[i];
+      t.bn = widths[j];
+      int64_t each = stage_bytes(t.bm, t.bn) + 2 * BARRIER_BYTES;
+      t.stages = (int)min_i64((q->machine->local_memory - SWIZZLE_BYTES) / each, MOST_STAGES);
+      if (t.bm * t.bn <= MOST_SUMS * WARPGROUP * t.team)
+        add_tiling(valid, &t, sizeof t, (GroupShape){THREADS, t.stages * each + SWIZZLE_BYTES});
+      if (t.bn >= axes_size(&q->gemm->n)) break;
+    }
+  }
+}
+
+static double estimate(const void *problem, const void *tile, const void *costs) {
+  const Problem *q = problem;
+  const Tile *t = tile;
+  const Costs *c = costs;
+  double area = t->bm * t->bn;
+  double multiplying = area / c->rate + t->bm * c->read;
+  double copying = (t->bm + t->bn) * c->copy + t->bm * q->windowed * c->window;
+  double products = (double)q->iterations * overlapped(multiplying, copying, c->copy_exposed);
+  double epilogue = area / t->team * (q->epilogue / c->epilogue_rate + c->store + c->late_load * q->late_loads);
+
+  /* In turns, each warpgroup has every other block, and only the last epilogue has nothing to hide behind. */
+  double blocks = (double)ceil_div(count_blocks(q->gemm, t->bm, t->bn), q->machine->cores);
+  double period = t->team == 1 ? overlapped(products, (products + epilogue) / 2,
+                                            c->epilogue_exposed * epilogue / (products + epilogue))
+                               : products + epilogue;
+  double work = (blocks - 1) * period + products + epilogue;
+  return c->start + overlapped(work, q->bytes / q->machine->cores * c->byte, c->exposed);
+}
+
+static void build(Planner *p, Step *step, const void *problem, const void *tile) {
+  const Problem *q = problem;
+  const Tile *t = tile;
+  int64_t blocks = count_blocks(q->gemm, t->bm, t->bn), groups = min_i64(blocks, p->machine->cores);
+  add_tensor_blocks(p, step, q, (TensorBlock){t->bm, t->bn, WARPGROUP, t->team * WARPGROUP, .split = 1});
+  add_template(p, step, "hopper");
+  add_template(p, step, "gemm_persistent");
+  define(p, step, "BLOCKS", blocks);
+  define(p, step, "GROUPS", groups);
+  define(p, step, "LOADER_REGISTERS", LOADER_REGISTERS);
+  define(p, step, "MULTIPLIER_REGISTERS", MULTIPLIER_REGISTERS);
+  define_gemm_sizes(p, step, q->gemm);
+  finish_step(p, step, groups);
+}
+
+const Family gemm_persistent_family = {
+    "gemm_persistent",    tile_parameters, cost_terms, .analyse = analyse, .list_tilings = list_tilings,
+    .estimate = estimate, .build = build};

@@ -1,0 +1,89 @@
+#include "family/tensor_blocks.h"
+
+#include "ir/constants.h"
+#include "memory/address.h"
+
+enum { SLICE_BYTES = 32 }; /* of K in one instruction */
+enum { STORE_LANES = 8 };
+
+/* Whether its pieces lie in memory as the tensor cores want them. */
+static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor) {
+  Expr load = factor->op == OP_SELECT ? factor->arg[1] : factor;
+  const Buffer *buffer = load->op == OP_LOAD ? buffer_of(p->memory, load->tensor) : NULL;
+  if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
+  return moves_whole_vectors(p->memory, load, &q->gemm->k, q->lanes);
+}
+
+static void weigh_epilogue(const Planner *p, TensorGemm *q) {
+  enum { STORE_INSTRUCTIONS = 2 };
+  Exprs values = group_exprs(p->fusion, q->gemm->group);
+  for (int i = 0; i < values.count; i++) {
+    Exprs nodes = ex_nodes(values.at[i]);
+    for (int j = 0; j < nodes.count; j++)
+      if (nodes.at[j]->type != TYPE_INDEX) q->epilogue += op_cost(nodes.at[j]->op) + (nodes.at[j]->op == OP_LOAD);
+    q->epilogue += STORE_INSTRUCTIONS;
+    q->late_loads += !reads_only_weights(values.at[i]);
+  }
+}
+
+static double count_bytes(const TensorGemm *q) {
+  const Gemm *gemm = q->gemm;
+  double results = (double)axes_size(&gemm->group->domain);
+  double a = (double)(axes_size(&gemm->batch) * axes_size(&gemm->m)) * (double)axes_size(&gemm->k);
+  double b = (double)(axes_size(&gemm->batch) * axes_size(&gemm->n)) * (double)axes_size(&gemm->k);
+  Exprs loads = ex_loads(gemm->a);
+  if (loads.count == 1) a = fmin(a, (double)tensor_elements(loads.at[0]->tensor)); /* windows overlap */
+  return (a + b + results * (1 + q->late_loads)) * PIECE_BYTES / q->lanes;
+}
+
+const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
+  const Gemm *gemm = work->gemm;
+  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count) return NULL;
+  if (!multiplies_bytes(gemm) && !work->group->precision.half_operands) return NULL;
+  int element_bytes = multiplies_bytes(gemm) ? 1 : 2;
+  TensorGemm *q = KEEP(p->ctx, TensorGemm, p->machine, gemm, .lanes = PIECE_BYTES / element_bytes);
+  q->iterations = ceil_div(axes_size(&gemm->k) * element_bytes, ROW_BYTES);
+  q->gathered = !is_copied(p, q, gemm->a) + (!gemm->weight.constant && !is_copied(p, q, gemm->b));
+  q->windowed = gemm->k.count > 1;
+  weigh_epilogue(p, q);
+  q->bytes = count_bytes(q);
+  return q;
+}
+
+static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, int split) {
+  const Gemm *gemm = q->gemm;
+  FactorHook how = {gemm->a->type, q->lanes, .along_k = true};
+  how.padded_k = round_up(q->iterations, split) * (ROW_BYTES / PIECE_BYTES) * q->lanes;
+  if (!multiplies_bytes(gemm)) how.type = TYPE_F32;
+  add_load_a(p, step, gemm, how)->staged = true;
+
+  Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, round_up(axes_size(&gemm->k), q->lanes)));
+  if (multiplies_bytes(gemm)) how.type = gemm->b->type;
+  how.packed = packed;
+  add_load_b(p, step, gemm, how)->staged = true;
+  return packed;
+}
+
+Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlock block) {
+  const Gemm *gemm = q->gemm;
+  add_template(p, step, p->machine->matrix == MATRIX_WGMMA ? "multiply_wgmma" : "multiply_mma");
+  add_template(p, step, "tensor_blocks");
+  Buffer *packed = add_staging_hooks(p, step, q, block.split);
+  add_gemm_store(p, step, gemm, STORE_LANES);
+
+  int64_t k_bytes = axes_size(&gemm->k) * (PIECE_BYTES / q->lanes);
+  if (multiplies_bytes(gemm))
+    define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(gemm->a), sign_letter(gemm->b)));
+  define(p, step, "INTEGER", multiplies_bytes(gemm));
+  define(p, step, "LOADERS", block.loaders);
+  define(p, step, "BANDS", block.bm / BAND_ROWS / (block.multipliers / WARPGROUP));
+  define(p, step, "COUNT", block.bm * block.bn / (4 * block.multipliers));
+  define(p, step, "ITERATIONS", ceil_div(q->iterations, block.split));
+  define(p, step, "SLICES", ceil_div(min_i64(k_bytes, ROW_BYTES), SLICE_BYTES));
+  define(p, step, "STAGE_BYTES", stage_bytes(block.bm, block.bn));
+  define(p, step, "SWIZZLE_BYTES", SWIZZLE_BYTES);
+  define_type(p, step, "Number", gemm->type, 1);
+  define_type(p, step, "Vector", gemm->type, 4);
+  define_type(p, step, "Vector8", gemm->type, STORE_LANES);
+  return packed;
+}

@@ -1,0 +1,38 @@
+/* What the families of GEMM on tensor cores share; see kernels/tensor_blocks.cl. */
+#ifndef FAMILY_TENSOR_BLOCKS_H
+#define FAMILY_TENSOR_BLOCKS_H
+
+#include "family/family.h"
+
+enum { PIECE_BYTES = 16 };     /* of one copy */
+enum { ROW_BYTES = 128 };      /* of K in one iteration */
+enum { SWIZZLE_BYTES = 1024 }; /* to which wgmma's stages are aligned */
+enum { WARPGROUP = 128, BAND_ROWS = 64 };
+enum { MOST_SUMS = 128 }; /* of a work-item */
+
+typedef struct {
+  const Machine *machine;
+  const Gemm *gemm;
+  int lanes;          /* in a piece */
+  int64_t iterations; /* over all of K */
+  int gathered;       /* how many of the two factors pass through registers */
+  bool windowed;      /* A's addresses have a convolution's window in them */
+  double epilogue;    /* instructions an element */
+  int late_loads;     /* of activations, in the store, where nothing hides their latency */
+  double bytes;       /* that it must move to and from the device's memory */
+} TensorGemm;
+
+const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work); /* NULL where tensor cores do not apply */
+
+static inline int64_t stage_bytes(int bm, int bn) { return (int64_t)(bm + bn) * ROW_BYTES; }
+
+typedef struct {
+  int bm, bn;
+  int loaders, multipliers; /* the work-items that fetch a block, and those that hold its sums */
+  int split;                /* the groups that share K */
+} TensorBlock;
+
+/* Adds the shared templates with their hooks and parameters. Returns the weight's buffer, if B is one. */
+Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlock block);
+
+#endif

@@ -1,0 +1,81 @@
+/* C[M x N] = A[M x K] * B[K x N] with wgmma, by GROUPS groups that each work through their share of the BLOCKS.
+ *
+ * A group's first warpgroup only fetches. It fills a ring of STAGES, and runs ahead from one block into the next, so
+ * the tensor cores never wait for a block to start. The other two multiply. With a TEAM of 2 they share each block;
+ * with 1 they take blocks in turn, and one stores its results while the other has the tensor cores.
+ *
+ * Each stage has two barriers: `full` once its copies have landed, and `empty` once its products are done.
+ * tensor_blocks.cl has the layout and the hooks. */
+
+/* The n-th use of the ring is of stage n % STAGES, in a phase of this parity. */
+#define PARITY(use) ((use) / STAGES & 1)
+
+INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulong *full, local ulong *empty) {
+  uint use = 0;
+  NO_UNROLL
+  for (uint block = first; block < BLOCKS; block += GROUPS) {
+    NO_UNROLL
+    for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
+      await_phase(empty + use % STAGES, !PARITY(use));
+      fetch(ARGUMENTS, stages + use % STAGES * STAGE_BYTES, block, iteration, true, true);
+      arrive_after_copies(full + use % STAGES);
+      arrive_as_warp(full + use % STAGES); /* for what the hooks wrote without a copy */
+    }
+  }
+  ASM("cp.async.wait_all;" ::: "memory");
+}
+
+/* Starts the products of a block, from that use of the ring on. All but the last are done when it returns. */
+INLINE void multiply_block(Number *sums, int share, uint use, local uchar *stages, local ulong *full,
+                           local ulong *empty) {
+  NO_UNROLL
+  for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
+    const local uchar *stage = stages + use % STAGES * STAGE_BYTES;
+    await_phase(full + use % STAGES, PARITY(use));
+    PUBLISH();
+    multiply(sums, stage + share * BANDS * 64 * 128, stage + BM * 128);
+    AWAIT_PRODUCTS(1);
+    if (iteration) arrive_as_warp(empty + (use - 1) % STAGES);
+  }
+}
+
+INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stages, local ulong *full,
+                           local ulong *empty) {
+  const int share = TEAM == 2 ? self : 0;
+  NO_UNROLL
+  for (uint n = TEAM == 2 ? 0 : self; first + n * GROUPS < BLOCKS; n += 2 / TEAM) {
+    const uint block = first + n * GROUPS;
+    Number sums[4 * COUNT];
+    EACH(i, 4 * COUNT) sums[i] = 0;
+    settle(sums);
+
+    /* Turns also keep a warpgroup from waiting a whole ring ahead, where a parity would mean an earlier phase. */
+    if (TEAM == 1 && n) await_signal(1 + self);
+    multiply_block(sums, share, n * ITERATIONS, stages, full, empty);
+    if (TEAM == 1 && block + GROUPS < BLOCKS) signal(2 - self);
+
+    AWAIT_PRODUCTS(0);
+    settle(sums);
+    arrive_as_warp(empty + ((n + 1) * ITERATIONS - 1) % STAGES);
+    store_block(ARGUMENTS, sums, block, share);
+  }
+}
+
+INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
+  local uchar *stages = ALIGNED(shared);
+  local ulong *full = (local ulong *)(stages + STAGES * STAGE_BYTES), *empty = full + STAGES;
+  if (THREAD < STAGES) {
+    start_barrier(full + THREAD, LOADERS + LOADERS / 32);
+    start_barrier(empty + THREAD, 4 * TEAM);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  const uint warpgroup = same_in_warp(THREAD / 128);
+  if (warpgroup == 0) {
+    GIVE_UP_REGISTERS(LOADER_REGISTERS);
+    fetch_blocks(ARGUMENTS, index, stages, full, empty);
+  } else {
+    TAKE_REGISTERS(MULTIPLIER_REGISTERS);
+    compute_blocks(ARGUMENTS, index, warpgroup - 1, stages, full, empty);
+  }
+}

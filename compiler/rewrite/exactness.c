@@ -3,6 +3,7 @@
  * different answer, as floor(21 / 7) = 2 or log(exp(-90)) = -infinity. This pass goes backwards from such readers and
  * withdraws the liberty from whatever they depend on. */
 #include "rewrite/passes.h"
+#include <float.h>
 #include <math.h>
 
 /* What the readers of a value need of it, one bit each. */
@@ -32,10 +33,12 @@ static Needs own_needs(Expr e, int operand) {
 
 /* The needs that an operator hands on. A library function is inexact anyway, and a constant term drowns a tiny one. */
 static Needs inherited_needs(Expr e, Needs needs) {
+  const double drowning = FLT_MIN / FLT_EPSILON;
+  double constant = e->count == 2 && type_is_float(e->type) && ex_is_const(e->arg[1]) ? e->arg[1]->value.f : 0;
   switch (e->op) {
   case OP_ADD:
-  case OP_SUB:
-  case OP_MAX: return ex_is_const(e->arg[1]) && fabs(e->arg[1]->value.f) > 0 ? needs & ~NEEDS_TINY_VALUES : needs;
+  case OP_SUB: return fabs(constant) >= drowning ? needs & ~NEEDS_TINY_VALUES : needs;
+  case OP_MAX: return constant >= FLT_MIN ? needs & ~NEEDS_TINY_VALUES : needs;
   case OP_MIN:
   case OP_MUL:
   case OP_DIV:
@@ -112,23 +115,39 @@ static Expr sharpen(Expr body, Needs needs, Needs *of_tensor) {
 }
 
 static Expr through_maps(Expr e) {
-  while (e->op == OP_LOAD && e->tensor->kind == TENSOR_MAP) e = e->tensor->body;
-  return e;
+  if (e->op == OP_ROUND_HALF) return through_maps(e->arg[0]);
+  bool is_map = e->op == OP_LOAD && e->tensor->kind == TENSOR_MAP && ex_is(load_guard(e), 1);
+  return is_map ? through_maps(ex_inline(e)) : e;
+}
+
+/* Whether `most` is the maximum of x over the very row that t sums. */
+static bool is_row_maximum(const Tensor *t, Expr most, Expr x) {
+  if (most->op != OP_LOAD || most->vars & ~slots_below(t->shape.rank)) return false;
+  const Tensor *maximum = most->tensor;
+  if (maximum->kind != TENSOR_REDUCE || maximum->combine != OP_MAX || !shape_equal(&maximum->inner, &t->inner))
+    return false;
+  Bindings in_row = {0};
+  bind_coords(&in_row, 0, load_coords(most));
+  bind_coords(&in_row, maximum->shape.rank, coords_of(t->graph, &t->inner, t->shape.rank));
+  return through_maps(ex_substitute(maximum->body, &in_row)) == x;
 }
 
 /* The sum of exp(x - max x) is at least 1, so its tiny terms do not count. */
 static bool is_softmax_sum(const Tensor *t) {
   Expr term = through_maps(t->body);
-  if (term->op != OP_EXP || through_maps(term->arg[0])->op != OP_SUB) return false;
-  Expr most = through_maps(through_maps(term->arg[0])->arg[1]);
-  return most->op == OP_LOAD && most->tensor->kind == TENSOR_REDUCE && most->tensor->combine == OP_MAX;
+  Expr exponent = term->op == OP_EXP ? through_maps(term->arg[0]) : NULL;
+  if (!exponent || exponent->op != OP_SUB) return false;
+  return is_row_maximum(t, through_maps(exponent->arg[1]), through_maps(exponent->arg[0]));
 }
 
-static Needs needs_of_body(const Tensor *t, Needs needs) {
+/* What t needs of the expression at that place in it. A sum's last bits depend on its order anyway. */
+static Needs needs_of_part(const Tensor *t, const Expr *place, Needs needs) {
+  if (t->kind == TENSOR_CONTRACT) return needs & NEEDS_TINY_VALUES;
+  if (t->kind == TENSOR_SCATTER) return place == &t->target ? 0 : needs;
   if (t->kind == TENSOR_SORT) return NEEDS_ROUNDED_HALVES; /* which decides its ties */
   if (t->kind == TENSOR_ATTENTION) return 0;
   if (t->kind != TENSOR_REDUCE || t->combine != OP_ADD) return needs;
-  return is_softmax_sum(t) ? 0 : needs & NEEDS_TINY_VALUES; /* a sum's last bits depend on its order anyway */
+  return is_softmax_sum(t) ? 0 : needs & NEEDS_TINY_VALUES;
 }
 
 void sharpen_sensitive_values(Graph *graph) {
@@ -139,9 +158,6 @@ void sharpen_sensitive_values(Graph *graph) {
     if (t->constant || !tensor_elements(t)) continue;
     Expr *places[TENSOR_EXPRS];
     int count = tensor_exprs(t, places);
-    for (int j = 0; j < count; j++) {
-      Needs own = places[j] == &t->body ? needs_of_body(t, needs[t->id]) : 0;
-      *places[j] = sharpen(*places[j], own, needs);
-    }
+    for (int j = 0; j < count; j++) *places[j] = sharpen(*places[j], needs_of_part(t, places[j], needs[t->id]), needs);
   }
 }

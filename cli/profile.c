@@ -19,6 +19,17 @@ static double unit_median_ms(const Profile *profile, uint32_t id) {
   return median(times, profile->passes);
 }
 
+static double per_second(uint64_t amount, double ms) { return ms > 0 ? (double)amount / ms * 1e3 : 0; }
+static double greater(double a, double b) { return a > b ? a : b; }
+
+static void note_bests(Profile *profile, uint32_t id) {
+  const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+  double ms = profile->median_ms[id];
+  profile->best_flops_per_second = greater(profile->best_flops_per_second, per_second(unit->flops, ms));
+  profile->best_bytes_per_second = greater(profile->best_bytes_per_second, per_second(unit->bytes, ms));
+  if (id == profile->first || ms < profile->shortest_ms) profile->shortest_ms = ms;
+}
+
 Profile profile_take(const Session *session) {
   uint32_t units = session->workload->unit_count;
   Profile profile = {.session = session,
@@ -35,6 +46,7 @@ Profile profile_take(const Session *session) {
   for (uint32_t id = profile.first; id < units; id++) {
     profile.median_ms[id] = unit_median_ms(&profile, id);
     profile.total_ms += profile.median_ms[id];
+    note_bests(&profile, id);
   }
   return profile;
 }
@@ -45,7 +57,23 @@ void profile_free(Profile *profile) {
   free(profile->median_ms);
 }
 
-static double per_second(uint64_t amount, double ms) { return ms > 0 ? (double)amount / ms * 1e3 : 0; }
+/* The least time that its arithmetic, its bytes or a launch alone would take. */
+static double floor_ms(const Profile *profile, const gfb_unit *unit) {
+  double ms = profile->shortest_ms;
+  if (unit->flops && profile->best_flops_per_second > 0)
+    ms = greater(ms, (double)unit->flops / profile->best_flops_per_second * 1e3);
+  if (unit->bytes && profile->best_bytes_per_second > 0)
+    ms = greater(ms, (double)unit->bytes / profile->best_bytes_per_second * 1e3);
+  return ms;
+}
+
+/* A launch that is a small share of the run is not worth a mark, however slow it is. */
+static bool is_far_from_floor(const Profile *profile, uint32_t id) {
+  const double far = 6, least_share = 0.01;
+  double ms = profile->median_ms[id];
+  return ms > far * floor_ms(profile, gfb_workload_unit(profile->session->workload, id)) &&
+         ms > least_share * profile->total_ms;
+}
 
 void profile_print(const Profile *profile) {
   putchar('\n');
@@ -53,8 +81,12 @@ void profile_print(const Profile *profile) {
   for (uint32_t id = profile->first; id < profile->end; id++) {
     const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
     double ms = profile->median_ms[id], share = profile->total_ms > 0 ? 100 * ms / profile->total_ms : 0;
-    say("%5" PRIu32 " %10.1f %5.1f%% %10.1f %8.1f %12s  %s  %s", id, ms * 1e3, share, per_second(unit->flops, ms) / 1e9,
-        per_second(unit->bytes, ms) / 1e9, window_phrase(unit).text, unit->name, unit->config_id);
+    Phrase mark = {""};
+    if (is_far_from_floor(profile, id))
+      extend(&mark, "  <- far from its floor of %.1f us", floor_ms(profile, unit) * 1e3);
+    say("%5" PRIu32 " %10.1f %5.1f%% %10.1f %8.1f %12s  %s  %s%s", id, ms * 1e3, share,
+        per_second(unit->flops, ms) / 1e9, per_second(unit->bytes, ms) / 1e9, window_phrase(unit).text, unit->name,
+        unit->config_id, mark.text);
   }
   say("%5s %10.1f", "all", profile->total_ms * 1e3);
 }
@@ -69,6 +101,8 @@ void profile_write_json(const Profile *profile, Json *json) {
     json_number(json, "ms", profile->median_ms[id]);
     json_number(json, "flops_per_second", per_second(unit->flops, profile->median_ms[id]));
     json_number(json, "bytes_per_second", per_second(unit->bytes, profile->median_ms[id]));
+    json_number(json, "floor_ms", floor_ms(profile, unit));
+    json_bool(json, "far_from_floor", is_far_from_floor(profile, id));
     write_unit(json, unit);
     json_close(json, '}');
   }

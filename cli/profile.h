@@ -11,6 +11,9 @@ typedef struct {
   uint32_t passes;
   uint64_t *start_ns, *end_ns; /* by pass, then by id */
   double *median_ms, total_ms; /* by id, and their sum */
+
+  /* OpenCL tells no peak rates, so floors are reckoned from the best that any of these launches did. */
+  double best_flops_per_second, best_bytes_per_second, shortest_ms;
 } Profile;
 
 Profile profile_take(const Session *session);

@@ -114,6 +114,7 @@ json stdout '.+' device
 json stdout 20 identical_runs
 json stdout 1 cached_programs
 json stdout "$number" profile 3 flops_per_second
+json stdout "$number" profile 3 floor_ms
 json trace.json scale traceEvents 4 name
 json trace.json "$number" traceEvents 4 dur
 expect 1 "other bits than the first run in the output 'ticket'" bench counting.gfb --runs 3

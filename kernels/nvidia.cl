@@ -246,6 +246,11 @@ INLINE void stage_copy(local uchar *to, const global void *from, int bytes) {
   ASM("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes));
 }
 
+/* The same through this multiprocessor's own cache. */
+INLINE void stage_cached(local uchar *to, const global void *from, int bytes) {
+  ASM("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes));
+}
+
 INLINE void stage_halves(local uchar *to, float8 x) { *(local uint4 *)to = pack_8(x); }
 INLINE void stage_watched(Watch *watch, local uchar *to, float8 x) { *(local uint4 *)to = pack_watched_8(watch, x); }
 

@@ -244,7 +244,8 @@ void emit_staging(Block *s, Expr e) {
   const char *copy = NULL;
   if (bytes) {
     const char *from = pointer(s, load->tensor, at_lane(load->arg[0], 0));
-    copy = format(ctx, "stage_copy(to, %s, %s)", from, bare(ctx, expr_text(s, bytes)));
+    copy = format(ctx, "stage_%s(to, %s, %s)", s->p->hook->rereads ? "cached" : "copy", from,
+                  bare(ctx, expr_text(s, bytes)));
     if (!padded) {
       text_printf(&s->text, "  %s;\n", copy);
       return;

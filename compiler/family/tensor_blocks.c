@@ -55,7 +55,10 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   FactorHook how = {gemm->a->type, q->lanes, .along_k = true};
   how.padded_k = round_up(q->iterations, split) * (ROW_BYTES / PIECE_BYTES) * q->lanes;
   if (!multiplies_bytes(gemm)) how.type = TYPE_F32;
-  add_load_a(p, step, gemm, how)->staged = true;
+  Hook *load_a = add_load_a(p, step, gemm, how);
+  load_a->staged = true;
+  /* With few channels a row of a stage spans several taps, so the rows overlap. */
+  load_a->rereads = q->windowed && axes_last(&gemm->k).extent * (PIECE_BYTES / q->lanes) < ROW_BYTES;
 
   Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, round_up(axes_size(&gemm->k), q->lanes)));
   if (multiplies_bytes(gemm)) how.type = gemm->b->type;

@@ -13,6 +13,7 @@ void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph);
 void merge_siblings(Graph *graph);
 void widen_few_channels(Graph *graph);
+void spread_few_outputs(Graph *graph);
 void split_long_reductions(Graph *graph, const Machine *machine);
 void narrow_top_k(Graph *graph);
 void share_concatenations(Graph *graph);

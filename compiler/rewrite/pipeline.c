@@ -27,6 +27,8 @@ static const struct {
     {PASS(merge_siblings)},
     /* After merging, so that siblings share one copy of their input. */
     {PASS(widen_few_channels), .for_tensor_cores = true},
+    /* After merging too, which may leave enough outputs. */
+    {PASS(spread_few_outputs), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},
     {PASS(narrow_top_k)},

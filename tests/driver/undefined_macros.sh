@@ -20,9 +20,14 @@ g (float[1, 28, 28, 64] x) => (y) <float from = {0}, float to = {36864}, float b
 }
 END
 
+cat >product.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 21]>
+g (float16[4096, 4096] a, float16[4096, 4096] rows) => (y) { y = Gemm <transB = 1> (a, rows) }
+END
+
 # Nothing is assembled, so any program will do as ptxas.
 targets=(--target={native,portable,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
-for model in conv.onnxtxt "$here"/../kernels/*.onnxtxt; do
+for model in conv.onnxtxt product.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"

@@ -91,12 +91,14 @@ INLINE void store_watched_1(Watch *watch, global ushort *to, float x) { *to = (u
 
 INLINE float round_half_1(float x) { return unpack_halves(pack_halves(x, x)).x; }
 
-/* Within (2 + 1.2 |x|) ulp; results below 2^-126 are 0. */
-INLINE float exp_1(float x) {
+INLINE float power_of_2(float x) {
   float y;
-  __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+  __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
+
+/* Within (2 + 1.2 |x|) ulp; results below 2^-126 are 0. */
+INLINE float exp_1(float x) { return power_of_2(x * 1.44269504f); }
 
 /* Within 2 ulp, for a divisor below 2^126; above, 0. */
 INLINE float divide_1(float a, float b) {
@@ -104,6 +106,16 @@ INLINE float divide_1(float a, float b) {
   __asm__("div.approx.ftz.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
   return y;
 }
+
+/* These two are within 1e-6, absolutely, in half the instructions of those in math.cl. The polynomial is fitted to
+ * log2(erfc(a)), and goes on falling past the fitted range. */
+INLINE float fast_erf_1(float x) {
+  const float a = __builtin_fabsf(x);
+  const float p = ((((-0.00294415723f * a + 0.0295900404f) * a - 0.148665622f) * a - 0.918509364f) * a - 1.62788904f);
+  return __builtin_copysignf(1 - power_of_2(p * a), x);
+}
+
+INLINE float fast_tanh_1(float x) { return 1 - divide_1(2, power_of_2(x * 2.88539008f) + 1); }
 
 /* Correctly rounded, which the driver's own compiler does not make of a / b or sqrt(x). */
 INLINE float exact_div_1(float a, float b) {
@@ -138,6 +150,8 @@ EXTREME(max, >)
   INLINE float##n max_##n(float##n a, float##n b) { return (float##n)(max_##h(a.lo, b.lo), max_##h(a.hi, b.hi)); }     \
   INLINE float##n round_half_##n(float##n x) { return (float##n)(round_half_##h(x.lo), round_half_##h(x.hi)); }        \
   INLINE float##n exp_##n(float##n x) { return (float##n)(exp_##h(x.lo), exp_##h(x.hi)); }                             \
+  INLINE float##n fast_erf_##n(float##n x) { return (float##n)(fast_erf_##h(x.lo), fast_erf_##h(x.hi)); }              \
+  INLINE float##n fast_tanh_##n(float##n x) { return (float##n)(fast_tanh_##h(x.lo), fast_tanh_##h(x.hi)); }           \
   INLINE float##n exact_sqrt_##n(float##n x) { return (float##n)(exact_sqrt_##h(x.lo), exact_sqrt_##h(x.hi)); }        \
   INLINE float##n exact_div_##n(float##n a, float##n b) {                                                              \
     return (float##n)(exact_div_##h(a.lo, b.lo), exact_div_##h(a.hi, b.hi));                                           \

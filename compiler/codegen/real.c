@@ -53,6 +53,7 @@ const char *spell_real(const Plan *plan, Operation o) {
   const Machine *machine = &plan->machine;
   Op op = o.e->op;
   bool single = o.e->type == TYPE_F32;
+  bool approximate = single && plan->half && machine->fast_functions;
   if (machine->hides_constants) {
     o.a = hidden(&o, 0, o.a);
     o.b = hidden(&o, 1, o.b);
@@ -64,15 +65,14 @@ const char *spell_real(const Plan *plan, Operation o) {
   case OP_ADD: return spell_infix(&o, "+");
   case OP_SUB: return spell_infix(&o, "-");
   case OP_MUL: return spell_infix(&o, "*");
-  case OP_DIV:
-    return single && plan->half && machine->fast_division ? call_prelude(&o, "divide") : spell_infix(&o, "/");
+  case OP_DIV: return approximate ? call_prelude(&o, "divide") : spell_infix(&o, "/");
+  case OP_ERF: return call_prelude(&o, approximate ? "fast_erf" : "erf");
+  case OP_TANH: return call_prelude(&o, approximate ? "fast_tanh" : "tanh");
   case OP_MIN:
   case OP_MAX: return single && machine->nan_extremes ? call_prelude(&o, op_name(op)) : spell_extreme(&o);
   case OP_EXACT_DIV:
   case OP_EXACT_SQRT:
   case OP_EXP:
-  case OP_ERF:
-  case OP_TANH:
   case OP_ROUND_HALF: return call_prelude(&o, op_name(op));
   default: return call(&o, op_name(op));
   }

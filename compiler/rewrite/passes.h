@@ -14,6 +14,7 @@ void recognise_attention(Graph *graph);
 void merge_siblings(Graph *graph);
 void widen_few_channels(Graph *graph);
 void spread_few_outputs(Graph *graph);
+void pad_ragged_channels(Graph *graph);
 void split_long_reductions(Graph *graph, const Machine *machine);
 void narrow_top_k(Graph *graph);
 void share_concatenations(Graph *graph);

@@ -29,6 +29,8 @@ static const struct {
     {PASS(widen_few_channels), .for_tensor_cores = true},
     /* After merging too, which may leave enough outputs. */
     {PASS(spread_few_outputs), .for_tensor_cores = true},
+    /* After those two, which change how often an input is read. */
+    {PASS(pad_ragged_channels), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},
     {PASS(narrow_top_k)},

@@ -3,12 +3,13 @@
 #include "rewrite/passes.h"
 #include <string.h>
 
-/* One element, or a short list of equal integers, as zero points often are. */
+/* One element, or a short list of equal integers, as zero points and the parts of a mask often are. */
 static bool is_uniform(Tensor *t) {
   enum { SHORT = 1 << 16 };
   int64_t count = tensor_elements(t);
-  if (count == 1 || t->kind != TENSOR_DATA || type_is_float(t->type) || count > SHORT) return count == 1;
-  return !memcmp(t->data, (const char *)t->data + type_size(t->type), (size_t)(tensor_bytes(t) - type_size(t->type)));
+  if (count <= 1 || type_is_float(t->type) || count > SHORT) return count == 1;
+  const char *data = evaluate(t);
+  return !memcmp(data, data + type_size(t->type), (size_t)(tensor_bytes(t) - type_size(t->type)));
 }
 
 static Expr literal_for(void *user, Expr load) {

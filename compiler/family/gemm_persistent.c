@@ -8,16 +8,16 @@ DEFINE_TILE(TILE);
 #define COSTS(X)                                                                                                       \
   X(rate, 28, "results that wgmma takes through an iteration in a cycle")                                              \
   X(read, 0.5, "more cycles of an iteration for each row of A, which every wgmma reads again")                         \
-  X(copy, 2.2, "cycles to copy one row of a stage")                                                                    \
-  X(window, 1, "more cycles for a row of a convolution's window")                                                      \
+  X(copy, 2.4, "cycles to copy one row of a stage")                                                                    \
+  X(window, 0.8, "more cycles for a row of a convolution's window")                                                    \
   X(copy_exposed, 0.15, "the share of copying and multiplying that does not overlap")                                  \
-  X(epilogue_rate, 70, "instructions of the epilogue that one warpgroup does in a cycle")                              \
+  X(epilogue_rate, 90, "instructions of the epilogue that one warpgroup does in a cycle")                              \
   X(store, 0.1, "more cycles to finish one result")                                                                    \
-  X(late_load, 0.15, "and for each activation that it loads")                                                          \
-  X(epilogue_exposed, 0.2, "the share of an epilogue and the next block's products that does not overlap")             \
+  X(late_load, 0.45, "and for each activation that it loads")                                                          \
+  X(epilogue_exposed, 0.32, "the share of an epilogue and the next block's products that does not overlap")            \
   X(byte, 0.075, "a core's cycles for a byte of the device's memory")                                                  \
-  X(exposed, 0.2, "the share of that and of the work that does not overlap")                                           \
-  X(start, 3500, "cycles until the first stage is full")
+  X(exposed, 0.29, "the share of that and of the work that does not overlap")                                          \
+  X(start, 2550, "cycles until the first stage is full")
 DEFINE_COSTS(COSTS);
 
 enum { THREADS = 3 * WARPGROUP, MOST_STAGES = 8, BARRIER_BYTES = 8 };

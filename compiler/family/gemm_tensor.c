@@ -12,6 +12,7 @@ DEFINE_TILE(TILE);
   X(wgmma_rate, 28, "the same for wgmma")                                                                              \
   X(copy, 2.8, "cycles to copy one row of a stage")                                                                    \
   X(gather, 6, "more cycles for a row that passes through registers")                                                  \
+  X(spill, 1.5, "how much slower an iteration is when those rows and the sums leave too few registers")                \
   X(copy_exposed, 0.15, "the share of copying and multiplying that does not overlap")                                  \
   X(shallow, 0.3, "how much slower an iteration is with two stages and one group a core")                              \
   X(barrier, 60, "cycles of an iteration's barrier")                                                                   \
@@ -88,10 +89,17 @@ static double resident_groups(const Problem *q, const Tile *t, const Costs *c) {
   return fmax(floor(fmin(by_memory, by_registers)), 1);
 }
 
+/* All the rows of a stage that are gathered are in registers at once. */
+static bool spills(const Problem *q, const Tile *t) {
+  enum { MOST_HELD = 200, REGISTER_BYTES = 4 };
+  int64_t gathered_bytes = q->gathered ? stage_bytes(t->bm, t->bn) : 0;
+  return (t->bm * t->bn + gathered_bytes / REGISTER_BYTES) / t->threads > MOST_HELD;
+}
+
 static double iteration_cycles(const Problem *q, const Tile *t, const Costs *c) {
   double multiplying = t->bm * t->bn / (q->machine->matrix == MATRIX_WGMMA ? c->wgmma_rate : c->mma_rate);
   double copying = (t->bm + t->bn) * c->copy + t->bm * (q->gathered * c->gather + q->windowed * c->window);
-  double cycles = overlapped(multiplying, copying, c->copy_exposed);
+  double cycles = overlapped(multiplying, copying, c->copy_exposed) * (spills(q, t) ? c->spill : 1);
   if (t->stages >= ceil_div(q->iterations, t->split)) return cycles;
   return cycles * (1 + c->shallow / (resident_groups(q, t, c) * (t->stages - 1) * (t->stages - 1)));
 }

@@ -49,7 +49,9 @@ def convolved(net: Net, x: str, weight: Shape, stride: int = 1, dilation: int = 
     taps = weight[2:]
     window = {"strides": [stride] * len(taps), "dilations": [dilation] * len(taps), "group": groups}
     pads = [dilation * (k - 1) // 2 for k in taps] * 2
-    return net.op("Conv", x, net.weight(*weight, fan_in=math.prod(weight[1:])), net.weight(weight[0]), pads=pads, **window)
+    return net.op(
+        "Conv", x, net.weight(*weight, fan_in=math.prod(weight[1:])), net.weight(weight[0]), pads=pads, **window
+    )
 
 
 def convolution(net: Net, r: random.Random, x: Shape, features: int, taps: int, **window: int) -> str:
@@ -118,7 +120,9 @@ def transposed_conv(net: Net, r: random.Random, batch: int) -> str:
     x, features = (batch, channels(r), *size(r, axes)), channels(r)
     weight = net.weight(x[1], features, *(taps,) * axes, fan_in=x[1])
     window = {"strides": [stride] * axes, "pads": [(taps - stride) // 2] * 2 * axes}
-    net.give_image(activated(net, r, net.op("ConvTranspose", net.image(*x), weight, net.weight(features), **window)), axes)
+    net.give_image(
+        activated(net, r, net.op("ConvTranspose", net.image(*x), weight, net.weight(features), **window)), axes
+    )
     return f"{text(x)} to {features}, {taps} taps stride {stride}"
 
 
@@ -277,7 +281,9 @@ def cumulative_sum(net: Net, r: random.Random, batch: int) -> str:
 
 
 def linear_layer(net: Net, r: random.Random, rows: int, depth: int, columns: int) -> str:
-    y = net.op("Add", net.op("MatMul", net.tensor(rows, depth), net.weight(depth, columns, fan_in=depth)), net.weight(columns))
+    y = net.op(
+        "Add", net.op("MatMul", net.tensor(rows, depth), net.weight(depth, columns, fan_in=depth)), net.weight(columns)
+    )
     net.give(net.op("Add", y, net.tensor(rows, columns)) if r.random() < 0.4 else activated(net, r, y))
     return f"{rows}x{depth} to {columns}"
 

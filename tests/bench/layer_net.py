@@ -1,6 +1,7 @@
 """Builds one layer as ONNX nodes, as it would lie inside a model: its ends are halves, with images' channels last."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -87,6 +88,12 @@ class Net:
             return generator.choice(port.limit, count, replace=not port.distinct).reshape(port.shape)
         period = 1_000_003  # a prime, so that no row repeats another; drawing all would take longer than the runs
         return np.resize(generator.standard_normal(min(count, period)).astype(np.float16), port.shape)
+
+
+def owners_of(unit: dict[str, Any]) -> set[int]:
+    """The numbers of the layers that a launch works for, given its record in `gpufuse info --units`."""
+    names = " ".join(tensor["name"] for tensor in unit["arguments"] if tensor["written"])
+    return {int(number) for number in re.findall(r"\bL(\d+)_", names)}
 
 
 def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:

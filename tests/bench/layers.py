@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shutil
 import statistics
 import time
@@ -17,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from layer_kinds import Layer, draw_layer
-from layer_net import model_of
+from layer_net import model_of, owners_of
 from ours import Ours, Words
 from worker import Failure, Worker
 
@@ -81,8 +80,7 @@ class Bundle:
         bench = [*self.tool("bench"), *self.input_flags(), "--profile", "--runs", "2", "--json"]
         by_number = {result.layer.number: result for result in self.results}
         for launch in json.loads(self.ours.start(bench))["profile"]:
-            names = " ".join(tensor["name"] for tensor in units[launch["id"]]["arguments"] if tensor["written"])
-            owners = {int(number) for number in re.findall(r"\bL(\d+)_", names)}
+            owners = owners_of(units[launch["id"]])
             for number in owners:
                 by_number[number].us += 1e3 * launch["ms"] / len(owners)
                 by_number[number].launches.append(f"{1e3 * launch['ms']:.1f} us {launch['config_id']}")

@@ -10,6 +10,8 @@ names=("${@:2}")
 ((${#names[@]})) || mapfile -t names < <("$tools" list drivers && "$tools" list compilers)
 graphs=("$here"/../kernels/*.onnxtxt "$here"/graphs/*.onnxtxt)
 cores=$(nproc)
+GPUFUSE_PTXAS=$(python3 -c 'import nvidia.cu13 as package; print(package.__path__[0])')/bin/ptxas
+export GPUFUSE_PTXAS
 
 # check NAME TITLE COMMAND...: starts it once a core is free.
 check() {
@@ -38,6 +40,11 @@ check_driver() {
   check "$1" release-1 "$here/first_release.sh" $chosen
 }
 
+check_compiler() {
+  check "$1" nvidia "$here/nvidia.sh"
+  [[ $1 != clang-14 ]] || check "$1" sweep python3 "$here/../bench/layer_check.py"
+}
+
 "$tools" install "${names[@]}"
 rm -rf "$work/logs"
 mkdir "$work/logs"
@@ -45,7 +52,7 @@ export POCL_CACHE_DIR=$work/pocl-cache MESA_SHADER_CACHE_DIR=$work/mesa-cache
 if printf '%s\n' "${names[@]}" | grep -qv '^clang-'; then python3 "$here/two_models.py" compile "$work/models"; fi
 for name in "${names[@]}"; do
   case $name in
-  clang-*) check "$name" nvidia "$here/nvidia.sh" ;;
+  clang-*) check_compiler "$name" ;;
   *) check_driver "$name" ;;
   esac
 done

@@ -1,16 +1,15 @@
 #!/usr/bin/env bash
-# Compiles the kernel graphs for NVIDIA with the clang in GPUFUSE_CLANG, and reads the PTX that reaches ptxas: each
-# kernel is there once and stores something, nothing is called, and products use the tensor cores at full speed.
+# Compiles the kernel graphs for NVIDIA with the clang in GPUFUSE_CLANG, and reads the PTX that reaches GPUFUSE_PTXAS:
+# each kernel is there once and stores something, nothing is called, and products use the tensor cores at full speed.
 set -euo pipefail
 kernels=$(cd "$(dirname "$0")/../kernels" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-ptxas=$(python3 -c 'import nvidia.cu13 as package; print(package.__path__[0])')/bin/ptxas
 cat >ptxas <<END
 #!/usr/bin/env bash
-tee "$scratch/ptx/\$\$.ptx" | $(printf %q "$ptxas") "\$@" 2>>"$scratch/ptx/log"
+tee "$scratch/ptx/\$\$.ptx" | $(printf %q "$GPUFUSE_PTXAS") "\$@" 2>>"$scratch/ptx/log"
 END
 chmod +x ptxas
 export GPUFUSE_PTXAS=$scratch/ptxas
@@ -37,12 +36,13 @@ check() {
 }
 
 check sm_90 fp16 products wgmma.mma_async
-check sm_90 fp16 large/images wgmma.mma_async
-check sm_90 fp16 attention mma.sync
+check sm_90 fp16 large/ragged_channels wgmma.mma_async mbarrier
+check sm_90 fp16 attention wgmma.mma_async
 check sm_90 fp32 quantized 'wgmma.mma_async.*s32'
 check sm_90 fp32 rows shfl.sync
 check sm_90 fp32 special
 check sm_90 fp32 ../drivers/library
 check sm_80 fp16 products mma.sync ldmatrix cp.async
+check sm_80 fp16 attention mma.sync
 check sm_75 fp32 quantized dp4a # the same PTX as that of --target nvidia
 check sm_75 fp32 extremes

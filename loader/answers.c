@@ -84,8 +84,8 @@ double gfbi_answers_error(uint32_t type, const float *actual, const float *expec
   double total = 0;
   for (uint32_t i = 0; i < count; i++) {
     if (actual[i] == expected[i] || (isnan(actual[i]) && isnan(expected[i]))) continue;
+    if (!isfinite(actual[i]) || !isfinite(expected[i])) return INFINITY;
     double difference = (double)actual[i] - (double)expected[i];
-    if (!isfinite(difference)) return INFINITY;
     total += gfbi_is_magnitude(type) ? difference * difference : 1;
   }
   return total / count;

@@ -46,7 +46,8 @@ static void scan_template(Context *ctx, const char *text, Strings *functions, St
 }
 
 static void emit_parameters(Text *out, const Step *step, bool exclusive) {
-  text_printf(out, step->watched ? "#define PARAMETERS Watch *watch, BUFFERS\n#define BUFFERS " : "#define PARAMETERS ");
+  text_printf(out,
+              step->watched ? "#define PARAMETERS Watch *watch, BUFFERS\n#define BUFFERS " : "#define PARAMETERS ");
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
     text_printf(out, "%s%sglobal %s *%sb%d", i ? ", " : "", argument.written ? "" : "const ",

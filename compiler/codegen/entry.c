@@ -42,7 +42,8 @@ typedef struct {
 static void emit_call(const Entry *entry, const char *indent, int index, const char *function, const char *tile) {
   const Unit *unit = entry->unit;
   const Step *step = unit->steps.at[index];
-  text_printf(entry->out, step->watched ? "%sif (%s_watched_%s(" : "%s%s_%s(", indent, entry->prefixes[index], function);
+  text_printf(entry->out, step->watched ? "%sif (%s_watched_%s(" : "%s%s_%s(", indent, entry->prefixes[index],
+              function);
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
   text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");

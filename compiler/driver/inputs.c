@@ -53,7 +53,8 @@ const void **sample_inputs(const Compilation *c, const Graph *graph, int sample,
       return NULL;
     }
     files_taken += count_files(c, port.name);
-    inputs[i] = file ? file->data : random_elements(c->ctx, port.tensor->type, tensor_elements(port.tensor), (uint64_t)i);
+    inputs[i] =
+        file ? file->data : random_elements(c->ctx, port.tensor->type, tensor_elements(port.tensor), (uint64_t)i);
   }
   if (files_taken == c->samples.count) return inputs;
   *misfit = "--input names an input that the bundle does not take";

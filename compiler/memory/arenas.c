@@ -80,6 +80,7 @@ static void place_kind(const Memory *memory, Arenas *arenas, BufferKind kind, in
     buffer->index = buffer->pool = first_arena + (int)(buffer->offset / span);
     buffer->offset %= span;
     while (arenas->count <= buffer->index) PUSH(memory->ctx, *arenas, (Arena){.kind = kind});
+    CHECK(memory->ctx, arenas->at);
     Arena *arena = &arenas->at[buffer->index];
     arena->bytes = max_i64(arena->bytes, end_of(buffer));
     if (kind == BUFFER_PREPARED) note_content(arena, buffer);

@@ -17,7 +17,6 @@ typedef struct {
 static int find_parts(Tensor *t, Tensors *parts) {
   if (t->kind != TENSOR_MAP || t->constant || t->body->op != OP_SELECT) return -1;
   Exprs loads = ex_loads(t->body);
-  *parts = (Tensors){0};
   for (int i = 0; i < loads.count; i++) {
     if (loads.at[i]->tensor->shape.rank != t->shape.rank || loads.at[i]->tensor->type != t->type) return -1;
     PUSH(t->graph->ctx, *parts, loads.at[i]->tensor);
@@ -33,7 +32,7 @@ static int find_parts(Tensor *t, Tensors *parts) {
 /* The parts of nested concatenations count as its own. */
 static void add_parts(Concatenation *c, const Tensors *parts) {
   for (int i = 0; i < parts->count; i++) {
-    Tensors nested;
+    Tensors nested = {0};
     if (find_parts(parts->at[i], &nested) == c->axis)
       add_parts(c, &nested);
     else
@@ -135,7 +134,7 @@ void share_concatenations(Graph *graph) {
   Vec(Concatenation) found = {0};
   for (int i = 0; i < live.count; i++) {
     Concatenation c = {live.at[i], CHANNEL_AXIS, {0}};
-    Tensors parts;
+    Tensors parts = {0};
     if (!convolved[c.tensor->id] || is_output[c.tensor->id] || find_parts(c.tensor, &parts) != CHANNEL_AXIS) continue;
     add_parts(&c, &parts);
     PUSH(graph->ctx, found, c);
@@ -143,6 +142,8 @@ void share_concatenations(Graph *graph) {
   if (found.count) qsort(found.at, (size_t)found.count, sizeof *found.at, longer_first);
 
   Placer placer = {is_output, {0}};
-  for (Concatenation *c = found.at; c < found.at + found.count; c++)
+  for (int i = 0; i < found.count; i++) {
+    Concatenation *c = &found.at[i];
     if (!place_as_slice(c, &placer) && is_worth_placing(c, &placer)) place_as_whole(c, &placer);
+  }
 }

@@ -58,7 +58,8 @@ static void describe_overflow_flags(Context *ctx, BundleWorkload *workload, cons
   for (int i = 0; i < unit->steps.count; i++) {
     if (!unit->steps.at[i]->watched) continue;
     const char *nodes = overflowing_nodes(ctx, unit->steps.at[i]);
-    PUSH(ctx, workload->overflow_flags, (BundleOverflowFlag){id, unit->any_overflow->id, unit->overflows->id, i, nodes});
+    PUSH(ctx, workload->overflow_flags,
+         (BundleOverflowFlag){id, unit->any_overflow->id, unit->overflows->id, i, nodes});
   }
 }
 

@@ -1,9 +1,10 @@
-"""The kinds of layer in the sweep. Each draws its sizes, builds itself with its usual neighbours, and describes itself."""
+"""The kinds of layer in the sweep. Each draws its sizes, builds itself with its neighbours, and describes itself."""
 
 import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from layer_net import LAUNCH_US, Net, Shape, work_us
 
@@ -47,7 +48,7 @@ def activated(net: Net, r: random.Random, x: str) -> str:
 
 def convolved(net: Net, x: str, weight: Shape, stride: int = 1, dilation: int = 1, groups: int = 1) -> str:
     taps = weight[2:]
-    window = {"strides": [stride] * len(taps), "dilations": [dilation] * len(taps), "group": groups}
+    window: dict[str, Any] = {"strides": [stride] * len(taps), "dilations": [dilation] * len(taps), "group": groups}
     pads = [dilation * (k - 1) // 2 for k in taps] * 2
     return net.op(
         "Conv", x, net.weight(*weight, fan_in=math.prod(weight[1:])), net.weight(weight[0]), pads=pads, **window
@@ -119,7 +120,7 @@ def transposed_conv(net: Net, r: random.Random, batch: int) -> str:
     taps, stride = r.choice(((16, 8), (4, 2), (7, 3)) if axes == 1 else ((2, 2), (4, 2), (3, 2)))
     x, features = (batch, channels(r), *size(r, axes)), channels(r)
     weight = net.weight(x[1], features, *(taps,) * axes, fan_in=x[1])
-    window = {"strides": [stride] * axes, "pads": [(taps - stride) // 2] * 2 * axes}
+    window: dict[str, Any] = {"strides": [stride] * axes, "pads": [(taps - stride) // 2] * 2 * axes}
     net.give_image(
         activated(net, r, net.op("ConvTranspose", net.image(*x), weight, net.weight(features), **window)), axes
     )
@@ -217,7 +218,7 @@ def squeeze_excite(net: Net, r: random.Random, batch: int) -> str:
 def pool(net: Net, r: random.Random, batch: int) -> str:
     x, name = (batch, channels(r), *size(r, 2)), r.choice(("MaxPool", "AveragePool"))
     taps, stride = r.choice(((2, 2), (3, 2), (3, 1), (5, 1)))
-    window = {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "pads": [(taps - 1) // 2] * 4}
+    window: dict[str, Any] = {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "pads": [(taps - 1) // 2] * 4}
     net.give_image(net.op(name, net.image(*x), **window), 2)
     return f"{name} of {text(x)}, {taps} taps stride {stride}"
 

@@ -27,7 +27,7 @@ class Port:
 
 @dataclass
 class Net:
-    """Every name starts with the prefix, so that many layers can share a model and a launch can be told by its names."""
+    """Every name starts with the prefix, so that layers can share a model and a launch can be told by its names."""
 
     prefix: str
     nodes: list[onnx.NodeProto] = field(default_factory=list)

@@ -11,9 +11,9 @@ import onnx
 import torch
 from layer_kinds import draw_layer
 from layer_net import Net
+from torch import Tensor
 from torch.nn import functional
 
-Tensor = torch.Tensor
 Attributes = dict[str, Any]
 REPLAYS = 15
 CACHE_BYTES = 128 << 20  # more than the card's, which is flushed as a model's other layers would flush it
@@ -146,4 +146,4 @@ class Peer:
             graph.replay()
             torch.cuda.synchronize()
             times.append(1e3 * start.elapsed_time(end))
-        return statistics.median(times)
+        return float(statistics.median(times))

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
-
-Tensor = torch.Tensor
 
 
 class NormedBlock(nn.Module):

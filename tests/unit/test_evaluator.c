@@ -67,6 +67,7 @@ static void the_verifier_finds_a_stray_variable(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_guard_reaches_the_loads_of_an_inlined_map),
                                      TEST(a_long_chain_needs_no_deep_stack), TEST(a_huge_constant_is_refused),
-                                     TEST(the_verifier_finds_a_stray_variable), TEST(a_packed_contraction_equals_the_plain_sum)};
+                                     TEST(the_verifier_finds_a_stray_variable),
+                                     TEST(a_packed_contraction_equals_the_plain_sum)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 # Linked statically, so that this one file can be copied to any machine with a driver.
 add_executable(gpufuse
-  bench.c devices.c files.c info.c inputs.c json.c main.c options.c print.c profile.c run.c session.c workload.c)
+  bench.c devices.c files.c info.c inputs.c json.c main.c options.c print.c profile.c run.c session.c sizes.c workload.c)
 target_compile_definitions(gpufuse PRIVATE _POSIX_C_SOURCE=200809L _FILE_OFFSET_BITS=64)
 target_link_libraries(gpufuse PRIVATE gpufuse_toolkit)
 if(MINGW)

@@ -1,5 +1,6 @@
 /* gpufuse bench. A run's time is the host's clock around gfb_run() and gfb_wait(), with the inputs on the device. */
 #include "profile.h"
+#include "sizes.h"
 #include "workload.h"
 
 #include <stdlib.h>
@@ -91,6 +92,7 @@ static void print_results(const Session *session, const Options *options, const 
   say("target     %s, from %s%s", gfb_bundle_target(session->bundle, info->target)->name,
       gfb_code_kind_name(info->code_kind), info->cached_programs ? " (cached)" : "");
   if (*label) say("shape      %s", label);
+  if (info->sizes) say("sizes        %s", sizes_phrase(session->bundle, info->sizes).text);
   say("work       %s", work_phrase(session->workload).text);
   say("memory     %s", memory_phrase(session->workload).text);
   if (timings->peak_memory) say("process    %s at its peak, with the driver", bytes_phrase(timings->peak_memory).text);
@@ -109,6 +111,11 @@ static void write_results(Json *json, const Session *session, const Options *opt
   json_string(json, "code_kind", gfb_code_kind_name(info->code_kind));
   json_count(json, "cached_programs", info->cached_programs);
   json_string(json, "shape", gfb_bundle_shape_label(session->bundle, info->shape));
+  json_open(json, "sizes", '{');
+  const gfb_dimension *dimension;
+  for (uint32_t i = 0; (dimension = gfb_bundle_dimension(session->bundle, info->shape, i)); i++)
+    json_count(json, dimension->name, (uint64_t)info->sizes[i]);
+  json_close(json, '}');
   json_number(json, "context_ms", session->context_ms);
   json_number(json, "load_ms", session->load_ms);
   json_number(json, "first_run_ms", timings->first_run_ms);

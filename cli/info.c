@@ -1,6 +1,8 @@
 /* gpufuse info: what a bundle holds, where its bytes go, and what this machine's devices would make of its targets. */
 #include "options.h"
+#include "sizes.h"
 #include "workload.h"
+#include <stdlib.h>
 
 #include <string.h>
 
@@ -68,7 +70,7 @@ static const char *place_name(const gfb_tensor *tensor) {
 }
 
 static void print_tensor(const char *heading, const gfb_tensor *tensor) {
-  say("%-12s %s  %s", heading, tensor->name, type_phrase(tensor->type, tensor->rank, tensor->dims).text);
+  say("%-12s %s  %s", heading, tensor->name, tensor_phrase(tensor).text);
 }
 
 static void print_properties(const Subject *s) {
@@ -172,6 +174,24 @@ static void write_ports(Json *json, const Subject *s, const char *key,
   for (uint32_t i = 0; (port = port_at(s->bundle, s->shape, i)); i++) {
     json_open(json, NULL, '{');
     write_tensor(json, port);
+    json_open(json, "axes", '[');
+    for (uint32_t k = 0; k < port->rank; k++) json_string(json, NULL, port->axis_names[k] ? port->axis_names[k] : "");
+    json_close(json, ']');
+    json_close(json, '}');
+  }
+  json_close(json, ']');
+}
+
+static void write_dimensions(Json *json, const Subject *s) {
+  json_open(json, "dimensions", '[');
+  const gfb_dimension *dimension;
+  for (uint32_t i = 0; (dimension = gfb_bundle_dimension(s->bundle, s->shape, i)); i++) {
+    json_open(json, NULL, '{');
+    json_string(json, "name", dimension->name);
+    json_count(json, "min", (uint64_t)dimension->min);
+    json_count(json, "max", (uint64_t)dimension->max);
+    json_count(json, "step", (uint64_t)dimension->step);
+    json_count(json, "initial", (uint64_t)dimension->initial);
     json_close(json, '}');
   }
   json_close(json, ']');
@@ -193,6 +213,7 @@ static void write_model(Json *json, const Subject *s) {
   json_open(json, "shapes", '[');
   for (uint32_t i = 0; i < s->model->shape_count; i++) json_string(json, NULL, gfb_bundle_shape_label(s->bundle, i));
   json_close(json, ']');
+  write_dimensions(json, s);
   write_ports(json, s, "inputs", gfb_bundle_input);
   write_ports(json, s, "outputs", gfb_bundle_output);
 }
@@ -274,11 +295,23 @@ static void write_info(const Subject *s) {
   json_close(&json, '}');
 }
 
+static uint32_t shape_of_flags(const Options *options, const gfb_bundle *bundle) {
+  uint32_t shape;
+  if (!gfb_bundle_model(bundle)->dimension_count) {
+    MUST(gfb_bundle_find_shape(bundle, options->dims.text, &shape, &error));
+    return shape;
+  }
+  int64_t *sizes = sizes_of_flags(options, bundle);
+  shape = shape_for_sizes(bundle, sizes);
+  free(sizes);
+  return shape;
+}
+
 void command_info(const Options *options) {
   gfb_bundle *bundle;
   MUST(gfb_bundle_open(options->bundle, NULL, &bundle, &error));
   Subject s = {.options = options, .bundle = bundle, .model = gfb_bundle_model(bundle)};
-  if (*options->dims.text) MUST(gfb_bundle_find_shape(bundle, options->dims.text, &s.shape, &error));
+  if (*options->dims.text) s.shape = shape_of_flags(options, bundle);
   if (gfb_devices_open(NULL, &s.devices, &s.no_devices) && options->device) die("%s", s.no_devices.message);
   if (options->device) MUST(gfb_devices_find(s.devices, options->device, &s.only, &error));
   (options->json ? write_info : print_info)(&s);

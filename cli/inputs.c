@@ -1,5 +1,6 @@
 #include "inputs.h"
 
+#include "sizes.h"
 #include "toolkit/suggest.h"
 
 #include <string.h>
@@ -45,13 +46,25 @@ TensorFile *read_inputs(const Options *options, const gfb_bundle *bundle) {
   return inputs;
 }
 
+static bool has_shape_of(const TensorFile *input, const gfb_tensor *port) {
+  return input->rank == port->rank && !memcmp(input->dims, port->dims, port->rank * sizeof *port->dims);
+}
+
 static bool fits(const gfb_bundle *bundle, uint32_t shape, const TensorFile *inputs) {
   const gfb_tensor *port;
   for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++)
-    if (inputs[i].data &&
-        (inputs[i].rank != port->rank || memcmp(inputs[i].dims, port->dims, port->rank * sizeof *port->dims) != 0))
-      return false;
+    if (inputs[i].data && !has_shape_of(&inputs[i], port)) return false;
   return true;
+}
+
+void check_input_shapes(const gfb_runtime *runtime, const TensorFile *inputs) {
+  const gfb_tensor *port;
+  for (uint32_t i = 0; (port = gfb_runtime_input(runtime, i)); i++) {
+    if (!inputs[i].data || has_shape_of(&inputs[i], port)) continue;
+    die("the input '%s' is %s, which makes %s, but its file holds %s", port->name, tensor_phrase(port).text,
+        type_phrase(port->type, port->rank, port->dims).text,
+        type_phrase(port->type, inputs[i].rank, inputs[i].dims).text);
+  }
 }
 
 /* The given inputs as they are, or as a shape set wants them. */
@@ -60,27 +73,31 @@ static Phrase describe(const gfb_bundle *bundle, uint32_t shape, const TensorFil
   const gfb_tensor *port;
   for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++) {
     if (!inputs[i].data) continue;
-    Phrase type = as_given ? type_phrase(port->type, inputs[i].rank, inputs[i].dims)
-                           : type_phrase(port->type, port->rank, port->dims);
+    Phrase type = as_given ? type_phrase(port->type, inputs[i].rank, inputs[i].dims) : tensor_phrase(port);
     extend(&phrase, "%s'%s' %s", *phrase.text ? ", " : "", port->name, type.text);
   }
   return phrase;
 }
 
-uint32_t choose_shape(const Options *options, const gfb_bundle *bundle, const TensorFile *inputs) {
+uint32_t choose_shape(const Options *options, const gfb_bundle *bundle, const TensorFile *inputs, int64_t **sizes) {
   uint32_t first = 0, end = gfb_bundle_model(bundle)->shape_count;
-  if (*options->dims.text) {
+  *sizes = gfb_bundle_model(bundle)->dimension_count ? sizes_of_flags(options, bundle) : NULL;
+  if (*sizes) {
+    shape_for_sizes(bundle, *sizes); /* which refuses a --dim that is out of range */
+  } else if (*options->dims.text) {
     MUST(gfb_bundle_find_shape(bundle, options->dims.text, &first, &error));
     end = first + 1;
   }
   Phrase compiled = {""};
   for (uint32_t shape = first; shape < end; shape++) {
-    if (fits(bundle, shape, inputs)) return shape;
+    if (*sizes && take_sizes_of_files(bundle, shape, inputs, *sizes)) return shape_for_sizes(bundle, *sizes);
+    if (!*sizes && fits(bundle, shape, inputs)) return shape;
     const char *label = gfb_bundle_shape_label(bundle, shape);
     extend(&compiled, "%s%s", shape > first ? "; or " : "", describe(bundle, shape, inputs, false).text);
     if (*label) extend(&compiled, " (%s)", label);
   }
-  die("no compiled shape fits %s; the bundle takes %s", describe(bundle, 0, inputs, true).text, compiled.text);
+  die("no compiled shape fits %s%s%s; the bundle takes %s", describe(bundle, 0, inputs, true).text,
+      *sizes && *options->dims.text ? " with " : "", *sizes ? options->dims.text : "", compiled.text);
 }
 
 static bool is_read(const gfb_workload *workload, const gfb_tensor *port) {
@@ -96,7 +113,7 @@ void require_inputs(const gfb_bundle *bundle, uint32_t shape, const TensorFile *
   const gfb_tensor *port;
   for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++)
     if (!inputs[i].data && is_read(gfb_bundle_workload(bundle, 0, shape), port))
-      extend(&missing, " --input %s=FILE (%s)", port->name, type_phrase(port->type, port->rank, port->dims).text);
+      extend(&missing, " --input %s=FILE (%s)", port->name, tensor_phrase(port).text);
   if (*missing.text) die("an input is missing; add%s", missing.text);
 }
 
@@ -119,10 +136,10 @@ static void invent_element(TensorFile *tensor, size_t i, uint32_t random) {
   }
 }
 
-void invent_inputs(const gfb_bundle *bundle, uint32_t shape, TensorFile *inputs) {
+void invent_inputs(const gfb_runtime *runtime, TensorFile *inputs) {
   const gfb_tensor *port;
   uint32_t random = 1;
-  for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++) {
+  for (uint32_t i = 0; (port = gfb_runtime_input(runtime, i)); i++) {
     if (inputs[i].data) continue;
     TensorFile made = tensor_like(port);
     for (size_t at = 0, count = made.size / gfb_type_size(port->type); at < count; at++) {

@@ -11,7 +11,7 @@ enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
 #define FLAGS(X)                                                                                                       \
   X(INPUT, "--input", "NAME=FILE", RUNNING, "a .npy or ONNX .pb file; bench makes up the inputs that are not given")   \
   X(OUTPUT_DIR, "--output-dir", "DIR", RUN, "receives output_0.npy, output_1.npy, ... in the graph's order")           \
-  X(DIM, "--dim", "NAME=N", INFO | RUNNING, "picks among the compiled shapes, where the inputs do not")                \
+  X(DIM, "--dim", "NAME=N", INFO | RUNNING, "picks a size, where the inputs do not")                                   \
   X(DEVICE, "--device", "INDEX|TEXT", INFO | RUNNING, "default: the first GPU, else the first device")                 \
   X(TARGET, "--target", "NAME", RUNNING, "uses only this target of the bundle")                                        \
   X(FROM_SOURCE, "--from-source", "", RUNNING, "ignores stored binaries")                                              \

@@ -97,3 +97,16 @@ Phrase type_phrase(uint32_t type, uint32_t rank, const int64_t *dims) {
   extend(&phrase, "]");
   return phrase;
 }
+
+Phrase tensor_phrase(const gfb_tensor *tensor) {
+  Phrase phrase = {""};
+  extend(&phrase, "%s[", gfb_type_name(tensor->type));
+  for (uint32_t i = 0; i < tensor->rank; i++) {
+    if (tensor->axis_names[i])
+      extend(&phrase, "%s%s", i ? "," : "", tensor->axis_names[i]);
+    else
+      extend(&phrase, "%s%" PRId64, i ? "," : "", tensor->dims[i]);
+  }
+  extend(&phrase, "]");
+  return phrase;
+}

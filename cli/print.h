@@ -42,6 +42,7 @@ typedef struct {
 void extend(Phrase *phrase, const char *format, ...) PRINTF_LIKE(2);
 Phrase amount_phrase(uint64_t amount, const char *unit);               /* "8.2 GFLOP" */
 Phrase bytes_phrase(uint64_t bytes);                                   /* "13.9 MB" */
+Phrase tensor_phrase(const gfb_tensor *tensor);                        /* "float32[batch,384]" */
 Phrase type_phrase(uint32_t type, uint32_t rank, const int64_t *dims); /* "float32[1,3]" */
 
 /* The bytes in the printable character that `text` starts with; 0 if it starts with anything else. */

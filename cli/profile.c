@@ -23,7 +23,7 @@ static double per_second(uint64_t amount, double ms) { return ms > 0 ? (double)a
 static double greater(double a, double b) { return a > b ? a : b; }
 
 static void note_bests(Profile *profile, uint32_t id) {
-  const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+  const gfb_unit *unit = gfb_runtime_unit(profile->session->runtime, id);
   double ms = profile->median_ms[id];
   profile->best_flops_per_second = greater(profile->best_flops_per_second, per_second(unit->flops, ms));
   profile->best_bytes_per_second = greater(profile->best_bytes_per_second, per_second(unit->bytes, ms));
@@ -71,7 +71,7 @@ static double floor_ms(const Profile *profile, const gfb_unit *unit) {
 static bool is_far_from_floor(const Profile *profile, uint32_t id) {
   const double far = 6, least_share = 0.01;
   double ms = profile->median_ms[id];
-  return ms > far * floor_ms(profile, gfb_workload_unit(profile->session->workload, id)) &&
+  return ms > far * floor_ms(profile, gfb_runtime_unit(profile->session->runtime, id)) &&
          ms > least_share * profile->total_ms;
 }
 
@@ -79,7 +79,7 @@ void profile_print(const Profile *profile) {
   putchar('\n');
   say("%5s %10s %6s %10s %8s %12s  %s", "unit", "us", "share", "GFLOP/s", "GB/s", "groups", "name and config id");
   for (uint32_t id = profile->first; id < profile->end; id++) {
-    const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+    const gfb_unit *unit = gfb_runtime_unit(profile->session->runtime, id);
     double ms = profile->median_ms[id], share = profile->total_ms > 0 ? 100 * ms / profile->total_ms : 0;
     Phrase mark = {""};
     if (is_far_from_floor(profile, id))
@@ -95,7 +95,7 @@ void profile_write_json(const Profile *profile, Json *json) {
   json_number(json, "profile_ms", profile->total_ms);
   json_open(json, "profile", '[');
   for (uint32_t id = profile->first; id < profile->end; id++) {
-    const gfb_unit *unit = gfb_workload_unit(profile->session->workload, id);
+    const gfb_unit *unit = gfb_runtime_unit(profile->session->runtime, id);
     json_open(json, NULL, '{');
     json_count(json, "id", id);
     json_number(json, "ms", profile->median_ms[id]);
@@ -149,7 +149,7 @@ static bool write_trace(FILE *file, size_t index, const void *user) {
     write_slice(&json, profile, place(profile, pass, profile->first), place(profile, pass, profile->end - 1), NULL);
     for (uint32_t id = profile->first; id < profile->end; id++)
       write_slice(&json, profile, place(profile, pass, id), place(profile, pass, id),
-                  gfb_workload_unit(profile->session->workload, id));
+                  gfb_runtime_unit(profile->session->runtime, id));
   }
   json_close(&json, ']');
   json_close(&json, '}');

@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "inputs.h"
+#include "sizes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,13 +65,17 @@ Session session_start(const Options *options) {
   session.load_ms = now_ms() - start;
   session.model = gfb_bundle_model(session.bundle);
   TensorFile *inputs = read_inputs(options, session.bundle);
-  uint32_t shape = choose_shape(options, session.bundle, inputs);
+  int64_t *sizes;
+  uint32_t shape = choose_shape(options, session.bundle, inputs, &sizes);
   if (options->command == RUN) require_inputs(session.bundle, shape, inputs);
   create_runtime(&session, options, shape);
+  if (sizes) set_sizes(session.runtime, session.bundle, sizes);
+  free(sizes);
+  check_input_shapes(session.runtime, inputs);
   if (options->self_test && !session.info->self_test)
     die("the bundle has no self-test for these shapes; compile it with --self-test");
   if (options->verbose) explain_choice(&session);
-  if (options->command == BENCH) invent_inputs(session.bundle, shape, inputs);
+  if (options->command == BENCH) invent_inputs(session.runtime, inputs);
   for (uint32_t i = 0; i < session.model->input_count; i++) {
     const char *name = gfb_bundle_input(session.bundle, shape, i)->name;
     if (inputs[i].data) MUST(gfb_set_input(session.runtime, name, inputs[i].data, inputs[i].size, &error));
@@ -97,7 +102,7 @@ void session_warn_of_overflow(const Session *session) {
 TensorFile *session_read_outputs(const Session *session) {
   TensorFile *outputs = allocate(session->model->output_count, sizeof *outputs);
   for (uint32_t i = 0; i < session->model->output_count; i++) {
-    const gfb_tensor *port = gfb_bundle_output(session->bundle, session->info->shape, i);
+    const gfb_tensor *port = gfb_runtime_output(session->runtime, i);
     outputs[i] = tensor_like(port);
     MUST(gfb_get_output(session->runtime, port->name, outputs[i].data, outputs[i].size, &error));
   }

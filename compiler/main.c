@@ -20,6 +20,7 @@ static void lower_shape_sets(Compilation *c) {
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
     c->at_work = set;
     set->unplanned = lower_model(c->ctx, c->model, &set->options);
+    if (graph_is_ranged(set->unplanned)) set->ranged = set->unplanned;
     show_graph(c, set);
     if (!c->leading || input_elements(set) > input_elements(c->leading)) c->leading = set;
   }

@@ -110,7 +110,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {
         Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
-        const int m = PACK ? top + i : LESSER(top + i, M - M0);
+        const int m = PACK || M < M0 ? top + i : LESSER(top + i, M - M0);
         multiply(ARGUMENTS, own, (const Number *)a, b, batch, i, m, left + j, k0, depth,
                  next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
         if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);

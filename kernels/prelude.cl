@@ -2,7 +2,10 @@
  *
  * A template's tile(PARAMETERS, index, shared) computes one tile with all THREADS work-items of its group. PARAMETERS
  * declares the step's buffers and ARGUMENTS passes them on. A hook's index counts vectors along the axis of its lanes
- * and elements along the others; hooks guard a partial last vector, and templates call them within range. */
+ * and elements along the others; hooks guard a partial last vector, and templates call them within range.
+ *
+ * A parameter that follows from ranged sizes is a variable, which those two macros bring along. A function that needs
+ * no buffer ends its lists with SIZE_PARAMETERS and SIZE_ARGUMENTS instead. */
 
 #pragma clang diagnostic ignored "-Weverything" /* which a driver would print in the app's terminal */
 

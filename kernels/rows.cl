@@ -1,5 +1,5 @@
 /* Passes over the COLUMNS of each of ROWS rows, each seeing the results of those before it: reductions, softmax, norms
- * and matrix-vector products.
+ * and matrix-vector products. There are at most MOST_COLUMNS.
  *
  * SPLIT work-items share a row, and each does REPEAT rows. The lanes run along the columns, or with ALONG_ROWS along
  * the rows; neighbouring work-items do likewise. They combine through local memory, and the last SHUFFLED within a
@@ -9,9 +9,9 @@
 #define TOGETHER (THREADS / SPLIT)
 #define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
 
-#if !CPU && LANES <= 2 && COLUMNS > 16 * SPLIT
+#if !CPU && LANES <= 2 && MOST_COLUMNS > 16 * SPLIT
 #define SOME_UNROLL _Pragma("unroll 16") /* for enough bytes to be on their way */
-#elif CPU || COLUMNS > 16 * SPLIT
+#elif CPU || MOST_COLUMNS > 16 * SPLIT
 #define SOME_UNROLL _Pragma("unroll 4")
 #else
 #define SOME_UNROLL UNROLL

@@ -67,7 +67,7 @@ INLINE void gather_sums(Vector *to, int to_step, const Vector *s, int step) {
 }
 
 /* A patch's image, and its first row and column. */
-INLINE int3 place_of(int patch) {
+INLINE int3 place_of(int patch SIZE_PARAMETERS) {
   return (int3)((uint)patch / (DOWN * ACROSS), (uint)patch / ACROSS % DOWN * PATCH, (uint)patch % ACROSS * PATCH);
 }
 
@@ -184,7 +184,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   for (int k0 = 0; k0 < CHANNELS; k0 += BK) {
     NO_UNROLL
     for (int i = 0; i < rows; i++) {
-      const int3 place = place_of(LESSER(top + i, PATCHES - 1));
+      const int3 place = place_of(LESSER(top + i, PATCHES - 1) SIZE_ARGUMENTS);
       NO_UNROLL
       for (int k = 0; k < LESSER(BK, CHANNELS - k0); k += LANES)
         spread_patch(ARGUMENTS, inputs + ((k / DEPTH * BM + i) * DEPTH + k % DEPTH) / LANES, batch, place,
@@ -199,7 +199,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       NO_UNROLL
       for (int i = 0; k0 + BK >= CHANNELS && i < patches * NV; i++)
         if (N_VECTORS % NV == 0 || j + i % NV < vectors)
-          store_patch(ARGUMENTS, own + i, batch, place_of(top + i / NV), left + j + i % NV);
+          store_patch(ARGUMENTS, own + i, batch, place_of(top + i / NV SIZE_ARGUMENTS), left + j + i % NV);
     }
   }
 }

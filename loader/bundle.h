@@ -22,6 +22,8 @@ typedef struct {
   gfb_unit info;
   const gfb_argument *arguments;
   uint64_t loop_turns;
+  const gfb_file_ranged_unit *ranged; /* NULL unless it depends on the sizes */
+  const gfb_file_size_argument *size_arguments;
 } Unit;
 
 /* A word that a launch sets, with the first of its `summary`, when a half overflows in one of its steps. */
@@ -55,6 +57,20 @@ typedef struct {
   const float *answers; /* of each of those in turn */
 } SelfTest;
 
+typedef struct {
+  uint32_t relation, left, right; /* formulas; the last two may be GFB_FILE_NO_FORMULA */
+  const char *text;
+} Demand;
+
+/* All empty in a bundle of fixed shapes. */
+typedef struct {
+  gfb_dimension *dimensions; /* of each shape set in turn */
+  const gfb_file_formula *formulas;
+  Demand *demands;
+  const gfb_file_ranged_axis *axes;
+  uint32_t formula_count, demand_count, axis_count;
+} SizeTables;
+
 struct gfb_bundle {
   const uint8_t *bytes;
   size_t size;
@@ -71,6 +87,7 @@ struct gfb_bundle {
   Program *programs;            /* of all targets */
   Target *targets;
   SelfTest *self_tests; /* by shape set */
+  SizeTables sizes;
   uint32_t port_count, weight_count, arena_count, program_count;
 
   Lock lock;
@@ -109,6 +126,13 @@ const Target *gfbi_next_target(const gfb_bundle *bundle, uint32_t shape, const g
                                const char *name, uint64_t *rank);
 gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uint32_t shape, const gfb_device *device,
                              uint64_t flags, bool named, uint32_t *kind, gfb_error *error);
+
+/* formulas.c: fills in `values`, by formula, for those of one shape set. `sizes` are by dimension. */
+void gfbi_compute_formulas(const gfb_bundle *bundle, uint32_t shape, const int64_t *sizes, int64_t *values);
+
+static inline bool dimension_takes(const gfb_dimension *dimension, int64_t size) {
+  return size >= dimension->min && size <= dimension->max && (size - dimension->min) % dimension->step == 0;
+}
 
 /* query.c */
 gfb_status gfbi_check_shape(const gfb_bundle *bundle, uint32_t shape, gfb_error *error);

@@ -7,8 +7,11 @@
 /* Kernels load and store whole vectors, of up to 16 floats, and a CPU faults on one that is not aligned. */
 enum { VECTOR_ALIGNMENT = 64 };
 
-static const gfb_tensor *selected_ports(const gfb_runtime *runtime) {
-  return shape_ports(runtime->bundle, runtime->info.shape);
+static const gfb_tensor *selected_ports(const gfb_runtime *runtime) { return runtime->selected->ports; }
+
+/* A bound buffer has room for this, so that it serves at any sizes. */
+static const gfb_tensor *at_its_largest(const gfb_runtime *runtime, const gfb_tensor *port) {
+  return shape_ports(runtime->bundle, runtime->info.shape) + port_number(runtime->bundle, port);
 }
 
 static const char *role(const gfb_tensor *tensor) { return tensor->place == GFB_PLACE_INPUT ? "input" : "output"; }
@@ -106,6 +109,7 @@ gfb_status gfb_get_tensor(gfb_runtime *runtime, uint32_t id, void *data, size_t 
   TRY(gfbi_check_usable(runtime, error));
   const gfb_tensor *tensor = gfb_workload_tensor(&runtime->selected->workload->info, id);
   if (!tensor) return FAIL(error, GFB_ERROR_ARGUMENT, "there is no tensor %" PRIu32, id);
+  if (is_port(tensor)) tensor = &selected_ports(runtime)[port_number(runtime->bundle, tensor)];
   cl_mem buffer = is_port(tensor) ? port_buffer(port_of(runtime, tensor)) : NULL;
   size_t offset = 0;
   if (tensor->size && !is_port(tensor))
@@ -160,7 +164,7 @@ gfb_status gfbi_copy_staged(gfb_runtime *runtime, gfb_place place, cl_command_qu
   const gfb_tensor *tensors = selected_ports(runtime);
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
     const Port *port = &runtime->ports[i];
-    if (!port->staged || tensors[i].place != place) continue;
+    if (!port->staged || tensors[i].place != place || !tensors[i].size) continue;
     cl_mem from = place == GFB_PLACE_INPUT ? port->bound : port->staging;
     cl_mem to = place == GFB_PLACE_INPUT ? port->staging : port->bound;
     TRY(CL_QUEUE(runtime, error, EnqueueCopyBuffer, queue, from, to, 0, 0, (size_t)tensors[i].size, 0, NULL,
@@ -183,6 +187,7 @@ static gfb_status bind_port(gfb_runtime *runtime, gfb_place place, const char *n
   next.bound = buffer;
   next.filled = port->filled;
   if (buffer) {
+    tensor = at_its_largest(runtime, tensor);
     TRY(inspect_buffer(runtime, tensor, &next, error));
     TRY(stage_if_misaligned(runtime, tensor, &next, error));
     TRY(CL(&runtime->cl, error, RetainMemObject, buffer));
@@ -245,7 +250,8 @@ static gfb_status connect_unit(gfb_runtime *runtime, uint32_t id, gfb_error *err
     const gfb_tensor *tensor = &workload->tensors[unit->arguments[i].tensor];
     const Port *port = is_port(tensor) ? port_of(runtime, tensor) : NULL;
     if (!port || !port->stale) continue;
-    if (tensor->place == GFB_PLACE_INPUT && tensor->size && !port->bound && !port->filled)
+    bool empty = !selected_ports(runtime)[port_number(runtime->bundle, tensor)].size;
+    if (tensor->place == GFB_PLACE_INPUT && !empty && !port->bound && !port->filled)
       return FAIL(error, GFB_ERROR_ARGUMENT, "the input '%s' has not been set", tensor->name);
     cl_mem buffer = port->staged ? port->staging : port_buffer(port);
     if (!tensor->size) buffer = NULL;

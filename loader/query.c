@@ -40,6 +40,11 @@ const gfb_tensor *gfb_bundle_output(const gfb_bundle *bundle, uint32_t shape, ui
   return shape_ports(bundle, shape) + bundle->model.input_count + index;
 }
 
+const gfb_dimension *gfb_bundle_dimension(const gfb_bundle *bundle, uint32_t shape, uint32_t index) {
+  if (!has_shape(bundle, shape) || index >= bundle->model.dimension_count) return NULL;
+  return &bundle->sizes.dimensions[(size_t)shape * bundle->model.dimension_count + index];
+}
+
 const gfb_property *gfb_bundle_property(const gfb_bundle *bundle, uint32_t index) {
   return bundle && index < bundle->model.property_count ? &bundle->properties[index] : NULL;
 }

@@ -48,6 +48,9 @@ gfb_status gfbi_read_workload(Reader *reader, const Target *target, Workload *wo
 /* checks.c, once the workloads are read */
 gfb_status gfbi_read_checks(Reader *reader);
 
+/* size_tables.c, likewise */
+gfb_status gfbi_read_size_tables(Reader *reader);
+
 #define REQUIRE(reader, condition, what)                                                                               \
   do {                                                                                                                 \
     if (!(condition)) return FAIL_DAMAGED((reader)->error, "%s", what);                                                \

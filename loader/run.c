@@ -7,6 +7,8 @@
 gfb_status gfbi_enqueue_unit(gfb_runtime *runtime, const Binding *binding, uint32_t id, cl_command_queue queue,
                              cl_event *event, gfb_error *error) {
   const Launch *launch = &binding->launches[id];
+  if (!launch->global[0]) /* nothing to do at these sizes */
+    return event ? CL_QUEUE(runtime, error, EnqueueMarkerWithWaitList, queue, 0, NULL, event) : GFB_OK;
   cl_int code = runtime->cl.EnqueueNDRangeKernel(queue, launch->kernel, launch->dimensions, NULL, launch->global,
                                                  launch->local[0] ? launch->local : NULL, 0, NULL, event);
   if (code == CL_SUCCESS) return GFB_OK;

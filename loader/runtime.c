@@ -105,7 +105,8 @@ static gfb_status try_device(gfb_runtime *runtime, const gfb_device *device, con
   TRY(open_context(runtime, options->cl_context, error));
   TRY(open_queue(runtime, options->cl_queue, error));
   runtime->info.context_ns += gfbi_clock_ns() - start;
-  return gfb_select_shape(runtime, options->shape, error);
+  TRY(gfb_select_shape(runtime, options->shape, error));
+  return gfbi_bind_all_shapes(runtime, error);
 }
 
 /* Takes the first device on which the bundle loads. If there is none, the status is that of the most preferred. */
@@ -147,6 +148,7 @@ static gfb_status set_up(gfb_runtime *runtime, gfb_runtime_options *options, gfb
   if (!runtime->bindings || !runtime->programs || !runtime->slots || !runtime->ports ||
       !copy_text(options->target, &runtime->target_name) || !copy_text(options->cache_dir, &runtime->cache_dir))
     return FAIL_MEMORY(error);
+  if (bundle->model.dimension_count) TRY(gfbi_allocate_sizes(bundle, &runtime->proposed, error));
   TRY(start_drivers(runtime, options, error));
   gfb_error outcome;
   gfb_status status = try_devices(runtime, options, &outcome);
@@ -180,6 +182,7 @@ static void destroy(gfb_runtime *runtime) {
   free(runtime->programs);
   free(runtime->slots);
   free(runtime->ports);
+  free(runtime->proposed.dimensions);
   free(runtime->target_name);
   free(runtime->cache_dir);
   free(runtime->device_report);

@@ -13,9 +13,18 @@ typedef struct {
   size_t global[3], local[3];
 } Launch;
 
+/* Sizes and all that follows from them. */
+typedef struct {
+  int64_t *dimensions, *formulas; /* the values of each, in one allocation */
+} Sizes;
+
 typedef struct {
   const Target *target; /* NULL until the shape set is first selected */
   const Workload *workload;
+  const gfb_tensor *ports; /* at the present sizes: the bundle's own, or else these: */
+  gfb_tensor *ranged_ports;
+  Unit *ranged_units; /* the workload's, likewise; NULL without dimensions */
+  Sizes sizes;
   Launch *launches; /* by unit */
   cl_mem *views;    /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
   uint32_t code_kind, cached_programs, self_test;
@@ -61,6 +70,7 @@ struct gfb_runtime {
   LoadedProgram *programs;      /* as in the bundle */
   Slot *slots;
   Port *ports;
+  Sizes proposed; /* while they are checked */
   struct SharedWeights *weights;
   cl_command_queue profiling_queue;
   char *device_report; /* a line for each device that was passed over */
@@ -77,6 +87,9 @@ struct gfb_runtime {
 
 /* select.c */
 void gfbi_release_binding(gfb_runtime *runtime, Binding *binding);
+gfb_status gfbi_bind_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error); /* unless it is ready */
+/* Readies the other shape sets of a bundle with ranges, so that no change of size builds anything. */
+gfb_status gfbi_bind_all_shapes(gfb_runtime *runtime, gfb_error *error);
 /* Adds a line to the binding's report. `code` is NULL when the whole target was passed over. */
 gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
                        gfb_error *error);
@@ -103,6 +116,11 @@ void gfbi_write_verdict(const gfb_runtime *runtime, const Target *target, uint32
 gfb_status gfbi_refuse_known_failure(const gfb_runtime *runtime, const Target *target, uint32_t shape,
                                      uint32_t code_kind, gfb_error *error);
 gfb_status gfbi_self_test(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
+
+/* sizes.c */
+gfb_status gfbi_allocate_sizes(const gfb_bundle *bundle, Sizes *sizes, gfb_error *error); /* free `dimensions` */
+/* Gives a binding that has just got its kernels its ports, at the initial sizes. */
+gfb_status gfbi_start_sizes(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
 
 /* weights.c */
 gfb_status gfbi_weights_buffer(gfb_runtime *runtime, uint32_t section, cl_mem *buffer, gfb_error *error);

@@ -50,6 +50,9 @@ void gfbi_release_binding(gfb_runtime *runtime, Binding *binding) {
   }
   free(binding->launches);
   free(binding->views);
+  free(binding->ranged_ports);
+  free(binding->ranged_units);
+  free(binding->sizes.dimensions);
   *binding = (Binding){.report = binding->report};
 }
 
@@ -72,6 +75,7 @@ static gfb_status bind_target(gfb_runtime *runtime, Binding *binding, const Targ
   if (!binding->launches || !binding->views) return FAIL_MEMORY(error);
   TRY(gfbi_make_kernels(runtime, binding, error));
   TRY(gfbi_make_buffers(runtime, binding, shape, error));
+  TRY(gfbi_start_sizes(runtime, binding, shape, error));
   TRY(gfbi_run_stage(runtime, binding, GFB_STAGE_PREPARE, error));
   return gfbi_self_test(runtime, binding, shape, error);
 }
@@ -129,7 +133,9 @@ static gfb_status try_targets(gfb_runtime *runtime, Binding *binding, uint32_t s
   return binding->target ? GFB_OK : fail_with_report(runtime, binding, outcome);
 }
 
-static gfb_status bind_shape(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error) {
+gfb_status gfbi_bind_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error) {
+  Binding *binding = &runtime->bindings[shape];
+  if (binding->target) return GFB_OK;
   gfb_error outcome = {GFB_ERROR_NO_TARGET, 0, ""};
   free(binding->report);
   binding->report = NULL;
@@ -145,15 +151,26 @@ static gfb_status bind_shape(gfb_runtime *runtime, Binding *binding, uint32_t sh
   return status;
 }
 
+/* A set that does not suit the device is left for gfb_select_shape() to say why, if the app ever wants it. */
+gfb_status gfbi_bind_all_shapes(gfb_runtime *runtime, gfb_error *error) {
+  const gfb_model *model = &runtime->bundle->model;
+  for (uint32_t shape = 0; model->dimension_count && shape < model->shape_count; shape++) {
+    gfb_error cause;
+    if (ends_the_search(gfbi_bind_shape(runtime, shape, &cause))) return (*error = cause).status;
+  }
+  return GFB_OK;
+}
+
 gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   TRY(gfbi_check_shape(runtime->bundle, shape, error));
   Binding *binding = &runtime->bindings[shape];
   if (binding == runtime->selected) return GFB_OK;
-  if (!binding->target) TRY(bind_shape(runtime, binding, shape, error));
+  TRY(gfbi_bind_shape(runtime, shape, error));
   runtime->selected = binding;
   binding->unchecked = true;
   runtime->info.shape = shape;
+  runtime->info.sizes = binding->sizes.dimensions;
   runtime->info.target = (uint32_t)(binding->target - runtime->bundle->targets);
   runtime->info.code_kind = binding->code_kind;
   runtime->info.cached_programs = binding->cached_programs;

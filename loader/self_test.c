@@ -82,7 +82,7 @@ static gfb_status run_trial(const Trial *trial, gfb_error *error) {
 
 static gfb_status run_self_test(gfb_runtime *runtime, const Binding *binding, uint32_t shape, gfb_error *error) {
   const gfb_bundle *bundle = runtime->bundle;
-  Trial trial = {runtime, binding, &bundle->self_tests[shape], .ports = shape_ports(bundle, shape)};
+  Trial trial = {runtime, binding, &bundle->self_tests[shape], .ports = binding->ports};
   uint64_t largest = 1;
   for (uint32_t i = 0; i < bundle->port_count; i++)
     if (trial.ports[i].size > largest) largest = trial.ports[i].size;

@@ -290,6 +290,7 @@ static gfb_status read_all(Reader *reader) {
   TRY(read_weights(reader));
   TRY(read_slots(reader));
   TRY(read_targets(reader));
+  TRY(gfbi_read_size_tables(reader));
   return gfbi_read_checks(reader);
 }
 

@@ -52,16 +52,37 @@ int64_t shape_elements(const Shape *shape) {
 }
 
 bool shape_equal(const Shape *a, const Shape *b) {
-  return a->rank == b->rank && !memcmp(a->dim, b->dim, (size_t)a->rank * sizeof *a->dim);
+  bool equal = a->rank == b->rank;
+  for (int i = 0; equal && i < a->rank; i++) equal = a->dim[i] == b->dim[i] && a->size[i] == b->size[i];
+  return equal;
+}
+
+bool shape_is_ranged(const Shape *shape) {
+  for (int i = 0; i < shape->rank; i++)
+    if (shape->size[i]) return true;
+  return false;
+}
+
+Shape shape_bounds(const Shape *shape) {
+  Shape bounds = *shape;
+  for (int i = 0; i < shape->rank; i++) bounds.size[i] = NULL;
+  return bounds;
 }
 
 void shape_append(Context *ctx, Shape *shape, int64_t dim) {
   if (shape->rank == MAX_RANK) fail(ctx, "more than %d axes are needed", MAX_RANK);
+  shape->size[shape->rank] = NULL;
   shape->dim[shape->rank++] = dim;
+}
+
+void shape_append_axis(Context *ctx, Shape *shape, const Shape *from, int axis) {
+  shape_append(ctx, shape, 0);
+  shape_copy_axis(shape, shape->rank - 1, from, axis);
 }
 
 const char *shape_string(Context *ctx, const Shape *shape) {
   const char *list = "";
-  for (int i = 0; i < shape->rank; i++) list = format(ctx, "%s%s%lld", list, i ? "," : "", (long long)shape->dim[i]);
+  for (int i = 0; i < shape->rank; i++)
+    list = format(ctx, "%s%s%s%lld", list, i ? "," : "", shape->size[i] ? "<=" : "", (long long)shape->dim[i]);
   return format(ctx, "[%s]", list);
 }

@@ -1,4 +1,4 @@
-/* Element types and static shapes. */
+/* Element types and shapes. */
 #ifndef BASE_SHAPE_H
 #define BASE_SHAPE_H
 
@@ -46,17 +46,34 @@ uint16_t half_from_float(float value); /* ties to even */
 enum { MAX_MODEL_RANK = 8, MAX_RANK = 12 };
 #define MAX_ELEMENTS ((int64_t)1 << 40)
 
+/* An axis is fixed, or ranged: its size is then a formula of the dimensions that are set at run time, and `dim` is a
+ * bound on that. See ir/sizes.h. */
 typedef struct {
   int rank;
   int64_t dim[MAX_RANK];
+  const struct ExprNode *size[MAX_RANK]; /* NULL where the axis is fixed */
 } Shape;
 
-#define SHAPE(...) ((Shape){COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+/* The values that a dimension may take: min, min + step, ... max. */
+typedef struct {
+  int64_t min, max, step;
+} SizeRange;
 
-int64_t shape_elements(const Shape *shape); /* saturates at INT64_MAX */
+#define SHAPE(...) ((Shape){COUNT_OF(((int64_t[]){__VA_ARGS__})), .dim = {__VA_ARGS__}})
+
+int64_t shape_elements(const Shape *shape); /* at most; saturates at INT64_MAX */
+bool shape_is_ranged(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
 void shape_append(Context *ctx, Shape *shape, int64_t dim); /* fails past MAX_RANK */
-const char *shape_string(Context *ctx, const Shape *shape); /* "[1,3,224,224]" */
+const char *shape_string(Context *ctx, const Shape *shape); /* "[1,3,224,224]", or "[<=32,384]" */
+
+static inline void shape_copy_axis(Shape *to, int axis, const Shape *from, int from_axis) {
+  to->dim[axis] = from->dim[from_axis];
+  to->size[axis] = from->size[from_axis];
+}
+
+void shape_append_axis(Context *ctx, Shape *shape, const Shape *from, int axis);
+Shape shape_bounds(const Shape *shape); /* each axis fixed at its bound */
 
 static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -14,6 +14,26 @@ typedef struct {
   int64_t size;
 } BundleBytes;
 
+/* The arithmetic of sizes. Whatever names a formula gives its place in the list beside it, as operands do. */
+typedef Vec(gfb_file_formula) BundleFormulas;
+
+typedef struct {
+  const char *name;
+  SizeRange range;
+  int64_t initial;
+} BundleDimension;
+
+typedef struct {
+  uint32_t relation, left, right; /* the last two may be GFB_FILE_NO_FORMULA */
+  const char *text;
+} BundleDemand;
+
+typedef struct {
+  int port, axis; /* inputs and outputs are numbered together */
+  uint32_t formula;
+  const char *name;
+} BundleRangedAxis;
+
 /* An input or output of the graph, dense and row-major. Each gets a buffer of its own, of exactly that size. */
 typedef struct {
   const char *name;
@@ -25,6 +45,12 @@ typedef struct {
 typedef struct {
   const char *label; /* "batch=8,seq=64" */
   Vec(BundlePort) inputs, outputs;
+
+  /* Stored only if some dimension of some set has a range. */
+  Vec(BundleDimension) dimensions;
+  BundleFormulas formulas;
+  Vec(BundleDemand) demands;
+  Vec(BundleRangedAxis) ranged_axes;
 } BundleShapeSet;
 
 /* With neither flag an arena is scratch: shape sets share it, and it holds anything when a run starts. */
@@ -70,6 +96,13 @@ typedef struct {
   const char *nodes; /* for people to read */
 } BundleOverflowFlag;
 
+typedef struct {
+  int unit;
+  uint32_t groups; /* or GFB_FILE_NO_FORMULA */
+  uint32_t flops, bytes;
+  Vec(uint32_t) arguments;
+} BundleRangedUnit;
+
 /* What one target does for one shape set. Each stage's units run in the order given. Some unit must write each output
  * that is not empty. */
 typedef struct {
@@ -77,6 +110,8 @@ typedef struct {
   Vec(BundleTensor) tensors;
   Vec(BundleUnit) units;
   Vec(BundleOverflowFlag) overflow_flags; /* in the order of the run; the Prepare stage's units must then come first */
+  BundleFormulas formulas;
+  Vec(BundleRangedUnit) ranged_units; /* likewise */
 } BundleWorkload;
 
 /* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its
@@ -120,6 +155,8 @@ typedef struct {
   Vec(BundleTarget) targets;
   Vec(BundleSelfTest) self_tests; /* those of a shape set together */
 } Bundle;
+
+bool bundle_has_ranges(const Bundle *bundle); /* in any shape set */
 
 /* Writes a temporary file beside `path`, checks it with the loader's reader, and renames it over `path`; on failure
  * the previous file is untouched. The same description gives the same bytes. Returns the file's size. */

@@ -22,7 +22,7 @@ static void *boxed(Context *ctx, uint32_t number) {
   return box;
 }
 
-static uint32_t add_string(Writer *w, const char *string) {
+uint32_t add_string(Writer *w, const char *string) {
   if (!string) string = "";
   const uint32_t *known = map_get_string(&w->strings, string);
   if (known) return *known;
@@ -162,6 +162,7 @@ static void add_workload(Writer *w, const BundleShapeSet *set, const BundleWorkl
   gfb_file_workload record = {(uint32_t)workload->arenas.count, (uint32_t)workload->tensors.count,
                               (uint32_t)workload->units.count};
   add_overflow_flags(w, workload);
+  add_sizes_of_workload(w, workload, (int)(set - w->bundle->shape_sets.at));
   ADD_RECORD(w, WORKLOADS, record);
   add_arenas(w, workload, slots);
   for (int i = 0; i < workload->tensors.count; i++) add_tensor(w, set, &workload->tensors.at[i]);
@@ -229,6 +230,7 @@ void build_tables(Writer *w) {
   w->weight_numbers = NEW_ARRAY(w->ctx, int, bundle->weights.count);
   add_model(w, bundle);
   for (int i = 0; i < bundle->shape_sets.count; i++) add_shape_set(w, &bundle->shape_sets.at[i]);
+  add_sizes_of_shape_sets(w);
   for (int i = 0; i < bundle->targets.count; i++) add_target(w, &bundle->targets.at[i]);
   for (int i = 0; i < bundle->self_tests.count; i++) add_self_test(w, &bundle->self_tests.at[i]);
 }

@@ -38,6 +38,12 @@ typedef struct {
   text_append(&(writer)->tables[GFB_SECTION_##kind], (const char *)&(record), sizeof(record))
 
 void build_tables(Writer *writer);
+uint32_t add_string(Writer *writer, const char *string);
+
+/* sizes.c. The second comes before its workload's own record. */
+void add_sizes_of_shape_sets(Writer *writer);
+void add_sizes_of_workload(Writer *writer, const BundleWorkload *workload, int shape_set);
+
 void lay_out_weights(Writer *writer);
 
 #endif

@@ -53,8 +53,12 @@ static void emit_parameters(Text *out, const Step *step, bool exclusive) {
     text_printf(out, "%s%sglobal %s *%sb%d", i ? ", " : "", argument.written ? "" : "const ",
                 spell_memory_type(argument.buffer->type), exclusive ? "restrict " : "", i);
   }
-  text_printf(out, "\n#define ARGUMENTS %sb0", step->watched ? "watch, " : "");
+  text_printf(out, " SIZE_PARAMETERS\n#define ARGUMENTS %sb0", step->watched ? "watch, " : "");
   for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
+  text_printf(out, " SIZE_ARGUMENTS\n#define SIZE_PARAMETERS");
+  for (int i = 0; i < step->sizes.count; i++) text_printf(out, "%s int size%d", i ? "," : " ,", i);
+  text_printf(out, "\n#define SIZE_ARGUMENTS");
+  for (int i = 0; i < step->sizes.count; i++) text_printf(out, "%s size%d", i ? "," : " ,", i);
   for (int i = 0; i < step->parameters.count; i++)
     text_printf(out, "\n#define %s %s", step->parameters.at[i].name, step->parameters.at[i].value);
   text_printf(out, "\n\n");
@@ -118,7 +122,7 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
     map_put(g->ctx, &program->explained, template, template);
   }
   emit_wrappers(out, &g->plan->machine, step, prefix);
-  text_printf(out, "#undef PARAMETERS\n#undef ARGUMENTS\n");
+  text_printf(out, "#undef PARAMETERS\n#undef ARGUMENTS\n#undef SIZE_PARAMETERS\n#undef SIZE_ARGUMENTS\n");
   for (int i = 0; i < step->parameters.count; i++) {
     const char *name = step->parameters.at[i].name;
     text_printf(out, "#undef %.*s\n", (int)strcspn(name, "("), name);

@@ -19,6 +19,7 @@ static void emit_parameters(Text *out, const Unit *unit) {
     if (a.passing == PASS_POINTER)
       text_printf(out, "%s%sb%d", type, exclusive, find_argument(&unit->arguments, a.buffer));
   }
+  for (int i = 0; i < unit->sizes.count; i++) text_printf(out, ",\n    int size%d", i);
 }
 
 static void emit_pooled_buffers(Text *out, const Unit *unit) {
@@ -46,6 +47,8 @@ static void emit_call(const Entry *entry, const char *indent, int index, const c
               function);
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
+  for (int i = 0; i < step->sizes.count; i++)
+    text_printf(entry->out, "size%d, ", find_size_argument(&unit->sizes, step->sizes.at[i]));
   text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
   if (step->watched)
     text_printf(entry->out, ") b%d[0] = b%d[%d] = 1", find_argument(&unit->arguments, unit->any_overflow),
@@ -62,27 +65,39 @@ static bool starts_phase(const Unit *unit, int index) {
   return index && unit->steps.at[index]->phase != unit->steps.at[index - 1]->phase;
 }
 
+/* `more` and the tiles of the steps from `first` to before `end`. */
+static const char *count_tiles(const Entry *entry, int first, int end, long long more) {
+  const Unit *unit = entry->unit;
+  const char *ranged = "";
+  for (int i = first; i < end; i++) {
+    const Step *step = unit->steps.at[i];
+    int place = find_size_argument(&unit->sizes, (SizeArgument){step->ranged_tiles, SIZE_ITSELF});
+    if (step->ranged_tiles)
+      ranged = format(entry->out->ctx, "%ssize%d + ", ranged, place);
+    else
+      more += step->tiles;
+  }
+  return format(entry->out->ctx, *ranged ? "(%s%lld)" : "%s%lld", ranged, more);
+}
+
 /* The tiles of all steps have one numbering. Each group's last draw is past the end; see kernels/nvidia.cl. */
 static void emit_queue_chain(const Entry *entry) {
   Text *out = entry->out;
   const Unit *unit = entry->unit;
   int queue = find_argument(&unit->arguments, unit->queue);
-  long long tiles = 0;
-  for (int i = 0; i < unit->steps.count; i++) tiles += unit->steps.at[i]->tiles;
-  long long draws = tiles + unit->groups;
+  const char *tiles = count_tiles(entry, 0, unit->steps.count, 0);
+  const char *draws = count_tiles(entry, 0, unit->steps.count, unit->groups), *awaited = NULL;
   text_printf(out, "  local uint drawn;\n");
-  text_printf(out, "  for (uint tile; (tile = draw_tile(b%d, %lld, &drawn)) < %lld; finish_tile(b%d, %lld)) {\n    ",
-              queue, draws, tiles, queue, tiles);
-
-  long long first = 0, awaited = 0;
+  text_printf(out, "  for (uint tile; (tile = draw_tile(b%d, %s, &drawn)) < %s; finish_tile(b%d, %s)) {\n    ", queue,
+              draws, tiles, queue, tiles);
   for (int i = 0; i < unit->steps.count; i++) {
     const Step *step = unit->steps.at[i];
-    const char *tile = format(out->ctx, "(tile - %lld) %% %lld", first, (long long)step->tiles);
+    const char *first = count_tiles(entry, 0, i, 0), *tile = format(out->ctx, "(tile - %s)", first);
+    if (!step->ranged_tiles) tile = format(out->ctx, "%s %% %lld", tile, (long long)step->tiles); /* tells its range */
     if (starts_phase(unit, i)) awaited = first;
-    first += step->tiles;
-    text_printf(out, "%sif (tile < %lld) {\n", i ? " else " : "", first);
+    text_printf(out, "%sif (tile < %s) {\n", i ? " else " : "", count_tiles(entry, 0, i + 1, 0));
     if (step->begins) emit_call(entry, "      ", i, "begin", tile);
-    if (awaited) text_printf(out, "      await_tiles(b%d, %lld);\n", queue, awaited);
+    if (awaited) text_printf(out, "      await_tiles(b%d, %s);\n", queue, awaited);
     emit_call(entry, "      ", i, "tile", tile);
     text_printf(out, "    }");
   }
@@ -94,17 +109,16 @@ static void emit_sliced_chain(const Entry *entry) {
   Text *out = entry->out;
   const Unit *unit = entry->unit;
   int queue = find_argument(&unit->arguments, unit->queue);
-  long long before = 0, groups = unit->groups;
+  long long groups = unit->groups;
   text_printf(out, "  uint emptied, count;\n  if (!join_chain(b%d)) goto leave;\n", queue);
   for (int i = 0; i < unit->steps.count; i++) {
-    long long tiles = unit->steps.at[i]->tiles;
-    if (starts_phase(unit, i)) text_printf(out, "  if (!await_tiles(b%d, %lld)) goto leave;\n", queue, before);
+    const char *before = count_tiles(entry, 0, i, 0), *tiles = count_tiles(entry, i, i + 1, 0);
+    if (starts_phase(unit, i)) text_printf(out, "  if (!await_tiles(b%d, %s)) goto leave;\n", queue, before);
     text_printf(out, "  emptied = count = 0;\n");
-    text_printf(out, "  for (int tile; (tile = draw_tile(b%d, %lld, %d, %lld, &emptied)) >= 0; count++)\n", queue,
-                groups, i, tiles);
+    text_printf(out, "  for (int tile; (tile = draw_tile(b%d, %lld, %d, %s, &emptied)) >= 0; count++)\n", queue, groups,
+                i, tiles);
     emit_call(entry, "    ", i, "link", "tile");
     text_printf(out, "  finish_tiles(b%d, count);\n", queue);
-    before += tiles;
   }
   text_printf(out, "leave:\n  leave_chain(b%d, %lld);\n", queue, groups);
 }

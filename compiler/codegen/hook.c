@@ -88,10 +88,12 @@ const char *sum_value(Block *s, Expr e, bool is_address) {
   return format(ctx, narrows ? "((int)(%s))" : "(%s)", text);
 }
 
+static bool divides_by_size(Expr e) { return e->op == OP_SIZE_DIV || e->op == OP_SIZE_MOD; }
+
 static bool has_vector_form(Expr e) {
   Sum sum;
   if (is_sum(e)) sum_of(&sum, e);
-  bool fits = fits_vector(e) && (!is_sum(e) || sum_fits_int(&sum));
+  bool fits = fits_vector(e) && !divides_by_size(e) && (!is_sum(e) || sum_fits_int(&sum));
   for (int i = 0; i < e->count; i++) fits &= fits_vector(e->arg[i]);
   return fits;
 }
@@ -138,10 +140,37 @@ static bool narrows_index(Expr e) {
   return false;
 }
 
+/* The step's argument, or NULL if it has no such one. */
+static const char *size_value(Printer *p, Expr size, SizeForm form) {
+  int place = find_size_argument(&p->step->sizes, (SizeArgument){size, form});
+  return place < 0 ? NULL : as_name(p, format(p->ctx, "size%d", place));
+}
+
+/* The reciprocal is exact for any int that is not negative; docs/format.md gives it. */
+static const char *quotient_by_size(Block *s, Expr x, Expr size) {
+  Context *ctx = s->p->ctx;
+  const char *a = named(s, x), *reciprocal = size_value(s->p, size, SIZE_RECIPROCAL);
+  if (reciprocal && x->lo >= 0 && held_type(x) == TYPE_I32) {
+    s->p->plan->int64 = true;
+    return format(ctx, "((int)((ulong)(uint)%s * (uint)%s >> %s))", a, reciprocal, size_value(s->p, size, SIZE_SHIFT));
+  }
+  const char *b = named(s, ix_at_least(size, 1));
+  return format(ctx, "(%s < 0 ? (%s + 1) / %s - 1 : %s / %s)", a, a, b, a, b);
+}
+
+static const char *size_division_value(Block *s, Expr e) {
+  Context *ctx = s->p->ctx;
+  const char *text = quotient_by_size(s, e->arg[0], e->arg[1]);
+  if (e->op == OP_SIZE_MOD)
+    text = format(ctx, "(%s - %s * %s)", named(s, e->arg[0]), text, named(s, ix_at_least(e->arg[1], 1)));
+  return narrows_index(e) ? format(ctx, "((int)%s)", text) : text;
+}
+
 static const char *operator_value(Block *s, Expr e) {
   int lanes = lanes_of(s, e);
   if (lanes > 1 && !has_vector_form(e)) return by_lanes(s, e, NULL, NULL);
   if (is_sum(e)) return sum_value(s, e, false);
+  if (divides_by_size(e)) return size_division_value(s, e);
   const char *operands[3];
   for (int i = 0; i < e->count; i++) {
     operands[i] = repeats_operands(e) ? named(s, e->arg[i]) : expr_text(s, e->arg[i]);
@@ -161,6 +190,8 @@ const char *expr_text(Block *s, Expr e) {
   p->plan->int64 |= held_type(e) == TYPE_I64 || held_type(e) == TYPE_U64;
   if (ex_is_const(e)) return spell_constant(p->ctx, e);
   if (e->op == OP_VAR) return variable_value(s, e);
+  if (e->is_size && held_type(e) == TYPE_I32 && (text = size_value(p, e, SIZE_ITSELF))) return text;
+  CHECK(p->ctx, e->op != OP_DIM);
   text = e->op == OP_LOAD ? load_value(s, e) : operator_value(s, e);
   if (map_get(&p->shared, e) || strlen(text) > LONGEST_INLINE) text = declare(s, e, text);
   map_put(p->ctx, &s->texts, e, text);

@@ -15,6 +15,7 @@ struct Runner {
 
 struct LoadedBundle {
   Context *ctx;
+  const gfb_bundle *bundle;
   gfb_runtime *runtime;
   const gfb_workload *workload;
   gfb_error error;
@@ -34,6 +35,7 @@ static LoadedBundle *load(Context *ctx, BundleBytes bytes, gfb_runtime_options o
   gfb_bundle *bundle;
   check(loaded, gfb_bundle_open_memory(bytes.data, (size_t)bytes.size, NULL, &bundle, &loaded->error));
   context_defer(ctx, close_bundle, bundle);
+  loaded->bundle = bundle;
   options.size = sizeof options;
   if (gfb_runtime_create(bundle, &options, &loaded->runtime, &loaded->error))
     fail(ctx, "%s%s", loaded->error.message, advice);
@@ -73,6 +75,17 @@ BundleBytes runner_fetch_binary(LoadedBundle *loaded, int program) {
   check(loaded, gfbi_get_binary(loaded->runtime, (uint32_t)program, &binary, &size, &loaded->error));
   context_defer(loaded->ctx, free, binary);
   return (BundleBytes){binary, (int64_t)size};
+}
+
+/* The sizes may belong to a narrower shape set than the one that was loaded. */
+void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes) {
+  uint32_t count = gfb_bundle_model(loaded->bundle)->dimension_count;
+  gfb_size *named = NEW_ARRAY(loaded->ctx, gfb_size, count);
+  for (uint32_t i = 0; i < count; i++)
+    named[i] = (gfb_size){gfb_bundle_dimension(loaded->bundle, 0, i)->name, sizes[i]};
+  check(loaded, gfb_set_sizes(loaded->runtime, named, count, &loaded->error));
+  const gfb_runtime_info *info = gfb_runtime_describe(loaded->runtime);
+  loaded->workload = gfb_bundle_workload(loaded->bundle, info->target, info->shape);
 }
 
 int runner_find_port(const LoadedBundle *loaded, gfb_place place, int index) {

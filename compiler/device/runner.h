@@ -23,6 +23,9 @@ LoadedBundle *runner_load(Runner *runner, BundleBytes bundle, const char *target
 /* The driver's binary of a program that some launch uses; empty if the driver gives none. */
 BundleBytes runner_fetch_binary(LoadedBundle *loaded, int program);
 
+/* One for each of the bundle's dimensions, if it has any. */
+void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes);
+
 /* Tensors and launches have the numbers that they have in the workload. Inputs and arena tensors can be written, and
  * all can be read. */
 int runner_find_port(const LoadedBundle *loaded, gfb_place place, int index);

@@ -5,6 +5,7 @@
 #include "driver/compilation.h"
 #include "driver/literal.h"
 #include "driver/names.h"
+#include "ops/declared.h"
 
 static OnnxNames input_names(const Compilation *c) {
   OnnxNames names = {0};
@@ -95,16 +96,24 @@ static void check_distinct(Context *ctx, const char *flag, const ConstBinding *b
       if (bindings[i].input == bindings[k].input) fail(ctx, "%s names '%s' twice", flag, bindings[i].input);
 }
 
+static void add_to_label(Text *label, const char *name, SizeRange range) {
+  text_printf(label, "%s%s=%lld", label->length ? "," : "", name, (long long)range.min);
+  if (range.min < range.max) text_printf(label, "..%lld", (long long)range.max);
+  if (range.step > 1) text_printf(label, "/%lld", (long long)range.step);
+}
+
 /* The last --dim varies fastest. */
 static ShapeSet shape_set(const Compilation *c, LowerOptions lower, int number, int count) {
   Text label = {.ctx = c->ctx};
   for (int i = 0; i < c->options->dims.count; i++) {
     const DimValues *dim = &c->options->dims.at[i];
     count /= dim->values.count;
-    int64_t value = dim->values.at[number / count % dim->values.count];
-    PUSH(c->ctx, lower.dims, (DimBinding){dim->name, value});
-    text_printf(&label, "%s%s=%lld", i ? "," : "", dim->name, (long long)value);
+    PUSH(c->ctx, lower.dims, (DimBinding){dim->name, dim->values.at[number / count % dim->values.count]});
   }
+  Graph *graph = graph_create(c->ctx);
+  add_dimensions(graph, &lower);
+  for (int i = 0; i < graph->dimensions.count; i++)
+    add_to_label(&label, graph->dimensions.at[i].name, graph->dimensions.at[i].range);
   return (ShapeSet){.model = c->model, .label = text_string(&label), .options = lower};
 }
 

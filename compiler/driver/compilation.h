@@ -10,7 +10,8 @@ typedef struct {
   const OnnxModel *model;
   const char *label; /* "batch=8,seq=64" */
   LowerOptions options;
-  Graph *unplanned; /* lowered already, for the first plan to take */
+  const Graph *ranged; /* as lowered, for its dimensions and its inputs' shapes; NULL if it has no ranges */
+  Graph *unplanned;    /* lowered already, for the first plan to take */
 } ShapeSet;
 
 typedef struct {
@@ -35,12 +36,16 @@ typedef struct {
 /* bind.c: gives the command line's names their meaning in the model, and reads its tensor files. */
 void bind_options(Compilation *c);
 
+/* inputs.c: the set's model with fixed shapes, as the host evaluator needs it. NULL stands for the initial sizes. */
+Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes);
+
 /* targets.c */
 void choose_targets(Compilation *c);
 
 /* ranges.c: adds to each set's --keep-fp32 the nodes that the samples, or one set's inputs, show to need it. */
 void fit_half_ranges(Compilation *c);
-void fit_half_ranges_to(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source);
+void fit_half_ranges_to(Compilation *c, ShapeSet *set, const int64_t *sizes, const void *const *inputs,
+                        const char *source);
 
 /* self_test.c */
 void add_self_test(Compilation *c);

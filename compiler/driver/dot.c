@@ -3,6 +3,7 @@
  * say little. */
 #include "driver/names.h"
 #include "driver/reports.h"
+#include "ir/print.h"
 
 enum { MOST_NODES = 14, LONGEST_LINE = 72 };
 
@@ -21,7 +22,7 @@ static const char *escaped(Context *ctx, const char *name) {
 }
 
 static const char *typed(Context *ctx, const Buffer *buffer) {
-  return format(ctx, "%s%s", type_name(buffer->type), shape_string(ctx, &buffer->shape));
+  return format(ctx, "%s%s", type_name(buffer->type), shape_formula(ctx, &buffer->shape));
 }
 
 static void print_box(Text *out, const Unit *unit, int id, const char *number) {

@@ -3,6 +3,7 @@
 
 #include "driver/names.h"
 #include "driver/reports.h"
+#include "ir/print.h"
 
 enum { WIDTH = 118, INDENT = 14 };
 
@@ -41,7 +42,7 @@ static const char *buffer_place(Context *ctx, const Buffer *buffer) {
 static void print_buffer(Text *out, const char *label, const Buffer *buffer) {
   Context *ctx = out->ctx;
   text_printf(out, "    %-*s%s: %s%s, %s, %s\n", INDENT - 4, label, buffer_title(ctx, buffer), type_name(buffer->type),
-              shape_string(ctx, &buffer->shape), bytes_in_words(ctx, buffer->bytes), buffer_place(ctx, buffer));
+              shape_formula(ctx, &buffer->shape), bytes_in_words(ctx, buffer->bytes), buffer_place(ctx, buffer));
   if (buffer->reason && buffer->kind != BUFFER_INPUT)
     text_printf(out, "%*s  why: %s\n", INDENT, "", printable(ctx, buffer->reason));
 }
@@ -60,7 +61,7 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
     if (buffer->kind == BUFFER_WEIGHT)
       PUSH(ctx, weights,
            format(ctx, "%s %s%s", buffer_title(ctx, buffer), type_name(buffer->type),
-                  shape_string(ctx, &buffer->shape)));
+                  shape_formula(ctx, &buffer->shape)));
     else if (unit->arguments.at[i].read)
       PUSH(ctx, reads, buffer_title(ctx, buffer));
   }

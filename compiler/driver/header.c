@@ -30,8 +30,8 @@ static const char *literal(Context *ctx, const char *string) {
 }
 
 /* Names that differ only in what an identifier cannot hold are told apart by their place. */
-static const char *port_stem(Context *ctx, const char *role, const BundlePort *port, int index, Map *taken) {
-  const char *word = upper_word(ctx, port->name);
+static const char *unique_stem(Context *ctx, const char *role, const char *name, int index, Map *taken) {
+  const char *word = upper_word(ctx, name);
   const char *stem = *word ? format(ctx, "%s_%s", role, word) : format(ctx, "%s_%d", role, index);
   while (map_get_string(taken, stem)) stem = format(ctx, "%s_%d", stem, index);
   map_put_string(ctx, taken, stem, stem);
@@ -52,9 +52,45 @@ static void print_ports(Text *out, const char *prefix, const BundleShapeSet *set
   Map taken = {0};
   const char *input = format(out->ctx, "%s_INPUT", prefix), *output = format(out->ctx, "%s_OUTPUT", prefix);
   for (int i = 0; i < set->inputs.count; i++)
-    print_port(out, port_stem(out->ctx, input, &set->inputs.at[i], i, &taken), &set->inputs.at[i]);
+    print_port(out, unique_stem(out->ctx, input, set->inputs.at[i].name, i, &taken), &set->inputs.at[i]);
   for (int i = 0; i < set->outputs.count; i++)
-    print_port(out, port_stem(out->ctx, output, &set->outputs.at[i], i, &taken), &set->outputs.at[i]);
+    print_port(out, unique_stem(out->ctx, output, set->outputs.at[i].name, i, &taken), &set->outputs.at[i]);
+}
+
+/* The least and the greatest size that any shape set takes. */
+static void print_dimensions(Text *out, const char *prefix, const Bundle *bundle) {
+  const BundleShapeSet *sets = bundle->shape_sets.at;
+  const char *role = format(out->ctx, "%s_DIMENSION", prefix);
+  Map taken = {0};
+  text_printf(out, "\n/* For gfb_set_sizes(). The shapes and sizes below are the largest. */\n");
+  text_printf(out, "#define %s_COUNT %d\n", role, sets->dimensions.count);
+  for (int i = 0; i < sets->dimensions.count; i++) {
+    long long min = INT64_MAX, max = 0;
+    for (int k = 0; k < bundle->shape_sets.count; k++) {
+      min = min_i64(min, sets[k].dimensions.at[i].range.min);
+      max = max_i64(max, sets[k].dimensions.at[i].range.max);
+    }
+    const char *name = sets->dimensions.at[i].name, *stem = unique_stem(out->ctx, role, name, i, &taken);
+    text_printf(out, "#define %s_NAME %s\n", stem, literal(out->ctx, name));
+    text_printf(out, "#define %s_MIN %lld\n#define %s_MAX %lld\n", stem, min, stem, max);
+  }
+}
+
+static void keep_larger(BundlePort *port, const BundlePort *other) {
+  if (shape_elements(&other->shape) > shape_elements(&port->shape)) *port = *other;
+}
+
+/* Each port with the shape at which it is largest, in any set. */
+static BundleShapeSet largest_ports(Context *ctx, const Bundle *bundle) {
+  const BundleShapeSet *sets = bundle->shape_sets.at;
+  BundleShapeSet largest = {0};
+  for (int i = 0; i < sets->inputs.count; i++) PUSH(ctx, largest.inputs, sets->inputs.at[i]);
+  for (int i = 0; i < sets->outputs.count; i++) PUSH(ctx, largest.outputs, sets->outputs.at[i]);
+  for (int k = 1; k < bundle->shape_sets.count; k++) {
+    for (int i = 0; i < sets->inputs.count; i++) keep_larger(&largest.inputs.at[i], &sets[k].inputs.at[i]);
+    for (int i = 0; i < sets->outputs.count; i++) keep_larger(&largest.outputs.at[i], &sets[k].outputs.at[i]);
+  }
+  return largest;
 }
 
 void print_header(Text *out, const Bundle *bundle, const char *bundle_path) {
@@ -66,7 +102,12 @@ void print_header(Text *out, const Bundle *bundle, const char *bundle_path) {
   text_printf(out, "#define %s_INPUT_COUNT %d\n", prefix, sets->inputs.count);
   text_printf(out, "#define %s_OUTPUT_COUNT %d\n", prefix, sets->outputs.count);
   text_printf(out, "#define %s_SHAPE_COUNT %d\n", prefix, bundle->shape_sets.count);
-  print_ports(out, prefix, sets);
+  BundleShapeSet usual = *sets;
+  if (bundle_has_ranges(bundle)) {
+    print_dimensions(out, prefix, bundle);
+    usual = largest_ports(out->ctx, bundle);
+  }
+  print_ports(out, prefix, &usual);
   for (int i = 0; i < bundle->shape_sets.count && bundle->shape_sets.count > 1; i++) {
     const char *stem = format(out->ctx, "%s_SHAPE_%d", prefix, i);
     text_printf(out, "\n/* After gfb_select_shape(runtime, %d, &error) */\n", i);

@@ -1,5 +1,6 @@
 #include "driver/inputs.h"
 
+#include "ir/size_search.h"
 #include "target/samples.h"
 
 static int count_files(const Compilation *c, const char *input) {
@@ -30,6 +31,34 @@ static const OnnxTensor *file_for(const Compilation *c, const char *input, int s
     seen++;
   }
   return file;
+}
+
+static void take_size(const Graph *graph, Expr size, int64_t value, int64_t *sizes) {
+  for (int i = 0; i < graph->dimensions.count; i++) {
+    SizeRange range = graph->dimensions.at[i].range;
+    bool taken = value >= range.min && value <= range.max && (value - range.min) % range.step == 0;
+    if (graph->dimensions.at[i].size == size && taken) sizes[i] = value;
+  }
+}
+
+const int64_t *sample_sizes(const Compilation *c, const ShapeSet *set, int sample, const int64_t *otherwise) {
+  const Graph *graph = set->ranged;
+  if (!graph) return NULL;
+  int64_t *sizes = NEW_ARRAY(c->ctx, int64_t, graph->dimensions.count);
+  memcpy(sizes, otherwise ? otherwise : usual_dimension_values(graph), (size_t)graph->dimensions.count * sizeof *sizes);
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const OnnxTensor *file = file_for(c, graph->inputs.at[i].name, sample);
+    const Shape *shape = &graph->inputs.at[i].tensor->shape;
+    for (int axis = 0; file && axis < min_i64(shape->rank, file->shape.rank); axis++)
+      take_size(graph, shape->size[axis], file->shape.dim[axis], sizes);
+  }
+  return sizes;
+}
+
+Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes) {
+  LowerOptions options = set->options;
+  if (set->ranged) options.pinned = sizes ? sizes : usual_dimension_values(set->ranged);
+  return lower_model(c->ctx, set->model, &options);
 }
 
 static const char *find_misfit(Context *ctx, Port port, const OnnxTensor *file) {

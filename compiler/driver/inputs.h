@@ -13,4 +13,8 @@ const void **sample_inputs(const Compilation *c, const Graph *graph, int sample,
 
 void feed_inputs(Graph *graph, const void *const *inputs); /* to the host evaluator */
 
+/* The sizes of the set's dimensions in a sample's files; where they say nothing, those of `otherwise`, or the initial
+ * ones for NULL. NULL for a set without ranges. A size outside its range is left out, so that the file does not fit. */
+const int64_t *sample_sizes(const Compilation *c, const ShapeSet *set, int sample, const int64_t *otherwise);
+
 #endif

@@ -11,8 +11,8 @@
 // clang-format off
 #define FLAGS(X)                                                                                                       \
   X(OUTPUT, "-o", "OUT.gfb", "the bundle to write")                                                                    \
-  X(DIM, "--dim", "NAME=N[,N...]", "a symbolic dimension's value; several compile the cross product")                  \
-  X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape")                                                   \
+  X(DIM, "--dim", "NAME=N|MIN..MAX[/STEP]", "a dimension's size or range; lists with commas compile the cross product")                  \
+  X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape, in which a size may be a range too")                                                   \
   X(CONST, "--const", "INPUT=VALUE", "fix an input's value: numbers with commas, or a .npy or .pb file")                                   \
   X(CUT_FROM, "--cut-from", "TENSOR", "make this tensor an input")                                                     \
   X(CUT_TO, "--cut-to", "TENSOR", "make this tensor an output, in place of the model's")                               \
@@ -62,6 +62,7 @@ void print_help(Text *out) {
   text_printf(out, "\nExamples:\n"
                    "  gpufusec net.onnx -o net.gfb\n"
                    "  gpufusec net.onnx -o net.gfb --dim batch=1,8 --target nvidia:sm_90 --target portable\n"
+                   "  gpufusec net.onnx -o net.gfb --dim batch=1..32 --dim seq=1,2..512\n"
                    "  gpufusec net.onnx -o net.gfb --precision fp16 --verify --input image=cat.npy\n"
                    "  gpufusec net.onnx -o net.gfb --tune rapid --tuning-file net.tuning\n\n"
                    "The exit status is 0, 1 for a bad or unsupported input, or 2 for wrong usage.\n");
@@ -84,20 +85,41 @@ static int choose(Context *ctx, Flag flag, const char *value, const char *const 
        suggestion_or_list(ctx, value, names_of(ctx, choices)));
 }
 
-/* NAME=N,N,... with any of the separators. The name ends at the last '=', and the list may be empty. */
+/* Reads a number of the flag's `text`, and steps over it. */
+static int64_t parse_size(Context *ctx, Flag flag, const char *text, char **at) {
+  if (!isdigit((unsigned char)**at)) bad_value(ctx, flag, text);
+  int64_t value = strtoll(*at, at, 10);
+  if (value > MAX_ELEMENTS) fail(ctx, "%s %s is past the limit of 2^40 elements", FLAG_TABLE[flag].name, text);
+  return value;
+}
+
+/* N, or MIN..MAX[/STEP]. */
+static SizeRange parse_range(Context *ctx, Flag flag, const char *text, char **at) {
+  const char *name = FLAG_TABLE[flag].name;
+  int64_t min = parse_size(ctx, flag, text, at);
+  if (strncmp(*at, "..", 2) != 0) return (SizeRange){min, min, 1};
+  *at += 2;
+  SizeRange range = {min, parse_size(ctx, flag, text, at), 1};
+  if (**at == '/') {
+    ++*at;
+    range.step = parse_size(ctx, flag, text, at);
+  }
+  if (range.max < range.min) fail(ctx, "%s %s: a range goes from the least size to the greatest", name, text);
+  if (range.max > INT32_MAX) fail(ctx, "%s %s: a range must end below 2^31", name, text);
+  if (!range.step || (range.max - range.min) % range.step)
+    fail(ctx, "%s %s: steps of %lld do not lead from %lld to %lld", name, text, (long long)range.step,
+         (long long)range.min, (long long)range.max);
+  return range.min == range.max ? (SizeRange){min, min, 1} : range;
+}
+
+/* NAME=SIZE,SIZE,... with any of the separators. The name ends at the last '=', and the list may be empty. */
 static DimValues parse_numbers(Context *ctx, Flag flag, const char *text, const char *separators) {
   const char *equals = strrchr(text, '=');
   if (!equals || equals == text) bad_value(ctx, flag, text);
-  if (strstr(equals, ".."))
-    fail(ctx, "%s %s: a range of sizes is not supported yet; list the sizes that you need, as in --dim seq=64,128,512",
-         FLAG_TABLE[flag].name, text);
   DimValues list = {.name = copy_string(ctx, text, (size_t)(equals - text))};
   for (char *at = (char *)equals + 1; *at;) {
     if (list.values.count && !strchr(separators, *at++)) bad_value(ctx, flag, text);
-    if (!isdigit((unsigned char)*at)) bad_value(ctx, flag, text);
-    int64_t value = strtoll(at, &at, 10);
-    if (value > MAX_ELEMENTS) fail(ctx, "%s %s is past the limit of 2^40 elements", FLAG_TABLE[flag].name, text);
-    PUSH(ctx, list.values, value);
+    PUSH(ctx, list.values, parse_range(ctx, flag, text, &at));
   }
   return list;
 }
@@ -113,10 +135,13 @@ static void add_dim(Context *ctx, Options *o, const char *text) {
   }
   if (sets > MAX_SHAPE_SETS)
     fail(ctx, "--dim asks for %lld sets of shapes, and the limit is %d", (long long)sets, MAX_SHAPE_SETS);
+  bool has_range = false;
+  for (int i = 0; i < dim.values.count; i++) has_range |= dim.values.at[i].min < dim.values.at[i].max;
   for (int i = 0; i < dim.values.count; i++) {
-    if (!dim.values.at[i]) fail(ctx, "--dim %s: a dimension's value must be at least 1", text);
+    if (!dim.values.at[i].max && !has_range) fail(ctx, "--dim %s: a dimension's value must be at least 1", text);
     for (int k = 0; k < i; k++)
-      if (dim.values.at[k] == dim.values.at[i]) fail(ctx, "--dim %s lists a value twice", text);
+      if (!memcmp(&dim.values.at[k], &dim.values.at[i], sizeof(SizeRange)))
+        fail(ctx, "--dim %s lists a value twice", text);
   }
   PUSH(ctx, o->dims, dim);
 }
@@ -128,7 +153,11 @@ static void add_shape(Context *ctx, Options *o, const char *text) {
   for (int i = 0; i < o->lower.shapes.count; i++)
     if (!strcmp(o->lower.shapes.at[i].input, list.name)) fail(ctx, "--shape names '%s' twice", list.name);
   ShapeBinding binding = {.input = list.name};
-  for (int i = 0; i < list.values.count; i++) shape_append(ctx, &binding.shape, list.values.at[i]);
+  for (int i = 0; i < list.values.count; i++) {
+    SizeRange range = list.values.at[i];
+    shape_append(ctx, &binding.shape, range.max);
+    if (range.min < range.max) binding.ranges[i] = range;
+  }
   PUSH(ctx, o->lower.shapes, binding);
 }
 

@@ -9,7 +9,7 @@ enum { MAX_SHAPE_SETS = 1024 };
 
 typedef struct {
   const char *name;
-  Vec(int64_t) values;
+  Vec(SizeRange) values; /* a single size is a range of one */
 } DimValues;
 
 typedef struct {

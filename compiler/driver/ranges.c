@@ -32,8 +32,9 @@ static void announce(Context *ctx, const HalfPeak *half, const char *source) {
 
 /* Returns whether it kept another node. What becomes a half hardly depends on the target, so the first stands for all.
  */
-static bool keep_large_values(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source) {
-  Graph *graph = lower_model(c->ctx, c->model, &set->options);
+static bool keep_large_values(Compilation *c, ShapeSet *set, const int64_t *sizes, const void *const *inputs,
+                              const char *source) {
+  Graph *graph = lower_at_sizes(c, set, sizes);
   PlanOptions options = plan_options(c, &c->targets.at[0], NULL);
   Fusion fusion = fuse_graph(graph, &options);
   feed_inputs(graph, inputs);
@@ -49,9 +50,10 @@ static bool keep_large_values(Compilation *c, ShapeSet *set, const void *const *
 }
 
 /* A node that is kept may fuse otherwise, and so leave new tensors in memory. */
-void fit_half_ranges_to(Compilation *c, ShapeSet *set, const void *const *inputs, const char *source) {
+void fit_half_ranges_to(Compilation *c, ShapeSet *set, const int64_t *sizes, const void *const *inputs,
+                        const char *source) {
   bool kept = false;
-  while (keep_large_values(c, set, inputs, source)) kept = true;
+  while (keep_large_values(c, set, sizes, inputs, source)) kept = true;
   for (int i = 0; i < c->sets.count && kept; i++)
     c->sets.at[i].unplanned = lower_model(c->ctx, c->model, &c->sets.at[i].options);
 }
@@ -59,9 +61,10 @@ void fit_half_ranges_to(Compilation *c, ShapeSet *set, const void *const *inputs
 static void fit_sample(Compilation *c, int sample, const char *source) {
   const char *misfit = NULL;
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
-    const void **inputs = sample_inputs(c, set->unplanned, sample, &misfit);
+    const int64_t *sizes = sample_sizes(c, set, sample, NULL);
+    const void **inputs = sample_inputs(c, sizes ? lower_at_sizes(c, set, sizes) : set->unplanned, sample, &misfit);
     if (!inputs) continue;
-    fit_half_ranges_to(c, set, inputs, source);
+    fit_half_ranges_to(c, set, sizes, inputs, source);
     return;
   }
   fail(c->ctx, "%s fits no set of shapes: %s", source, misfit);

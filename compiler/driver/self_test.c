@@ -9,7 +9,7 @@ _Static_assert(MOST_TESTS * sizeof(gfb_file_self_test) + MOST_ANSWERS * sizeof(f
 
 static void test_set(Compilation *c, AnswerOptions options) {
   ShapeSet *set = &c->sets.at[options.shape_set];
-  Answers answers = find_answers(lower_model(c->ctx, c->model, &set->options), options);
+  Answers answers = find_answers(lower_at_sizes(c, set, NULL), options);
   for (int i = 0; i < answers.unsteady.count; i++)
     warn(c->ctx, "the self-test leaves out the output '%s'%s%s, where it could not tell rounding from a fault",
          answers.unsteady.at[i], *set->label ? " at " : "", set->label);
@@ -17,7 +17,7 @@ static void test_set(Compilation *c, AnswerOptions options) {
 
   /* An overflow would be blamed on the driver. */
   if (options.half && answers.tests.count && nears_half_limit(answers.peak))
-    fit_half_ranges_to(c, set, answers.inputs, "the self-test's input");
+    fit_half_ranges_to(c, set, NULL, answers.inputs, "the self-test's input");
 }
 
 void add_self_test(Compilation *c) {

@@ -6,6 +6,7 @@
 
 #include "driver/inputs.h"
 #include "ir/eval.h"
+#include "ir/size_search.h"
 #include "target/execute.h"
 #include "target/samples.h"
 
@@ -13,6 +14,7 @@ typedef struct {
   const Compilation *c;
   const Target *target;
   const ShapeSet *set;
+  const int64_t *sizes; /* NULL for a set without ranges */
   Graph *reference;
   const void **inputs;
   double tolerance;
@@ -51,7 +53,7 @@ static const char *find_first_drift(const Check *check) {
   Weights weights = {0};
   PlanOptions options = plan_options(check->c, check->target, &weights);
   options.machine.chains = CHAINS_NONE; /* or all of a chain's nodes would be blamed */
-  Plan *plan = plan_graph(lower_model(ctx, check->set->model, &check->set->options), &options);
+  Plan *plan = plan_graph(lower_at_sizes(check->c, check->set, check->sizes), &options);
   void **contents = trace_plan(ctx, check->target, plan, &weights, check->inputs);
   feed_inputs(plan->graph, check->inputs);
   for (int i = 0; i < plan->units.count; i++) {
@@ -66,10 +68,19 @@ static const char *find_first_drift(const Check *check) {
   return "";
 }
 
+static const char *sizes_in_words(const Check *check) {
+  if (!check->sizes) return check->set->label;
+  Text text = {.ctx = check->c->ctx};
+  for (int i = 0; i < check->reference->dimensions.count; i++)
+    text_printf(&text, "%s%s=%lld", i ? "," : "", check->reference->dimensions.at[i].name, (long long)check->sizes[i]);
+  return text_string(&text);
+}
+
 static void verify_target(const Check *check, BundleBytes bundle, int set) {
   Context *ctx = check->c->ctx;
   void **outputs = execute_bundle(ctx, check->target, bundle, set, check->reference, check->inputs);
-  const char *title = format(ctx, "'%s'%s%s", check->target->name, *check->set->label ? " at " : "", check->set->label);
+  const char *title =
+      format(ctx, "'%s'%s%s", check->target->name, *check->set->label ? " at " : "", sizes_in_words(check));
   double worst = 0;
   for (int i = 0; i < check->reference->outputs.count; i++) {
     Port port = check->reference->outputs.at[i];
@@ -83,8 +94,9 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
 }
 
 /* Returns how many targets ran the sample, and otherwise leaves the reason in *obstacle. */
-static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int sample, const char **obstacle) {
-  Check check = {.c = c, .set = &c->sets.at[set], .reference = lower_model(c->ctx, c->model, &c->sets.at[set].options)};
+static int verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, int sample, const int64_t *sizes,
+                           const char **obstacle) {
+  Check check = {c, .set = &c->sets.at[set], .sizes = sizes, .reference = lower_at_sizes(c, &c->sets.at[set], sizes)};
   check.inputs = sample_inputs(c, check.reference, sample, obstacle);
   if (!check.inputs) return 0;
   feed_inputs(check.reference, check.inputs);
@@ -95,6 +107,18 @@ static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int 
     verify_target(&check, bundle, set);
     verified++;
   }
+  return verified;
+}
+
+/* Sizes that no file gives are tried at the initial ones, and at small ones. */
+static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int sample, const char **obstacle) {
+  const ShapeSet *shapes = &c->sets.at[set];
+  const int64_t *sizes = sample_sizes(c, shapes, sample, NULL);
+  int verified = verify_at_sizes(c, bundle, set, sample, sizes, obstacle);
+  if (!sizes || !verified) return verified;
+  const int64_t *small = sample_sizes(c, shapes, sample, find_dimension_values(shapes->ranged, SAMPLE_SMALL));
+  bool differ = memcmp(small, sizes, (size_t)shapes->ranged->dimensions.count * sizeof *sizes) != 0;
+  if (differ && !first_unmet_demand(shapes->ranged, small)) verify_at_sizes(c, bundle, set, sample, small, obstacle);
   return verified;
 }
 

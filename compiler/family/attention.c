@@ -74,8 +74,9 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   const Attention *a = q->a;
-  double a_vector = (double)axes_size(&a->keys) * (double)(axes_size(&a->depth) + axes_size(&a->width));
-  double vectors_a_core = (double)(axes_size(&a->batch) * round_up(q->query_vectors, t->qv)) / q->machine->cores;
+  double a_vector = (double)axes_likely(&a->keys) * (double)(axes_size(&a->depth) + axes_size(&a->width));
+  int64_t vectors = round_up(ceil_div(axes_likely(&a->queries), q->lanes), t->qv);
+  double vectors_a_core = (double)(axes_likely(&a->batch) * vectors) / q->machine->cores;
   if (!q->machine->cpu) return c->start + a_vector * c->gpu_multiply_add * (1 + vectors_a_core / GPU_CORE_LANES);
   return a_vector * vectors_a_core * c->multiply_add * (1 + c->reload / t->qv + c->reload / t->k0);
 }
@@ -106,6 +107,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_attention(p, step, a, step->threads * t->qv * q->lanes);
 }
 
-const Family attention_family = {"attention",          tile_parameters,      cost_terms,
-                                 .analyse = analyse,   .describe = describe, .list_tilings = list_tilings,
-                                 .estimate = estimate, .build = build};
+const Family attention_family = {"attention",
+                                 tile_parameters,
+                                 cost_terms,
+                                 .takes_ranges = true,
+                                 .analyse = analyse,
+                                 .describe = describe,
+                                 .list_tilings = list_tilings,
+                                 .estimate = estimate,
+                                 .build = build};

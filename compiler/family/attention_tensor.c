@@ -29,7 +29,7 @@ static const void *analyse(Planner *p, const Work *work) {
   const Attention *a = work->attention;
   if (!a || p->machine->matrix == MATRIX_NONE || !work->group->precision.half_operands) return NULL;
   int64_t depth = round_up(axes_size(&a->depth), FRAGMENT), width = round_up(axes_size(&a->width), FRAGMENT);
-  if (depth > MOST_DEPTH || width > MOST_DEPTH) return NULL;
+  if (depth > MOST_DEPTH || width > MOST_DEPTH || may_lack_keys(a)) return NULL;
   return KEEP(p->ctx, Problem, p->machine, a, depth, width);
 }
 
@@ -59,10 +59,10 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Problem *q = problem;
   const Tile *t = tile;
   const Costs *c = costs;
-  double blocks = (double)ceil_div(axes_size(&q->a->keys), t->block);
+  double blocks = (double)ceil_div(axes_likely(&q->a->keys), t->block);
   double one_group = blocks * (t->block + c->block_keys) * (double)(q->depth + q->width) * c->element;
   if (t->block + q->width > MOST_COLUMNS) one_group *= c->spill;
-  double groups = (double)(axes_size(&q->a->batch) * ceil_div(axes_size(&q->a->queries), QUERIES_A_TILE));
+  double groups = (double)(axes_likely(&q->a->batch) * ceil_div(axes_likely(&q->a->queries), QUERIES_A_TILE));
   double waves = groups / (c->resident * q->machine->cores);
   return c->start + one_group * (1 + waves) + c->wave * waves;
 }
@@ -78,6 +78,6 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_attention(p, step, a, QUERIES_A_TILE);
 }
 
-const Family attention_tensor_family = {"attention_tensor",   tile_parameters,      cost_terms,
-                                        .analyse = analyse,   .describe = describe, .list_tilings = list_tilings,
-                                        .estimate = estimate, .build = build};
+const Family attention_tensor_family = {"attention_tensor",           tile_parameters,      cost_terms,
+                                        .takes_ranges = true,         .analyse = analyse,   .describe = describe,
+                                        .list_tilings = list_tilings, .estimate = estimate, .build = build};

@@ -30,7 +30,7 @@ static const void *analyse(Planner *p, const Work *work) {
   const Attention *a = work->attention;
   if (!a || p->machine->matrix != MATRIX_WGMMA || !work->group->precision.half_operands) return NULL;
   PaddedHead head = {round_up(axes_size(&a->depth), DEPTH_UNIT), round_up(axes_size(&a->width), WIDTH_UNIT)};
-  if (head.depth > MOST_DEPTH || head.width > MOST_DEPTH) return NULL;
+  if (head.depth > MOST_DEPTH || head.width > MOST_DEPTH || may_lack_keys(a)) return NULL;
   return KEEP(p->ctx, Problem, p->machine, a, head);
 }
 
@@ -72,12 +72,12 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double elements = (double)(t->block * (q->head.depth + q->head.width));
   double multiplying = t->team * elements * c->element;
   double weighing = t->team * (t->block * c->score + (double)q->head.width * c->rescale);
-  double blocks = (double)ceil_div(axes_size(&q->a->keys), t->block);
+  double blocks = (double)ceil_div(axes_likely(&q->a->keys), t->block);
 
   double by_memory = (double)machine->core_local_memory / (double)local_bytes(q, t);
   double by_registers =
       machine->registers / (t->team * WARPGROUP * ((double)held_registers(q, t) + c->other_registers));
-  int64_t tiles = axes_size(&q->a->batch) * ceil_div(axes_size(&q->a->queries), t->team * BAND_ROWS);
+  int64_t tiles = axes_likely(&q->a->batch) * ceil_div(axes_likely(&q->a->queries), t->team * BAND_ROWS);
   double groups = (double)ceil_div(tiles, machine->cores);
   double waves = ceil(groups / fmax(floor(fmin(by_memory, by_registers)), 1));
 
@@ -97,6 +97,6 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_attention(p, step, q->a, t->team * BAND_ROWS);
 }
 
-const Family attention_wgmma_family = {
-    "attention_wgmma",    tile_parameters, cost_terms, .analyse = analyse, .list_tilings = list_tilings,
-    .estimate = estimate, .build = build};
+const Family attention_wgmma_family = {"attention_wgmma",    tile_parameters,    cost_terms,
+                                       .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,
+                                       .estimate = estimate, .build = build};

@@ -1,6 +1,7 @@
 /* Every family that applies lists its valid tilings, each with an estimate of its time. The cheapest of them all is the
  * default, the next ones are the tuner's candidates, and settings are valid if they are on the list. */
 #include "family/choice.h"
+#include <math.h>
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -8,17 +9,41 @@
 
 enum { MOST_CANDIDATES = 64 };
 
-static void add_family(const Planner *p, const Family *family, const void *problem, Tilings *valid) {
-  double costs[MAX_COST_TERMS];
-  family_costs(family, p->machine, costs);
+static void add_family(const Family *family, const void *problem, Tilings *valid) {
   int first = valid->count;
   family->list_tilings(problem, valid);
   for (int i = first; i < valid->count; i++) {
-    Tiling *tiling = &valid->at[i];
-    tiling->family = family;
-    tiling->problem = problem;
-    tiling->cycles = family->estimate ? family->estimate(problem, tiling->tile, costs) : 0;
+    valid->at[i].family = family;
+    valid->at[i].problem = problem;
   }
+}
+
+/* At the likely sizes. Returns the least. */
+static double estimate_all(const Machine *machine, Tilings *valid) {
+  double costs[MAX_COST_TERMS], least = INFINITY;
+  for (int i = 0; i < valid->count; i++) {
+    Tiling *tiling = &valid->at[i];
+    const Family *family = tiling->family;
+    if (!i || family != valid->at[i - 1].family) family_costs(family, machine, costs);
+    tiling->cycles = family->estimate ? family->estimate(tiling->problem, tiling->tile, costs) : 0;
+    least = fmin(least, tiling->cycles);
+  }
+  return least;
+}
+
+/* One tiling serves all sizes, so it is judged by how far it lags behind the best one at each sample. The result is in
+ * the cycles of the middle sample. */
+static void estimate_over_ranges(const Planner *p, Tilings *valid) {
+  enum { UNNOTICED_CYCLES = 5000 }; /* a step is never over sooner, so less than this decides nothing */
+  double *lags = NEW_ARRAY(p->ctx, double, valid->count), unit = 0;
+  for (int sample = 0; sample < SIZE_SAMPLES; sample++) {
+    p->graph->sample = sample;
+    double least = estimate_all(p->machine, valid) + UNNOTICED_CYCLES;
+    for (int i = 0; i < valid->count; i++) lags[i] += (valid->at[i].cycles + UNNOTICED_CYCLES) / least;
+    if (sample == SAMPLE_MIDDLE) unit = least;
+  }
+  p->graph->sample = SAMPLE_MIDDLE;
+  for (int i = 0; i < valid->count; i++) valid->at[i].cycles = unit * lags[i] / SIZE_SAMPLES;
 }
 
 static int cheaper_first(const void *left, const void *right) {
@@ -38,26 +63,32 @@ static const char *name_work(const Planner *p, const Family *family, const void 
 /* Fills `valid`, the cheapest first. Returns the config id without its machine. */
 static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid) {
   const char *id = NULL;
+  bool ranged = work_is_ranged(work);
   for (const Family *const *row = families; *row; row++) {
     const Family *family = *row;
-    const void *problem = family->analyse(p, work);
+    const void *problem = family->takes_ranges || !ranged ? family->analyse(p, work) : NULL;
     if (!problem) continue;
-    add_family(p, family, problem, valid);
+    add_family(family, problem, valid);
     if (!id)
       id = name_work(p, family, problem);
     else if (family->qualify)
       id = format(p->ctx, "%s:%s", id, family->qualify(p, problem));
   }
   CHECK(p->ctx, valid->count > 0);
+  if (ranged)
+    estimate_over_ranges(p, valid);
+  else
+    estimate_all(p->machine, valid);
   qsort(valid->at, (size_t)valid->count, sizeof *valid->at, cheaper_first);
-  return id;
+  return ranged ? format(p->ctx, "%s:ranged", id) : id;
 }
 
 /* For a short step, a launch of its own would cost more than any tiling that needs one saves. */
 static Tilings worth_trying(const Machine *machine, const Work *work, const Tilings *valid) {
   Tilings links = {.ctx = valid->ctx};
   for (int i = 0; i < valid->count; i++)
-    if (machine_can_chain(machine, work->flops, valid->at[i].shape.threads, valid->at[i].shape.local_memory))
+    if (machine_can_chain(machine, size_usual(work->flops), valid->at[i].shape.threads,
+                          valid->at[i].shape.local_memory))
       PUSH(valid->ctx, links, valid->at[i]);
   return links.count && links.at[0].cycles <= valid->at[0].cycles + machine->launch_cycles ? links : *valid;
 }

@@ -53,7 +53,8 @@ bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int 
   define(p, step, "LANES", lanes);
   define_type(p, step, "Vector", factor_type, lanes);
   add_load_b(p, step, gemm,
-             (FactorHook){factor_type, lanes, .padded_n = round_up(axes_size(&gemm->n), width), .packed = packed});
+             (FactorHook){factor_type, lanes, .padded_k = may_lack_terms(gemm),
+                          .padded_n = round_up(axes_size(&gemm->n), width), .packed = packed});
   add_gemm_store(p, step, gemm, lanes);
   return in_panels && packed->type == factor_type;
 }

@@ -38,6 +38,10 @@ struct Family {
   /* How many of the last parameters came after a release. Settings leave them out at 0, so older ones stay valid. */
   int later_parameters;
 
+  /* Whether it is offered work over ranged axes. It then lists tilings that are valid up to the bounds, estimates with
+   * axes_likely(), and builds with axes_count(). */
+  bool takes_ranges;
+
   /* Its own account of the work, which the functions below get back; NULL where the family does not apply. */
   const void *(*analyse)(Planner *p, const Work *work);
 

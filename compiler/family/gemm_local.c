@@ -24,14 +24,15 @@ enum { LANES = 4, CORE_LANES = 128, FULL_GROUP = 64, MOST_LOCAL_BYTES = 48 << 10
 typedef struct {
   const Machine *machine;
   const Gemm *gemm;
-  int packing;   /* of K in one element: bytes are multiplied a word at a time */
-  int64_t depth; /* K in such elements */
+  int packing; /* of K in one element: bytes are multiplied a word at a time */
+  Expr depth;  /* K in such elements */
 } Problem;
 
 static const void *analyse(Planner *p, const Work *work) {
   if (!work->gemm || p->machine->cpu) return NULL;
   int packing = multiplies_bytes(work->gemm) ? 4 : 1;
-  return KEEP(p->ctx, Problem, p->machine, work->gemm, packing, ceil_div(axes_size(&work->gemm->k), packing));
+  return KEEP(p->ctx, Problem, p->machine, work->gemm, packing,
+              ix_ceil_div(axes_count(p->graph, &work->gemm->k), packing));
 }
 
 static const char *describe(const Planner *p, const void *problem) {
@@ -39,7 +40,9 @@ static const char *describe(const Planner *p, const void *problem) {
 }
 
 static int threads_of(const Tile *t) { return (t->bm / t->m0) * (t->bn / t->n0); }
-static int64_t iterations_of(const Problem *q, const Tile *t) { return ceil_div(q->depth, t->bk * t->split); }
+static int64_t iterations_of(const Problem *q, const Tile *t) {
+  return ceil_div(q->depth->hi, t->bk * t->split);
+} /* at most */
 
 /* A column of A and a row of B in local memory. Each has a vector to spare, for the banks' sake. */
 static int vectors_a_k(const Tile *t) { return t->bm / LANES + 1 + t->bn / LANES + 1; }
@@ -55,7 +58,7 @@ static bool is_valid(const Problem *q, const Tile *t) {
   if (threads < FULL_GROUP && machine->group_size >= FULL_GROUP) return false;
   bool last_resort = threads < FULL_GROUP && t->bk == LEAST_BK;
   if (t->bk * (t->bm + t->bn) / threads > MOST_FETCHED && !last_resort) return false;
-  return t->split == 1 || (machine->device_atomics && q->depth >= 2 * t->bk * t->split);
+  return t->split == 1 || (machine->device_atomics && q->depth->hi >= 2 * t->bk * t->split);
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
@@ -83,7 +86,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Costs *c = costs;
   const Machine *machine = q->machine;
   double threads = threads_of(t), sums = t->m0 * t->n0;
-  double iterations = (double)iterations_of(q, t);
+  double iterations = (double)ceil_div(size_likely(q->depth), t->bk * t->split);
   double multiplying = t->bk * (sums + c->local_load * (t->m0 + t->n0));
   double fetching = c->fetch * t->bk * (t->bm + t->bn) / threads;
   double instructions = multiplying + fetching + c->iteration;
@@ -105,7 +108,7 @@ static void add_factor_hooks(Planner *p, Step *step, const Problem *q, const Til
   a.padded_k = iterations_of(q, t) * t->split * t->bk * q->packing;
   FactorHook b = a;
   if (gemm->weight.constant) {
-    Layout in_words = weight_along_k(gemm, q->depth * q->packing);
+    Layout in_words = weight_along_k(gemm, q->depth->hi * q->packing);
     Layout in_rows = weight_in_panels(gemm, round_up(axes_size(&gemm->n), LANES));
     b.packed = pack_weight(p, gemm, multiplies_bytes(gemm) ? in_words : in_rows);
     b.along_k = layout_fastest_axis(&b.packed->layout) == gemm->weight.k_axis;
@@ -130,7 +133,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   if (bytes) define_text(p, step, "DOT", format(p->ctx, "dot_%c%c", sign_letter(gemm->a), sign_letter(gemm->b)));
   p->integer_dot |= bytes && p->machine->dot == DOT_EXTENSION;
   define(p, step, "COUNT", t->m0 * t->n0 / LANES);
-  define(p, step, "ITERATIONS", iterations_of(q, t));
+  define_size(p, step, "ITERATIONS", ix_ceil_div(q->depth, t->bk * t->split));
   define(p, step, "VECTORS_A_K", vectors_a_k(t));
   define_type(p, step, "Number", gemm->type, 1);
   define_type(p, step, "Vector", gemm->type, LANES);
@@ -138,6 +141,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);
 }
 
-const Family gemm_local_family = {"gemm_local",         tile_parameters,      cost_terms,
-                                  .analyse = analyse,   .describe = describe, .list_tilings = list_tilings,
-                                  .estimate = estimate, .build = build};
+const Family gemm_local_family = {"gemm_local",
+                                  tile_parameters,
+                                  cost_terms,
+                                  .takes_ranges = true,
+                                  .analyse = analyse,
+                                  .describe = describe,
+                                  .list_tilings = list_tilings,
+                                  .estimate = estimate,
+                                  .build = build};

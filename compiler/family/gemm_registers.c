@@ -30,7 +30,7 @@ enum { FLOAT_BYTES = 4 };
 typedef struct {
   const Machine *machine;
   const Gemm *gemm;
-  int64_t m, n, k;
+  int64_t m, n, k; /* at most */
   int lanes;
   bool a_along_k;
   int a_lanes;
@@ -43,15 +43,18 @@ typedef struct {
 static void find_a_in_place(Planner *p, Problem *q) {
   enum { SLOT_BATCH, SLOT_M, SLOT_K };
   const Gemm *gemm = q->gemm;
-  if (!q->a_along_k || gemm->a->op != OP_LOAD || gemm->a->tensor->constant) return;
+  if (!q->a_along_k || gemm->a->op != OP_LOAD || gemm->a->tensor->constant || may_lack_terms(gemm)) return;
   const Axes *parts[] = {[SLOT_BATCH] = &gemm->batch, [SLOT_M] = &gemm->m, [SLOT_K] = &gemm->k};
   Bindings bindings = {0};
-  for (int i = 0; i < COUNT_OF(parts); i++) bind_axes(&bindings, parts[i], ex_var(p->graph, i, axes_size(parts[i])));
+  for (int i = 0; i < COUNT_OF(parts); i++)
+    bind_axes(&bindings, parts[i], ex_var_below(i, axes_count(p->graph, parts[i])));
   Expr load = to_memory(p->memory, ex_substitute(gemm->a, &bindings));
   if (load->op != OP_LOAD || load->tensor->type != gemm->type || !ex_is(load_guard(load), 1)) return;
   Expr address = load->arg[0];
   int64_t k_stride;
   if (address->loads || !index_stride(address, SLOT_K, &k_stride) || k_stride != 1) return;
+  /* With fewer rows than a tile has, it reads on into what its buffer holds for larger sizes. */
+  if (axes_are_ranged(&gemm->m) && (address->lo < 0 || address->hi >= tensor_elements(load->tensor))) return;
   if (index_stride(address, SLOT_M, &q->a_stride)) q->a_in_place = load;
 }
 
@@ -129,22 +132,23 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Problem *q = problem;
   const Tile *t = tile;
   const Costs *c = costs;
+  int64_t m = axes_likely(&q->gemm->m), n = axes_likely(&q->gemm->n), depth = axes_likely(&q->gemm->k);
   int64_t width = t->nv * q->lanes;
-  double rows = (double)round_up(q->m, t->m0), panels = (double)ceil_div(q->n, width), k = (double)q->k;
-  double restarts = (double)ceil_div(q->k, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
+  double rows = (double)round_up(m, t->m0), panels = (double)ceil_div(n, width), k = (double)depth;
+  double restarts = (double)ceil_div(depth, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
   double cycles = rows / t->m0 * panels * (k * tile_cycles(costs, t->m0, t->nv) + restarts);
 
-  double a_reads = rows * k * (double)ceil_div(q->n, t->bn);
+  double a_reads = rows * k * (double)ceil_div(n, t->bn);
   double packing_a = q->a_along_k ? c->pack_vector / q->a_lanes : c->pack_element;
-  cycles += a_reads * (t->pack ? packing_a : 0) + a_reads * (is_cached(q, q->m * q->k) ? c->cached_a : c->uncached_a);
+  cycles += a_reads * (t->pack ? packing_a : 0) + a_reads * (is_cached(q, m * depth) ? c->cached_a : c->uncached_a);
 
-  double b_reads = panels * (double)width * k * (double)ceil_div(q->m, t->bm);
-  double reading_b = is_cached(q, q->k * q->n) ? c->cached_b : c->uncached_b;
+  double b_reads = panels * (double)width * k * (double)ceil_div(m, t->bm);
+  double reading_b = is_cached(q, depth * n) ? c->cached_b : c->uncached_b;
   cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : c->pack_b));
 
-  if (!t->pack && t->m0 > CACHE_WAYS && q->k % ALIASING_FLOATS == 0) cycles *= c->aliasing;
+  if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_FLOATS == 0) cycles *= c->aliasing;
   cycles *= panel_slowdown(q, t, c);
-  return across_cores(costs, (double)axes_size(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, t->bn),
+  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, t->bn),
                       q->machine->cores);
 }
 
@@ -152,9 +156,9 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 
 static void add_place_hook(Planner *p, Step *step, const Problem *q) {
   HookBuilder b = begin_hook(p, step, "place_a", 1);
-  hook_index(&b, "batch", axes_size(&q->gemm->batch));
-  hook_index(&b, "m", q->m);
-  hook_index(&b, "k", q->k);
+  hook_index(&b, "batch", axes_count(p->graph, &q->gemm->batch));
+  hook_index(&b, "m", axes_count(p->graph, &q->gemm->m));
+  hook_index(&b, "k", axes_count(p->graph, &q->gemm->k));
   b.hook->result = q->a_in_place->arg[0];
   define_buffer(p, step, "A_MEMORY", buffer_of(p->memory, q->a_in_place->tensor));
   define(p, step, "A_STRIDE", q->a_stride);
@@ -168,7 +172,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   Type factor_type = bytes ? TYPE_F32 : gemm->type;
   add_template(p, step, "gemm_registers");
   if (t->pack)
-    add_load_a(p, step, gemm, (FactorHook){factor_type, q->a_lanes, .along_k = q->a_along_k});
+    add_load_a(p, step, gemm,
+               (FactorHook){factor_type, q->a_lanes, .along_k = q->a_along_k, .padded_k = may_lack_terms(gemm)});
   else
     add_place_hook(p, step, q);
   bool packs_b = !add_panels(p, step, gemm, factor_type, q->lanes, t->nv);
@@ -185,6 +190,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_gemm(p, step, gemm, t->bm, t->bn, 1);
 }
 
-const Family gemm_registers_family = {"gemm_registers",     tile_parameters,      cost_terms,
-                                      .analyse = analyse,   .describe = describe, .list_tilings = list_tilings,
-                                      .estimate = estimate, .build = build};
+const Family gemm_registers_family = {"gemm_registers",
+                                      tile_parameters,
+                                      cost_terms,
+                                      .takes_ranges = true,
+                                      .analyse = analyse,
+                                      .describe = describe,
+                                      .list_tilings = list_tilings,
+                                      .estimate = estimate,
+                                      .build = build};

@@ -117,7 +117,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double iteration = iteration_cycles(q, t, c);
   double epilogue = area * fmax(q->epilogue / c->epilogue_rate, c->store);
   double busy = groups * (iterations * iteration + epilogue);
-  busy = overlapped(busy, q->bytes / q->machine->cores * c->byte, c->exposed);
+  busy = overlapped(busy, tensor_gemm_bytes(q) / q->machine->cores * c->byte, c->exposed);
 
   int copies_in_flight = q->gathered ? 1 : (int)max_i64(t->stages - 1, 1);
   double lone_iteration = fmax(iteration + c->barrier, c->latency / copies_in_flight);
@@ -135,7 +135,7 @@ static bool prefetches_weight(const Problem *q, const Tile *t, const Buffer *pac
   enum { FEW_BLOCKS = 4 };
   const Gemm *gemm = q->gemm;
   if (!packed || gemm->batch.count || layout_fastest_axis(&packed->layout) != gemm->weight.k_axis) return false;
-  return ceil_div(axes_size(&gemm->m), t->bm) <= FEW_BLOCKS && q->iterations > t->stages * t->split;
+  return ceil_div(axes_likely(&gemm->m), t->bm) <= FEW_BLOCKS && q->iterations > t->stages * t->split;
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
@@ -154,6 +154,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);
 }
 
-const Family gemm_tensor_family = {"gemm_tensor",        tile_parameters,      cost_terms,
-                                   .analyse = analyse,   .describe = describe, .list_tilings = list_tilings,
-                                   .estimate = estimate, .build = build};
+const Family gemm_tensor_family = {"gemm_tensor",
+                                   tile_parameters,
+                                   cost_terms,
+                                   .takes_ranges = true,
+                                   .analyse = analyse,
+                                   .describe = describe,
+                                   .list_tilings = list_tilings,
+                                   .estimate = estimate,
+                                   .build = build};

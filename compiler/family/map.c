@@ -27,4 +27,5 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_grid_step(p, step, grid);
 }
 
-const Family map_family = {"map", .analyse = analyse, .list_tilings = list_tilings, .build = build};
+const Family map_family = {"map", .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,
+                           .build = build};

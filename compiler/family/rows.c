@@ -1,5 +1,6 @@
 /* Reductions, with whatever reads their results along the same rows, and thin contractions; on kernels/rows.cl. */
 #include "family/family.h"
+#include "ir/index.h"
 #include "memory/address.h"
 
 /* `split` work-items share a row. A group has the usual number of them, doubled so many times. */
@@ -28,9 +29,9 @@ typedef struct {
   const Machine *machine;
   const RowReduction *r;
   int lanes;
-  int64_t rows, columns; /* the one that the lanes run along counts vectors */
-  int element_bytes;     /* of what it mostly reads */
-  int instructions;      /* for one vector, in all the passes */
+  Expr rows, columns; /* the one that the lanes run along counts vectors */
+  int element_bytes;  /* of what it mostly reads */
+  int instructions;   /* for one vector, in all the passes */
 } Problem;
 
 static int choose_lanes(const Planner *p, const RowReduction *r) {
@@ -41,7 +42,7 @@ static int choose_lanes(const Planner *p, const RowReduction *r) {
   int widest = widest_vector(machine, r->group), lanes = vector_lanes(machine, along, widest);
 
   /* Axes that lie together in memory, as a norm's groups and their channels do, can share a vector. */
-  bool merges = lanes < widest && along->count > 1 && axes_size(along) % widest == 0;
+  bool merges = lanes < widest && along->count > 1 && index_alignment(axes_count(p->graph, along)) >= widest;
   for (int i = 0; i < r->pass_count; i++)
     merges = merges && !count_gathers(p->memory, r->passes[i].term, along, widest);
   return merges ? widest : lanes;
@@ -64,8 +65,8 @@ static const void *analyse(Planner *p, const Work *work) {
   const RowReduction *r = work->reduction;
   if (!r) return NULL;
   Problem *q = KEEP(p->ctx, Problem, p->machine, r, .lanes = choose_lanes(p, r));
-  q->rows = ceil_div(axes_size(&r->rows), r->along_rows ? q->lanes : 1);
-  q->columns = ceil_div(axes_size(&r->columns), r->along_rows ? 1 : q->lanes);
+  q->rows = ix_ceil_div(axes_count(p->graph, &r->rows), r->along_rows ? q->lanes : 1);
+  q->columns = ix_ceil_div(axes_count(p->graph, &r->columns), r->along_rows ? 1 : q->lanes);
   q->element_bytes = r->group->precision.small_elements ? 2 : 4;
   for (int i = 0; i < r->pass_count; i++)
     q->instructions += count_instructions(p->machine, r->passes[i].term, q->lanes);
@@ -74,7 +75,7 @@ static const void *analyse(Planner *p, const Work *work) {
 
 static const char *describe(const Planner *p, const void *problem) {
   const Problem *q = problem;
-  return format(p->ctx, "%lldx%lld:p%d:%c%d", (long long)q->rows, (long long)q->columns, q->r->pass_count,
+  return format(p->ctx, "%lldx%lld:p%d:%c%d", (long long)q->rows->hi, (long long)q->columns->hi, q->r->pass_count,
                 q->r->along_rows ? 'r' : 'c', q->lanes);
 }
 
@@ -103,7 +104,7 @@ static void list_tilings(const void *problem, Tilings *valid) {
   const Problem *q = problem;
   int64_t rows_a_line = q->r->along_rows ? LINE_BYTES / (q->lanes * q->element_bytes) : 1;
   for (Tile t = {0}; threads_of(q, &t) <= q->machine->group_size; t.doublings++) {
-    for (t.split = 1; t.split <= min_i64(threads_of(q, &t), 2 * q->columns - 1); t.split *= 2) {
+    for (t.split = 1; t.split <= min_i64(threads_of(q, &t), 2 * q->columns->hi - 1); t.split *= 2) {
       bool useful = !t.doublings || rows_a_group(q, &t) <= rows_a_line;
       if (useful && local_bytes(q, &t) <= q->machine->local_memory)
         add_tiling(valid, &t, sizeof t, (GroupShape){threads_of(q, &t), local_bytes(q, &t)});
@@ -115,12 +116,12 @@ static void list_tilings(const void *problem, Tilings *valid) {
 static double busy_cycles(const Problem *q, const Tile *t, const Costs *c, double groups) {
   const RowReduction *r = q->r;
   double items = groups * (double)threads_of(q, t);
-  double vectors = (double)ceil_div(q->columns, t->split);
+  double vectors = (double)ceil_div(size_likely(q->columns), t->split);
   double combining = r->pass_count * log2(t->split) * c->combining * (r->along_rows ? q->lanes : 1);
   double issuing = items * (vectors * q->instructions + combining + c->setup) * c->instruction;
 
   double vector_bytes = q->lanes * q->element_bytes;
-  double neighbours = (double)(r->along_rows ? min_i64(rows_a_group(q, t), q->rows) : t->split);
+  double neighbours = (double)(r->along_rows ? min_i64(rows_a_group(q, t), size_likely(q->rows)) : t->split);
   double bytes = items * vectors * (vector_bytes + c->scattered / neighbours) * (1 + c->again * (r->pass_count - 1));
   return overlapped(issuing, bytes * c->byte, c->exposed);
 }
@@ -130,11 +131,13 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   const Machine *machine = q->machine;
-  if (machine->cpu) return (double)q->rows * (double)q->columns * q->instructions / machine->cores * c->cpu_instruction;
+  int64_t rows = size_likely(q->rows), columns = size_likely(q->columns);
+  if (machine->cpu) return (double)rows * (double)columns * q->instructions / machine->cores * c->cpu_instruction;
 
   double shuffles = log2((double)shuffled(q, t)), barriers = log2(t->split) - shuffles;
-  double pass = (double)ceil_div(q->columns, t->split) * c->iteration + shuffles * c->shuffle + barriers * c->barrier;
-  double groups = (double)ceil_div(ceil_div(q->rows, rows_a_group(q, t)), machine->cores);
+  double pass = (double)ceil_div(size_likely(q->columns), t->split) * c->iteration + shuffles * c->shuffle +
+                barriers * c->barrier;
+  double groups = (double)ceil_div(ceil_div(rows, rows_a_group(q, t)), machine->cores);
   double waves = fmax(groups / fmax(floor(c->resident / (double)threads_of(q, t)), 1), 1);
   return overlapped(busy_cycles(q, t, c, groups), waves * (pass * q->r->pass_count + c->start), c->exposed);
 }
@@ -190,10 +193,13 @@ static void add_passes(Planner *p, Step *step, const Problem *q) {
 }
 
 /* A CPU's work-item takes a run of rows: few enough to balance the cores, and enough to be worth starting. */
-static int64_t rows_a_work_item(const Problem *q) {
-  enum { PIECES_A_CORE = 8, FEWEST_VECTORS = 256 };
-  if (!q->machine->cpu) return 1;
-  return max_i64(ceil_div(q->rows, PIECES_A_CORE * q->machine->cores), ceil_div(FEWEST_VECTORS, q->columns));
+static Expr rows_a_work_item(const Problem *q) {
+  enum { FEWEST_VECTORS = 256 };
+  Graph *graph = q->rows->graph;
+  if (!q->machine->cpu) return ex_index(graph, 1);
+  Expr columns = ix_at_least(q->columns, 1), rows = ix_ceil_div(q->rows, PIECES_A_CORE * q->machine->cores);
+  if (rows->ranged || columns->ranged) rows = ex_min(rows, size_div(ex_index(graph, MOST_RANGED_VECTORS), columns));
+  return ex_max(rows, size_ceil_div(ex_index(graph, FEWEST_VECTORS), columns));
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
@@ -209,21 +215,23 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   b = begin_row_hook(p, step, q, "store_element", FOR_ELEMENT);
   if (!group->root) hook_stores(&b, group, STORE_ELEMENTS);
 
-  int64_t repeat = rows_a_work_item(q);
-  define(p, step, "ROWS", q->rows);
-  define(p, step, "COLUMNS", q->columns);
+  Expr repeat = rows_a_work_item(q);
+  define_size(p, step, "ROWS", q->rows);
+  define_size(p, step, "COLUMNS", q->columns);
+  define(p, step, "MOST_COLUMNS", q->columns->hi);
   define(p, step, "ALONG_ROWS", q->r->along_rows);
   define(p, step, "SHUFFLED", shuffled(q, t));
   define(p, step, "LANES", q->lanes);
-  define(p, step, "REPEAT", repeat);
-  step->loop_turns = repeat * ((q->r->pass_count + 1) * (q->columns / t->split + 1) + 1) + 1;
-  finish_step(p, step, ceil_div(q->rows, repeat * rows_a_group(q, t)));
+  define_size(p, step, "REPEAT", repeat);
+  step->loop_turns = repeat->hi * ((q->r->pass_count + 1) * (q->columns->hi / t->split + 1) + 1) + 1;
+  finish_sized_step(p, step, size_ceil_div(q->rows, ix_mul(repeat, rows_a_group(q, t))));
 }
 
 const Family rows_family = {"rows",
                             tile_parameters,
                             cost_terms,
                             .later_parameters = 1,
+                            .takes_ranges = true,
                             .analyse = analyse,
                             .describe = describe,
                             .list_tilings = list_tilings,

@@ -52,21 +52,22 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Tensor *root = q->root;
   (void)tile;
   add_template(p, step, "scan");
-  add_line_hooks(p, step, line_length(root));
+  add_line_hooks(p, step, real_line_length(root));
   PairHook join = begin_pair_hook(p, step, "join", root->type);
   join.hook->result = ex_binary(root->combine, join.left, join.right);
   begin_hook(p, step, "start", 1).hook->result = ex_identity(p->graph, root->combine, root->body->type);
 
-  int64_t turns = ceil_div(line_length(root), q->split * q->team);
-  int64_t ahead = p->machine->cpu ? 1 : min_i64(turns, MOST_AHEAD);
-  turns = round_up(turns, ahead);
-  define(p, step, "ROWS", count_lines(root));
+  Expr turns = ix_ceil_div(real_line_length(root), q->split * q->team);
+  int64_t ahead = p->machine->cpu ? 1 : min_i64(turns->hi, MOST_AHEAD);
+  turns = ix_mul(ix_ceil_div(turns, ahead), ahead);
+  define_size(p, step, "ROWS", count_real_lines(root));
   define(p, step, "TEAM", q->team);
   define(p, step, "SPLIT", q->split);
-  define(p, step, "STRETCH", turns * q->team);
+  define_size(p, step, "STRETCH", ix_mul(turns, q->team));
   define(p, step, "AHEAD", ahead);
-  step->loop_turns = 2 * (turns + 1) + q->split;
-  finish_step(p, step, ceil_div(count_lines(root), q->threads / q->team / q->split));
+  step->loop_turns = 2 * (turns->hi + 1) + q->split;
+  finish_sized_step(p, step, ix_ceil_div(count_real_lines(root), q->threads / q->team / q->split));
 }
 
-const Family scan_family = {"scan", .analyse = analyse, .list_tilings = list_tilings, .build = build};
+const Family scan_family = {"scan", .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,
+                            .build = build};

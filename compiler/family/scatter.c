@@ -39,7 +39,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   HookBuilder b = begin_hook(p, step, "update", 1);
   hook_axes(&b, "row", &rows, BY_ELEMENT);
   hook_axes(&b, "column", &columns, BY_ELEMENT);
-  Expr hits = ix_within(root->target, 0, tensor_elements(root));
+  Expr hits = ix_inside(root->target, shape_count(p->graph, &root->shape));
   Expr value = root->body;
   if (root->combine != COMBINE_REPLACE)
     value = ex_binary(root->combine, load_buffer(hits, result, root->target), value);
@@ -47,10 +47,11 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_argument(p->ctx, &step->arguments, (Argument){result, .read = true, .written = true});
 
   add_template(p, step, "scatter");
-  define(p, step, "ROWS", axes_size(&rows));
-  define(p, step, "COLUMNS", axes_size(&columns));
+  define_size(p, step, "ROWS", axes_count(p->graph, &rows));
+  define_size(p, step, "COLUMNS", axes_count(p->graph, &columns));
   step->loop_turns = axes_size(&columns) + 1;
-  finish_step(p, step, ceil_div(axes_size(&rows), step->threads));
+  finish_sized_step(p, step, ix_ceil_div(axes_count(p->graph, &rows), step->threads));
 }
 
-const Family scatter_family = {"scatter", .analyse = analyse, .list_tilings = list_tilings, .build = build};
+const Family scatter_family = {"scatter", .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,
+                               .build = build};

@@ -59,7 +59,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Problem *q = problem;
   (void)tile;
   add_template(p, step, "sort");
-  add_line_hooks(p, step, q->length);
+  add_line_hooks(p, step, shape_count(p->graph, &q->root->inner));
   add_comparison(p, step, q->root);
   if (q->local_bytes) {
     define(p, step, "KEY_BYTES", q->key_bytes);
@@ -67,9 +67,10 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
     define_buffer(p, step, "KEYS", new_space(p, q, register_type(q->root->body->type)));
     define_buffer(p, step, "PLACES", new_space(p, q, TYPE_I32));
   }
-  define(p, step, "KEPT", line_length(q->root));
+  define_size(p, step, "KEPT", real_line_length(q->root));
   step->loop_turns = count_loop_turns(q);
-  finish_step(p, step, count_lines(q->root));
+  finish_sized_step(p, step, count_real_lines(q->root));
 }
 
-const Family sort_family = {"sort", .analyse = analyse, .list_tilings = list_tilings, .build = build};
+const Family sort_family = {"sort", .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,
+                            .build = build};

@@ -26,19 +26,21 @@ static void weigh_epilogue(const Planner *p, TensorGemm *q) {
   }
 }
 
-static double count_bytes(const TensorGemm *q) {
+double tensor_gemm_bytes(const TensorGemm *q) {
   const Gemm *gemm = q->gemm;
-  double results = (double)axes_size(&gemm->group->domain);
-  double a = (double)(axes_size(&gemm->batch) * axes_size(&gemm->m)) * (double)axes_size(&gemm->k);
-  double b = (double)(axes_size(&gemm->batch) * axes_size(&gemm->n)) * (double)axes_size(&gemm->k);
-  Exprs loads = ex_loads(gemm->a);
-  if (loads.count == 1) a = fmin(a, (double)tensor_elements(loads.at[0]->tensor)); /* windows overlap */
+  double results = (double)axes_likely(&gemm->group->domain);
+  double a = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->m)) * (double)axes_size(&gemm->k);
+  double b = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->n)) * (double)axes_size(&gemm->k);
+  if (q->source) {
+    Axes source = axes_of(&q->source->shape, 0);
+    a = fmin(a, (double)axes_likely(&source)); /* windows overlap */
+  }
   return (a + b + results * (1 + q->late_loads)) * PIECE_BYTES / q->lanes;
 }
 
 const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   const Gemm *gemm = work->gemm;
-  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count) return NULL;
+  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count || axes_are_ranged(&gemm->k)) return NULL;
   if (!multiplies_bytes(gemm) && !work->group->precision.half_operands) return NULL;
   int element_bytes = multiplies_bytes(gemm) ? 1 : 2;
   TensorGemm *q = KEEP(p->ctx, TensorGemm, p->machine, gemm, .lanes = PIECE_BYTES / element_bytes);
@@ -46,7 +48,9 @@ const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   q->gathered = !is_copied(p, q, gemm->a) + (!gemm->weight.constant && !is_copied(p, q, gemm->b));
   q->windowed = gemm->k.count > 1;
   weigh_epilogue(p, q);
-  q->bytes = count_bytes(q);
+  Exprs loads = ex_loads(gemm->a);
+  if (loads.count == 1) q->source = loads.at[0]->tensor;
+  q->bytes = tensor_gemm_bytes(q);
   return q;
 }
 

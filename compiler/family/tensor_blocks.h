@@ -13,14 +13,17 @@ enum { MOST_SUMS = 128 }; /* of a work-item */
 typedef struct {
   const Machine *machine;
   const Gemm *gemm;
-  int lanes;          /* in a piece */
-  int64_t iterations; /* over all of K */
-  int gathered;       /* how many of the two factors pass through registers */
-  bool windowed;      /* A's addresses have a convolution's window in them */
-  double epilogue;    /* instructions an element */
-  int late_loads;     /* of activations, in the store, where nothing hides their latency */
-  double bytes;       /* that it must move to and from the device's memory */
+  int lanes;            /* in a piece */
+  int64_t iterations;   /* over all of K */
+  int gathered;         /* how many of the two factors pass through registers */
+  bool windowed;        /* A's addresses have a convolution's window in them */
+  double epilogue;      /* instructions an element */
+  int late_loads;       /* of activations, in the store, where nothing hides their latency */
+  double bytes;         /* that it must move to and from the device's memory */
+  const Tensor *source; /* the one tensor that A reads, or NULL */
 } TensorGemm;
+
+double tensor_gemm_bytes(const TensorGemm *q); /* at the likely sizes */
 
 const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work); /* NULL where tensor cores do not apply */
 

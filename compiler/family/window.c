@@ -46,7 +46,8 @@ typedef struct {
   Axes outer, channels; /* blocks lie in the last two of `outer` */
   int64_t height, width;
   int lanes;
-  int dilation; /* a block's results are that far apart in a row, so that they read the same inputs */
+  int dilation;      /* a block's results are that far apart in a row, so that they read the same inputs */
+  bool may_overhang; /* whether a block may reach past the end of a ranged axis */
   Cut cuts[2];
   int cut_count;
 } Problem;
@@ -123,8 +124,17 @@ static bool stores_elements(const Planner *p, const Group *group) {
 
 static bool is_window(const Planner *p, const RowReduction *r) {
   if (!r || !r->along_rows || r->pass_count != 1 || axes_size(&r->columns) > MOST_TAPS) return false;
+  if (axes_are_ranged(&r->columns)) return false;
   Expr term = r->passes->term;
   return ex_nodes(term).count <= MOST_TERM_NODES && sums_in_vectors(term->type) && !stores_elements(p, r->group);
+}
+
+/* A quotient by a size has the range that it has inside the tensor, so no guard could catch one outside. */
+static bool divides_by_size(Expr term) {
+  Exprs nodes = ex_nodes(term);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_SIZE_DIV && !nodes.at[i]->is_size) return true;
+  return false;
 }
 
 static const void *analyse(Planner *p, const Work *work) {
@@ -135,6 +145,7 @@ static const void *analyse(Planner *p, const Work *work) {
   q->width = outer_axis(q, 0) ? outer_axis(q, 0)->extent : 1;
   q->height = outer_axis(q, 1) ? outer_axis(q, 1)->extent : 1;
   q->lanes = vector_lanes(p->machine, &q->channels, widest_vector(p->machine, r->group));
+  q->may_overhang = !divides_by_size(r->passes->term);
   add_cut(p, q, r->columns.count > 0);
   if (!p->machine->cpu && r->columns.count > 1) add_cut(p, q, r->columns.count);
   return q->cut_count ? q : NULL;
@@ -151,11 +162,19 @@ static const char *describe(const Planner *p, const void *problem) {
 
 /* ---- Tilings ---- */
 
+/* Whether a ranged axis can be shorter than so many results. */
+static bool overhangs(const Axis *axis, int results) {
+  return axis && axis->size && results > 1 && axis->size->lo < results;
+}
+
 static void add_blocks(const Problem *q, const Cut *cut, Tilings *valid, int most_by, int most_bx, int lanes) {
   bool shares_loads = cut->right < cut->first;
   for (int by = 1; by <= min_i64(q->height, most_by); by++) {
     for (int bx = 1; bx <= min_i64(q->width / q->dilation, most_bx); bx++) {
       if (by * bx > 1 && (!shares_loads || axes_size(&cut->line) * by * bx > MOST_TERMS_A_BLOCK)) continue;
+      if (!q->may_overhang &&
+          (overhangs(outer_axis(q, 0), bx > 1 ? bx * q->dilation : 1) || overhangs(outer_axis(q, 1), by)))
+        continue;
       Tile t = {by, bx, lanes, (int)axes_size(&cut->lines)};
       add_tiling(valid, &t, sizeof t, (GroupShape){.threads = grid_threads(q->machine)});
     }
@@ -184,17 +203,22 @@ static const Cut *cut_of(const Problem *q, const Tile *t) { return &q->cuts[axes
 /* How far apart a block's results are in a row. So many blocks interleave, and together cover a strip of it. */
 static int spacing_of(const Problem *q, const Tile *t) { return t->bx > 1 ? q->dilation : 1; }
 
+static void count_in_blocks(Graph *graph, Axis *axis, int block, int spacing) {
+  *axis = axis_of_size(axis->slot, ix_mul(ix_ceil_div(axis_size(graph, *axis), block * spacing), spacing));
+}
+
 static Axes blocks_of(const Problem *q, const Tile *t) {
+  Graph *graph = q->r->passes->term->graph;
   Axes blocks = q->outer;
-  int spacing = spacing_of(q, t);
-  if (blocks.count > 0) blocks.at[blocks.count - 1].extent = ceil_div(q->width, t->bx * spacing) * spacing;
-  if (blocks.count > 1) blocks.at[blocks.count - 2].extent = ceil_div(q->height, t->by);
+  if (blocks.count > 0) count_in_blocks(graph, &blocks.at[blocks.count - 1], t->bx, spacing_of(q, t));
+  if (blocks.count > 1) count_in_blocks(graph, &blocks.at[blocks.count - 2], t->by, 1);
   return blocks;
 }
 
 static Grid grid_of(const Problem *q, const Tile *t) {
   Axes blocks = blocks_of(q, t);
-  return (Grid){axes_size(&blocks), ceil_div(axes_size(&q->channels), t->lanes)};
+  Graph *graph = q->r->passes->term->graph;
+  return (Grid){axes_count(graph, &blocks), ix_ceil_div(axes_count(graph, &q->channels), t->lanes)};
 }
 
 static int loads_a_line(const Problem *q, const Tile *t) {
@@ -237,7 +261,7 @@ static double gpu_estimate(const Problem *q, const Tile *t, const Costs *c, doub
 static double estimate(const void *problem, const void *tile, const void *costs) {
   const Problem *q = problem;
   Grid grid = grid_of(q, tile);
-  double items = (double)(grid.rows * grid.columns);
+  double items = (double)(size_likely(grid.rows) * size_likely(grid.columns));
   return q->machine->cpu ? cpu_estimate(q, tile, costs, items) : gpu_estimate(q, tile, costs, items);
 }
 
@@ -251,12 +275,14 @@ static HookBuilder begin_block(Planner *p, Step *step, const char *name, const P
   return b;
 }
 
-/* The last strip of an axis overlaps the one before it, and stores the same values there. */
+/* The last strip of an axis overlaps the one before it, and stores the same values there. Where the axis may be
+ * shorter than a strip, it overhangs instead. */
 static void bind_in_block(HookBuilder *b, const Axis *axis, int block, int spacing, int place) {
   if (!axis) return;
   Expr number = b->bindings.of[axis->slot];
   Expr start = ix_mul(ix_div(number, spacing), block * spacing);
-  start = ex_min(start, ex_index(start->graph, axis->extent - block * spacing));
+  if (!overhangs(axis, block * spacing))
+    start = ex_min(start, ix_add(axis_size(start->graph, *axis), -block * spacing));
   b->bindings.of[axis->slot] = ix_add(ex_add(start, ix_mod(number, spacing)), place * spacing);
 }
 
@@ -267,28 +293,56 @@ static HookBuilder at_result(HookBuilder b, const Problem *q, const Tile *t, int
   return b;
 }
 
+/* False for a result of a block that overhangs. */
+static Expr result_exists(const HookBuilder *b, const Problem *q, const Tile *t) {
+  Expr exists = ex_bool(b->planner->graph, true);
+  const int results[] = {t->bx * spacing_of(q, t), t->by};
+  for (int i = 0; i < COUNT_OF(results); i++) {
+    const Axis *axis = outer_axis(q, i);
+    if (overhangs(axis, results[i])) exists = ex_and(exists, ex_lt(b->bindings.of[axis->slot], axis->size));
+  }
+  return exists;
+}
+
+/* Guards a load by its own coordinates, and not by the result that it is for, so that results still share it. */
+static Expr keep_inside(void *user, Expr load) {
+  (void)user;
+  Expr guard = load_guard(load);
+  Coords at = load_coords(load);
+  for (int i = 0; i < at.rank; i++) {
+    if (!at.at[i]->ranged) continue;
+    Expr size = shape_size(load->graph, &load->tensor->shape, i);
+    guard = ex_and(ex_and(guard, ex_le(ex_index(load->graph, 0), at.at[i])), ex_lt(at.at[i], size));
+  }
+  return ex_load_if(guard, load->tensor, at);
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tile *t = tile;
   Type type = q->r->passes->term->type;
   add_template(p, step, "window");
   begin_hook(p, step, "start", t->lanes).hook->result = ex_identity(p->graph, q->r->passes->combine, type);
+  bool overhanging = overhangs(outer_axis(q, 0), t->bx * spacing_of(q, t)) || overhangs(outer_axis(q, 1), t->by);
   HookBuilder add = begin_block(p, step, "add_line", q, t);
   HookBuilder store = begin_block(p, step, "store", q, t);
   hook_axes(&add, "line", &cut_of(q, t)->lines, BY_ELEMENT);
   for (int result = 0; result < t->by * t->bx; result++) {
     HookBuilder b = at_result(add, q, t, result);
     Expr sum = hook_sum(&b, type);
-    Expr total = ex_guarded(b.inside, add_line(q, cut_of(q, t), sum, &b.bindings), sum);
+    Expr total = add_line(q, cut_of(q, t), sum, &b.bindings);
+    if (overhanging) total = ex_map_loads(total, keep_inside, NULL);
+    total = ex_guarded(b.inside, total, sum);
     if (total->op == OP_SELECT && total->arg[2] == sum) total = total->arg[1]; /* lanes past the end are never stored */
     PUSH(p->ctx, b.hook->sums, to_memory(p->memory, total));
 
     b = at_result(store, q, t, result);
+    b.inside = ex_and(b.inside, result_exists(&b, q, t));
     b.bindings.of[SLOT_RESULT] = hook_sum(&b, type);
     hook_stores(&b, q->r->group, STORE_ALL);
   }
   define_type(p, step, "Sum", type, t->lanes);
-  step->flops = 2 * axes_size(&q->r->rows) * axes_size(&q->r->columns);
+  step->flops = ix_mul(axes_count(p->graph, &q->r->rows), 2 * axes_size(&q->r->columns));
   step->loop_turns = t->lines + 1;
   finish_grid_step(p, step, grid_of(q, t));
 }
@@ -296,6 +350,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
 const Family window_family = {"window",
                               tile_parameters,
                               cost_terms,
+                              .takes_ranges = true,
                               .analyse = analyse,
                               .describe = describe,
                               .list_tilings = list_tilings,

@@ -32,7 +32,7 @@ typedef struct {
 /* e with `axis` counting the padded input, or NULL unless e depends on it and the tap through their sum alone. */
 static Expr without_tap(Expr e, Axis axis, Axis tap) {
   if (!e || tap.extent != TAPS) return NULL;
-  Expr padded = ex_var(e->graph, axis.slot, axis.extent + TAPS - 1);
+  Expr padded = ex_var_below(axis.slot, ix_add(axis_size(e->graph, axis), TAPS - 1));
   e = ex_bind(e, axis.slot, ex_sub(padded, ex_var(e->graph, tap.slot, TAPS)));
   return has_slot(e->vars, tap.slot) ? NULL : e;
 }
@@ -84,13 +84,15 @@ static const char *qualify(const Planner *p, const void *problem) {
 
 /* ---- Tilings ---- */
 
-static int64_t count_patches(const Problem *q, int patch) {
-  return axes_size(&q->images) * ceil_div(q->y.extent, patch) * ceil_div(q->x.extent, patch);
+static Expr count_patches(const Problem *q, int patch) {
+  Graph *graph = q->input->graph;
+  Expr down = ix_ceil_div(axis_size(graph, q->y), patch), across = ix_ceil_div(axis_size(graph, q->x), patch);
+  return ex_mul(ex_mul(axes_count(graph, &q->images), down), across);
 }
 
-static int64_t count_tiles(const Problem *q, const Tile *t) {
-  return axes_size(&q->gemm->batch) * ceil_div(count_patches(q, t->patch), t->bm) *
-         ceil_div(axes_size(&q->gemm->n), t->bn);
+static Expr count_tiles(const Problem *q, const Tile *t) {
+  int64_t across = axes_size(&q->gemm->batch) * ceil_div(axes_size(&q->gemm->n), t->bn);
+  return ix_mul(ix_ceil_div(count_patches(q, t->patch), t->bm), across);
 }
 
 static int side_of(const Tile *t) { return t->patch + TAPS - 1; }
@@ -111,7 +113,7 @@ static int64_t private_bytes(const Problem *q, const Tile *t) {
 }
 
 static void add_blockings(const Problem *q, int patch, int nv, Tilings *valid) {
-  int64_t patches = count_patches(q, patch);
+  int64_t patches = count_patches(q, patch)->hi;
   int m0 = even_block(patches, most_tile_rows(q->machine, nv), 1);
   Blocks rows = blocks_between(patches, 7, 112, m0);
   Blocks columns = blocks_between(axes_size(&q->gemm->n), 32, 512, nv * q->machine->lanes);
@@ -139,7 +141,8 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   int lanes = q->machine->lanes;
-  int64_t patches = count_patches(q, t->patch), n = axes_size(&q->gemm->n), depth = axes_size(&q->channels);
+  int64_t patches = size_likely(count_patches(q, t->patch)), n = axes_size(&q->gemm->n),
+          depth = axes_size(&q->channels);
   double side = side_of(t), points = side * side, channels = (double)depth;
   double rows = (double)round_up(patches, t->m0), panels = (double)ceil_div(n, t->nv * lanes);
 
@@ -150,13 +153,13 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double inputs = (double)(ceil_div(n, t->bn) * ceil_div(depth, lanes)) * rows * points * c->input_point;
   double outputs = (double)patches * panels * t->nv * points * c->output_point;
   double cycles = (double)axes_size(&q->gemm->batch) * (multiplying + taps + inputs + outputs);
-  return across_cores(costs, cycles, count_tiles(q, t), q->machine->cores);
+  return across_cores(costs, cycles, size_likely(count_tiles(q, t)), q->machine->cores);
 }
 
 /* ---- The step ---- */
 
 static void bind_padded(HookBuilder *b, const char *name, Axis axis, int patch) {
-  Axes padded = {1, {{axis.slot, axis.extent + TAPS - 1}}};
+  Axes padded = {1, {axis_of_size(axis.slot, ix_add(axis_size(b->planner->graph, axis), TAPS - 1))}};
   hook_padded_axes(b, name, &padded, BY_ELEMENT, round_up(axis.extent, patch) + TAPS - 1);
 }
 
@@ -172,8 +175,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   hook_axes(&b, "channel", &q->channels, BY_VECTOR);
   b.hook->result = ex_cast(hook_expr(&b, q->input, ex_like(q->input, 0)), TYPE_F32);
   add_panels(p, step, q->gemm, TYPE_F32, p->machine->lanes, t->nv);
-  define(p, step, "HEIGHT", q->y.extent);
-  define(p, step, "WIDTH", q->x.extent);
+  define_size(p, step, "HEIGHT", axis_size(p->graph, q->y));
+  define_size(p, step, "WIDTH", axis_size(p->graph, q->x));
   define(p, step, "CHANNELS", axes_size(&q->channels));
   define(p, step, "DEPTH", DEPTH);
   define(p, step, "INPUT_STEP", input_step(q, t));
@@ -181,9 +184,15 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "TAP_STEP", tap_step(t));
   define(p, step, "KEPT_PANELS", kept_panels(q, t));
   define_gemm_sizes(p, step, q->gemm);
-  finish_step(p, step, count_tiles(q, t));
+  finish_sized_step(p, step, count_tiles(q, t));
 }
 
-const Family winograd_family = {"winograd",           tile_parameters,    cost_terms,
-                                .analyse = analyse,   .qualify = qualify, .list_tilings = list_tilings,
-                                .estimate = estimate, .build = build};
+const Family winograd_family = {"winograd",
+                                tile_parameters,
+                                cost_terms,
+                                .takes_ranges = true,
+                                .analyse = analyse,
+                                .qualify = qualify,
+                                .list_tilings = list_tilings,
+                                .estimate = estimate,
+                                .build = build};

@@ -53,7 +53,7 @@ Tensors tensors_loaded(const Exprs *loads) {
 static bool divides_coordinates(Expr load) {
   Exprs nodes = ex_nodes(load);
   for (int i = 0; i < nodes.count; i++)
-    if (nodes.at[i]->op == OP_FLOORMOD) return true;
+    if (nodes.at[i]->op == OP_FLOORMOD || nodes.at[i]->op == OP_SIZE_MOD) return true;
   return false;
 }
 

@@ -17,7 +17,7 @@
  * repeats elements or looks them up has not, and its reader stays out. */
 #include "fuse/placement.h"
 
-#include "ir/index.h"
+#include "ir/polynomial.h"
 
 typedef struct {
   const Fusion *fusion;
@@ -32,44 +32,55 @@ static Expr own_position(const Placer *p, const Tensor *member) {
   return coords_flatten(member->graph, fused(p->fusion, member)->at, &member->shape);
 }
 
-/* Puts the lowest digit first. False unless each term is a variable with a positive weight. */
-static bool sort_digits(Sum *sum) {
-  for (int i = 0; i < sum->count; i++) {
-    Term term = sum->terms[i];
-    if (term.atom->op != OP_VAR || term.factor < 0) return false;
+/* Puts the lowest digit first. False unless no weight and no offset can be negative. */
+static bool sort_digits(LinearIndex *index) {
+  Digit *digits = index->digits;
+  for (int i = 0; i < index->count; i++) {
+    Digit digit = digits[i];
+    if (digit.weight->samples[SAMPLE_LARGEST] < 0) return false;
     int j = i;
-    for (; j && sum->terms[j - 1].factor > term.factor; j--) sum->terms[j] = sum->terms[j - 1];
-    sum->terms[j] = term;
+    for (; j && digits[j - 1].weight->samples[SAMPLE_LARGEST] > digit.weight->samples[SAMPLE_LARGEST]; j--)
+      digits[j] = digits[j - 1];
+    digits[j] = digit;
   }
-  return sum->constant >= 0;
+  return index->offset->lo >= 0;
+}
+
+static Expr extent_of(Expr variable) {
+  return variable->limit ? variable->limit : ex_index(variable->graph, variable->hi + 1);
+}
+
+/* A ranged weight is positive wherever anything is read only if it is a multiple of the tensor's own strides. */
+static bool is_stride(Expr weight, Expr own_elements) {
+  return ex_is_const(weight) || weight->lo >= 0 || exact_quotient(own_elements, weight);
 }
 
 /* Solves read = own for the variables of `read`. */
-static bool invert(Expr read, Expr own, int64_t own_elements, Placement *out) {
-  Sum sum;
-  sum_of(&sum, read);
-  if (!sort_digits(&sum)) return false;
+static bool invert(Expr read, Expr own, Expr own_elements, Placement *out) {
+  LinearIndex index;
+  if (!read_linear_index(read, &index) || !sort_digits(&index)) return false;
 
   /* Below the lowest digit, as under a slice with a step, only one position in so many is read. */
-  int64_t lowest = sum.count ? sum.terms[0].factor : own_elements;
-  Expr valid = ex_eq(ix_mod(own, lowest), ex_index(own->graph, sum.constant % lowest));
-  int64_t elements_read = 1;
-  for (int i = 0; i < sum.count; i++) {
-    Expr variable = sum.terms[i].atom;
-    int64_t weight = sum.terms[i].factor;
-    int64_t extent = variable->hi + 1;
-    int64_t start = sum.constant / weight;
-    Expr digit = ix_div(own, weight);
-    if (i + 1 < sum.count) {
-      int64_t base = sum.terms[i + 1].factor / weight;
-      start %= base;
-      bool carries = sum.terms[i + 1].factor % weight || start + extent > base;
+  Expr lowest = index.count ? index.digits[0].weight : own_elements;
+  Expr valid = ex_eq(size_mod(own, lowest), size_mod(index.offset, lowest));
+  Expr elements_read = ex_index(own->graph, 1);
+  for (int i = 0; i < index.count; i++) {
+    Expr variable = index.digits[i].variable, weight = index.digits[i].weight, extent = extent_of(variable);
+    if (!is_stride(weight, own_elements)) return false;
+    Expr start = size_div(index.offset, weight);
+    Expr digit = size_div(own, weight);
+    if (i + 1 < index.count) {
+      Expr base = exact_quotient(index.digits[i + 1].weight, weight);
+      if (!base) return false;
+      start = size_mod(start, base);
+      bool carries = !never_negative(ex_sub(base, ex_add(start, extent)));
       if (carries) return false;
-      digit = ix_mod(digit, base);
+      digit = size_mod(digit, base);
     }
-    valid = ex_and(valid, ix_within(digit, start, start + extent));
-    out->bindings.of[variable->slot] = ix_mod(ix_add(digit, -start), extent); /* in range even where it is not valid */
-    elements_read *= extent;
+    Expr from = ex_le(start, digit);
+    valid = ex_and(valid, ex_and(from, ex_lt(digit, ex_add(start, extent))));
+    out->bindings.of[variable->slot] = size_mod(ex_sub(digit, start), extent); /* in range even where it is not valid */
+    elements_read = ex_mul(elements_read, extent);
   }
   if (elements_read != own_elements) out->valid = ex_and(out->valid, valid);
   return true;
@@ -80,14 +91,14 @@ static bool place_by(const Placer *p, const Axes *space, Expr load, Placement *o
   Expr read = read_position(load);
   *out = (Placement){.valid = member->valid, .per_row = member->per_row};
   if (!ex_is(load_guard(load), 1)) return false;
-  if (!invert(read, own_position(p, load->tensor), tensor_elements(load->tensor), out)) return false;
+  if (!invert(read, own_position(p, load->tensor), shape_count(load->graph, &load->tensor->shape), out)) return false;
 
   /* The load is broadcast along the variables that it ignores. That works in one case: the member is a row's value,
    * such as its maximum, and those variables run over the row's columns, as in x - max(x). */
   Axes ignored = axes_among(space, ~read->vars);
   if (!ignored.count) return true;
   Axes columns = axes_among(&p->group->domain, p->group->columns);
-  if (!member->per_row || axes_size(&ignored) != axes_size(&columns)) return false;
+  if (!member->per_row || axes_count(load->graph, &ignored) != axes_count(load->graph, &columns)) return false;
   bind_axes(&out->bindings, &ignored, axes_position(load->graph, &columns));
   out->per_row = false;
   return true;

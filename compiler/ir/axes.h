@@ -3,10 +3,12 @@
 #define IR_AXES_H
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 typedef struct {
   int slot;
-  int64_t extent;
+  int64_t extent; /* at most */
+  Expr size;      /* NULL where it is fixed */
 } Axis;
 
 /* Axes of extent 1 are left out. */
@@ -22,8 +24,22 @@ Axes axes_trailing(const Axes *axes, int count);
 Axes axes_join(const Axes *first, const Axes *second);
 bool axes_equal(const Axes *a, const Axes *b);
 Slots axes_slots(const Axes *axes);
-int64_t axes_size(const Axes *axes);
-static inline Axis axes_last(const Axes *axes) { return axes->count ? axes->at[axes->count - 1] : (Axis){-1, 1}; }
+int64_t axes_size(const Axes *axes);             /* at most */
+Expr axes_count(Graph *graph, const Axes *axes); /* the same at the real sizes */
+bool axes_are_ranged(const Axes *axes);
+int64_t axes_likely(const Axes *axes); /* for estimates: at the likely sizes, and at least 1 */
+
+static inline Axis axis_of_size(int slot, Expr size) {
+  return (Axis){slot, size_bound(size), ex_is_const(size) ? NULL : size};
+}
+static inline Expr axis_size(Graph *graph, Axis axis) { return axis.size ? axis.size : ex_index(graph, axis.extent); }
+static inline int64_t axis_likely(Axis axis) { return axis.size ? size_likely(axis.size) : axis.extent; }
+static inline Expr axis_var(Graph *graph, Axis axis) { return ex_var_below(axis.slot, axis_size(graph, axis)); }
+int64_t axis_alignment(Axis axis); /* the largest power of two that always divides its size */
+
+static inline Axis axes_last(const Axes *axes) {
+  return axes->count ? axes->at[axes->count - 1] : (Axis){-1, .extent = 1};
+}
 
 /* The row-major position of the variables, and the bindings that undo it. */
 Expr axes_position(Graph *graph, const Axes *axes);

@@ -21,6 +21,7 @@ bool better_computed(const Tensor *constant) {
 }
 
 bool reads_only_weights(Expr e) {
+  if (e->ranged) return false;
   Exprs loads = ex_loads(e);
   for (int i = 0; i < loads.count; i++)
     if (!loads.at[i]->tensor->constant || better_computed(loads.at[i]->tensor)) return false;

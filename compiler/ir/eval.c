@@ -149,6 +149,7 @@ static void check_limits(const Tensor *t) {
   bool nested = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
   double work = (double)shape_elements(&t->inner) * (nested || t->kind == TENSOR_SORT ? (double)tensor_elements(t) : 1);
   if (t->kind == TENSOR_INPUT) fail(ctx, "the value of input '%s' is needed at compile time", t->name);
+  CHECK(ctx, !shape_is_ranged(&t->shape) && !shape_is_ranged(&t->inner));
   if (tensor_bytes(t) > MAX_FOLDED_BYTES)
     fail(ctx, "node '%s' would make a constant of %lld bytes; the limit is %lld", t->origin->node,
          (long long)tensor_bytes(t), (long long)MAX_FOLDED_BYTES);

@@ -3,7 +3,9 @@
 #include "ir/graph.h"
 #include "ir/index.h"
 #include "ir/intern.h"
+#include "ir/polynomial.h"
 #include "ir/scalar.h"
+#include "ir/sizes.h"
 #include <math.h>
 
 static const struct {
@@ -52,6 +54,10 @@ Expr ex_identity(Graph *graph, Op op, Type type) {
 Expr ex_var(Graph *graph, int slot, int64_t extent) {
   CHECK(graph->ctx, slot >= 0 && slot < MAX_SLOTS);
   return intern(graph, OP_VAR, TYPE_INDEX, (Scalar){.i = slot}, 0, max_i64(extent - 1, 0), 0, NULL);
+}
+
+Expr ex_var_below(int slot, Expr size) {
+  return ex_is_const(size) ? ex_var(size->graph, slot, size->lo) : intern_limited(slot, size_bound(size) - 1, size);
 }
 
 Expr ex_value(Graph *graph, int slot, Type type) {
@@ -164,6 +170,8 @@ static Expr absorbed(Op op, Expr a, Expr b) {
 Expr ex_binary(Op op, Expr a, Expr b) {
   Context *ctx = a->graph->ctx;
   CHECK(ctx, a->type == b->type);
+  if (op == OP_SIZE_DIV) return divide_by_size(a, b, INT64_MAX);
+  if (op == OP_SIZE_MOD) return modulo_by_size(a, b);
   if (op == OP_FLOORDIV || op == OP_FLOORMOD) CHECK(ctx, a->type == TYPE_INDEX && ex_is_const(b) && b->lo > 0);
   Type type = op_has(op, TRAIT_COMPARES) ? TYPE_BOOL : a->type;
   if (ex_is_const(a) && ex_is_const(b)) return ex_scalar(a->graph, type, scalar_apply(op, a->type, a->value, b->value));
@@ -199,11 +207,17 @@ Expr ex_rebuild(Expr e, const Expr *args) {
     for (int i = 0; i < at.rank; i++) at.at[i] = args[i];
     return ex_load_if(args[at.rank], e->tensor, at);
   }
+  if (e->op == OP_SIZE_DIV) return divide_by_size(args[0], args[1], e->hi);
   if (e->op == OP_CAST) return ex_cast(args[0], e->type);
   if (e->op == OP_BITCAST) return ex_bitcast(args[0], e->type);
   if (e->count == 1) return ex_unary(e->op, args[0]);
   if (e->count == 2) return ex_binary(e->op, args[0], args[1]);
   return e->count == 3 ? ex_select(args[0], args[1], args[2]) : e;
+}
+
+Expr ix_inside(Expr x, Expr size) {
+  Expr from = ex_le(ex_index(x->graph, 0), x);
+  return ex_and(from, ex_lt(x, size));
 }
 
 Expr ix_within(Expr x, int64_t start, int64_t end) {
@@ -218,19 +232,26 @@ Expr ix_clamp(Expr x, int64_t lowest, int64_t highest) {
 
 Coords coords_of(Graph *graph, const Shape *shape, int first_slot) {
   Coords at = {.rank = shape->rank};
-  for (int i = 0; i < at.rank; i++) at.at[i] = ex_var(graph, first_slot + i, shape->dim[i]);
+  for (int i = 0; i < at.rank; i++) at.at[i] = ex_var_below(first_slot + i, shape_size(graph, shape, i));
   return at;
 }
 
 Expr coords_flatten(Graph *graph, Coords at, const Shape *shape) {
   Expr position = ex_index(graph, 0);
-  for (int i = 0; i < at.rank; i++) position = ex_add(ix_mul(position, shape->dim[i]), at.at[i]);
+  for (int i = 0; i < at.rank; i++) position = ex_add(ex_mul(position, shape_size(graph, shape, i)), at.at[i]);
   return position;
 }
 
 Coords coords_unflatten(Expr position, const Shape *shape) {
   Coords at = {.rank = shape->rank};
   for (int i = at.rank - 1; i >= 0; i--) {
+    if (shape->size[i]) {
+      Shape slower = *shape;
+      slower.rank = i;
+      at.at[i] = i ? modulo_by_size(position, shape->size[i]) : position;
+      if (i) position = divide_by_size(position, shape->size[i], shape_elements(&slower) - 1);
+      continue;
+    }
     int64_t extent = max_i64(shape->dim[i], 1);
     at.at[i] = i || extent == 1 ? ix_mod(position, extent) : position;
     position = ix_div(position, extent);

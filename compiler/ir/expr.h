@@ -21,7 +21,7 @@ typedef enum {
 /* X(enum, name, operands, cost in simple instructions, traits).
  * - Both operands of a binary operator have one type. Sized integers wrap.
  * - DIV and REM truncate, as in C (REM is fmod on floats), and an integer over 0 gives 0. FLOORDIV and FLOORMOD are
- *   for indices, by a positive constant.
+ *   for indices, by a positive constant. SIZE_DIV and SIZE_MOD are the same by a size, where one below 1 counts as 1.
  * - A kernel's float32 DIV and SQRT may be 3 ulp off. EXACT_DIV and EXACT_SQRT are correctly rounded.
  * - MIN and MAX return NaN when either operand is NaN. ROUND takes ties to even. POW is for floats.
  * - AND, OR, XOR and NOT are logical on bool and bitwise on integers. A shift by the type's width or more gives 0, or
@@ -30,6 +30,7 @@ typedef enum {
 #define OPS(X)                                                                                                         \
   X(CONST, "const", 0, 0, TRAIT_REPEATABLE)                                                                            \
   X(VAR, "var", 0, 0, TRAIT_REPEATABLE)                                                                                \
+  X(DIM, "dim", 0, 0, TRAIT_REPEATABLE)                                                                                \
   X(LOAD, "load", 0, 1, TRAIT_REPEATABLE)                                                                              \
   X(CAST, "cast", 1, 1, TRAIT_REPEATABLE)                                                                              \
   X(BITCAST, "bitcast", 1, 0, TRAIT_REPEATABLE)                                                                        \
@@ -67,6 +68,8 @@ typedef enum {
   X(REM, "rem", 2, 16, 0)                                                                                              \
   X(FLOORDIV, "floordiv", 2, 2, 0)                                                                                     \
   X(FLOORMOD, "floormod", 2, 2, 0)                                                                                     \
+  X(SIZE_DIV, "size_div", 2, 3, 0)                                                                                     \
+  X(SIZE_MOD, "size_mod", 2, 4, 0)                                                                                     \
   X(POW, "pow", 2, 32, 0)                                                                                              \
   X(MIN, "min", 2, 1, TRAIT_COMMUTES | TRAIT_REPEATABLE)                                                               \
   X(MAX, "max", 2, 1, TRAIT_COMMUTES | TRAIT_REPEATABLE)                                                               \
@@ -101,6 +104,9 @@ typedef union {
   double f;
 } Scalar;
 
+/* The planner weighs its choices at a small, a middle and the largest value of the dimensions. */
+enum { SAMPLE_SMALL, SAMPLE_MIDDLE, SAMPLE_LARGEST, SIZE_SAMPLES };
+
 struct ExprNode {
   Graph *graph;
   Op op;
@@ -109,10 +115,14 @@ struct ExprNode {
   int count;      /* of args */
   Slots vars;     /* those of the variables that it depends on */
   bool loads;     /* whether there is a load in it */
+  bool ranged;    /* whether there is a dimension in it, or a variable with a limit */
+  bool is_size;   /* an index or a bool that the loader can compute from the dimensions alone; see ir/sizes.h */
   int64_t lo, hi; /* an index's range, inclusive */
+  Expr limit;     /* of a variable over a ranged axis: the size that it stays below */
+  int64_t samples[SIZE_SAMPLES]; /* of a size: its value at each */
   union {
     Scalar value;   /* CONST */
-    int64_t slot;   /* VAR */
+    int64_t slot;   /* VAR. DIM: its place in graph->dimensions. */
     Tensor *tensor; /* LOAD: args are its coordinates, then its guard */
   };
   Expr arg[];
@@ -136,6 +146,7 @@ Expr ex_highest(Graph *graph, Type type);         /* infinity for floats */
 Expr ex_identity(Graph *graph, Op op, Type type); /* of ADD, MUL, MIN or MAX */
 
 Expr ex_var(Graph *graph, int slot, int64_t extent); /* an index from 0 to extent - 1 */
+Expr ex_var_below(int slot, Expr size);              /* the same for a size */
 Expr ex_value(Graph *graph, int slot, Type type);    /* a value that a kernel supplies, such as its sum */
 
 /* Coordinates must lie inside the tensor wherever the guard holds; elsewhere nothing is read and the value is 0. A
@@ -171,12 +182,13 @@ static inline Expr ix_mul(Expr x, int64_t c) { return ex_mul(x, ex_index(x->grap
 static inline Expr ix_div(Expr x, int64_t c) { return ex_binary(OP_FLOORDIV, x, ex_index(x->graph, c)); }
 static inline Expr ix_mod(Expr x, int64_t c) { return ex_binary(OP_FLOORMOD, x, ex_index(x->graph, c)); }
 static inline Expr ix_below(Expr x, int64_t c) { return ex_lt(x, ex_index(x->graph, c)); }
+Expr ix_inside(Expr x, Expr size);                  /* 0 <= x < size */
 Expr ix_within(Expr x, int64_t start, int64_t end); /* start <= x < end */
 Expr ix_clamp(Expr x, int64_t lowest, int64_t highest);
 
 /* The variables in slots first_slot, first_slot + 1, ... that run over a shape. */
 Coords coords_of(Graph *graph, const Shape *shape, int first_slot);
-Expr coords_flatten(Graph *graph, Coords at, const Shape *shape); /* the row-major position */
+Expr coords_flatten(Graph *graph, Coords at, const Shape *shape); /* the row-major position, at the real sizes */
 Coords coords_unflatten(Expr position, const Shape *shape);
 
 static inline bool ex_is_const(Expr e) { return e->op == OP_CONST; }

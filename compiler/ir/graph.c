@@ -1,11 +1,12 @@
 #include "ir/graph.h"
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 Graph *graph_create(Context *ctx) {
   static const Origin nowhere = {"", "", false};
   Graph *graph = NEW(ctx, Graph);
-  *graph = (Graph){.ctx = ctx, .origin = &nowhere};
+  *graph = (Graph){.ctx = ctx, .sample = SAMPLE_MIDDLE, .origin = &nowhere};
   return graph;
 }
 
@@ -17,6 +18,7 @@ static void check_shape(Context *ctx, const Shape *shape) {
   Shape spanned = *shape; /* an empty tensor's other axes still make strides */
   for (int i = 0; i < shape->rank; i++) {
     if (shape->dim[i] < 0) fail(ctx, "the shape %s has a negative extent", shape_string(ctx, shape));
+    CHECK(ctx, !shape->size[i] || shape->dim[i] == size_bound(shape->size[i]));
     spanned.dim[i] = max_i64(shape->dim[i], 1);
   }
   if (shape_elements(&spanned) > MAX_ELEMENTS)
@@ -31,9 +33,15 @@ static Tensor *add_tensor(Graph *graph, Tensor definition) {
   t->graph = graph;
   t->id = graph->tensors.count;
   t->origin = graph->origin;
-  t->constant = t->kind != TENSOR_INPUT;
+  t->reads_input = t->kind == TENSOR_INPUT;
+  t->constant = !t->reads_input && !shape_is_ranged(&t->shape) && !shape_is_ranged(&t->inner);
+  Expr *places[TENSOR_EXPRS];
+  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) t->constant &= !(*places[i])->ranged;
   Exprs loads = tensor_loads(t);
-  for (int i = 0; i < loads.count; i++) t->constant &= loads.at[i]->tensor->constant;
+  for (int i = 0; i < loads.count; i++) {
+    t->constant &= loads.at[i]->tensor->constant;
+    t->reads_input |= loads.at[i]->tensor->reads_input;
+  }
   PUSH(graph->ctx, graph->tensors, t);
   return t;
 }
@@ -85,11 +93,11 @@ Tensor *tensor_scan(Type type, Shape shape, Op combine, Expr body) {
 }
 
 /* `inner` keeps the length of a row before it is cut; its variable is the last axis's. */
-Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body) {
+Tensor *tensor_sort(Shape from, Expr keep, bool largest_first, Expr body) {
   Tensor sort = {.kind = TENSOR_SORT, .type = TYPE_I64, .shape = from, .body = body};
   sort.descending = largest_first;
-  sort.inner = SHAPE(from.dim[from.rank - 1]);
-  sort.shape.dim[from.rank - 1] = keep;
+  shape_append_axis(body->graph->ctx, &sort.inner, &from, from.rank - 1);
+  shape_set_size(&sort.shape, from.rank - 1, keep);
   return add_tensor(body->graph, sort);
 }
 
@@ -140,14 +148,14 @@ void become_map(Tensor *t, Expr body) {
 Expr concatenation(const Shape *shape, Tensor *const *parts, int count, int axis) {
   Coords at = coords_of(parts[0]->graph, shape, 0);
   Expr body = NULL, along = at.at[axis];
-  int64_t end = shape->dim[axis];
+  Expr end = shape_size(along->graph, shape, axis);
   for (int i = count - 1; i >= 0; i--) {
-    int64_t start = end - parts[i]->shape.dim[axis];
+    Expr start = ex_sub(end, shape_size(along->graph, &parts[i]->shape, axis));
     if (start == end) continue;
-    Expr inside = ix_within(along, start, end);
-    at.at[axis] = ix_add(along, -start);
+    Expr from = ex_le(start, along), inside = ex_and(from, ex_lt(along, end));
+    at.at[axis] = ex_sub(along, start);
     Expr part = ex_load_if(inside, parts[i], at);
-    body = body ? ex_select(ix_below(along, end), part, body) : part;
+    body = body ? ex_select(ex_lt(along, end), part, body) : part;
     end = start;
   }
   return body;

@@ -1,7 +1,8 @@
-/* The tensor graph. Shapes are static, and a tensor defines each of its elements from its coordinates: the variables
+/* The tensor graph. A tensor defines each of its elements from its coordinates: the variables
  * coords_of(graph, &shape, 0). Axes that are summed or searched, `inner`, take the slots after those.
  *
- * A tensor that depends on no input is constant; ir/eval.h computes it when somebody asks. */
+ * A tensor that depends on no input and no ranged size (ir/sizes.h) is constant; ir/eval.h computes it when somebody
+ * asks. */
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
@@ -45,7 +46,8 @@ struct Tensor {
   Type type;
   Shape shape, inner;
   bool constant;
-  bool pinned; /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
+  bool reads_input; /* else it follows from constants and sizes */
+  bool pinned;      /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
   Home home;
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
@@ -77,12 +79,28 @@ typedef struct {
 
 typedef Vec(Tensor *) Tensors;
 
+typedef struct {
+  const char *name;
+  SizeRange range;
+  Expr steps, size; /* its leaf, which counts steps, and its value */
+} Dimension;
+
+/* What a node needs of the sizes, and the compiler cannot prove. */
+typedef struct {
+  Expr relation;
+  Expr left, right; /* if it is that these two are equal */
+  const Origin *origin;
+} Demand;
+
 struct Graph {
   Context *ctx;
   Tensors tensors;
   Vec(Port) inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
-  const Origin *origin;      /* given to new tensors */
-  bool fp16;                 /* --precision fp16 */
+  Vec(Dimension) dimensions;
+  Vec(Demand) demands;
+  int sample;           /* the SAMPLE_ at which likely sizes are taken */
+  const Origin *origin; /* given to new tensors */
+  bool fp16;            /* --precision fp16 */
   struct {
     Expr *slots;
     int count, capacity;
@@ -114,7 +132,7 @@ Tensor *tensor_scan(Type type, Shape shape, Op combine, Expr body);
 
 /* int64 positions that put the last axis of body in order, the first `keep` of each row. body runs over `from`. Equal
  * elements keep their order, and NaN is the largest. */
-Tensor *tensor_sort(Shape from, int64_t keep, bool largest_first, Expr body);
+Tensor *tensor_sort(Shape from, Expr keep, bool largest_first, Expr body);
 
 /* base, with update combined into the element at row-major position `target` for each point of `over`, in row-major
  * order. Both run over coords_of(graph, &over, 0). A target outside base is skipped. Points that differ before the
@@ -139,7 +157,7 @@ static inline bool tensor_needs_kernel(const Tensor *t) { return t->kind != TENS
 static inline bool tensor_may_be_half(const Tensor *t) { return t->graph->fp16 && !t->origin->keep_fp32; }
 
 static inline Coords tensor_coords(const Tensor *t) { return coords_of(t->graph, &t->shape, 0); }
-static inline int64_t tensor_elements(const Tensor *t) { return shape_elements(&t->shape); }
+static inline int64_t tensor_elements(const Tensor *t) { return shape_elements(&t->shape); } /* at most */
 static inline int64_t tensor_bytes(const Tensor *t) { return tensor_elements(t) * type_size(t->type); }
 
 #endif

@@ -2,13 +2,14 @@
 
 #include "ir/graph.h"
 #include "ir/intern.h"
+#include "ir/polynomial.h"
 #include <string.h>
 
 /* Only an index that a false guard hides can overflow, so wrapping is harmless. */
 static int64_t times(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
 static int64_t plus(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
 
-static int64_t gcd(int64_t a, int64_t b) {
+int64_t gcd(int64_t a, int64_t b) {
   while (b) {
     int64_t rest = a % b;
     a = b;
@@ -33,7 +34,8 @@ static void add_term(Sum *sum, Expr atom, int64_t factor) {
     memmove(term, term + 1, after - sizeof *term);
     sum->count--;
   } else if (factor) {
-    CHECK(sum->graph->ctx, sum->count < MAX_TERMS);
+    if (sum->count == MAX_TERMS)
+      fail(sum->graph->ctx, "an index has more than %d terms; fix some of the ranged dimensions", MAX_TERMS);
     memmove(term + 1, term, after);
     *term = (Term){atom, factor};
     sum->count++;
@@ -54,6 +56,8 @@ void sum_of(Sum *sum, Expr index) {
   sum_clear(sum, index->graph);
   add_scaled(sum, index, 1);
 }
+
+void sum_add(Sum *sum, Expr index, int64_t factor) { add_scaled(sum, index, factor); }
 
 static int64_t factor_of(const Sum *sum, Expr atom) {
   for (int i = 0; i < sum->count; i++)
@@ -108,7 +112,7 @@ static bool join_any_digit(Sum *sum) {
 }
 
 Expr sum_expr(Sum *sum) {
-  while (join_any_digit(sum)) continue;
+  while (join_any_digit(sum) || join_sized_digit(sum)) continue;
   return plain_expr(sum);
 }
 
@@ -200,9 +204,13 @@ static Expr modulo(Expr x, int64_t c) {
 static Expr negative(Expr difference) {
   Graph *graph = difference->graph;
   if (difference->hi < 0 || difference->lo >= 0) return ex_bool(graph, difference->hi < 0);
+  if (difference->ranged && always_negative(difference)) return ex_bool(graph, true);
+  if (difference->ranged && never_negative(difference)) return ex_bool(graph, false);
   Sum sum;
   sum_of(&sum, difference);
-  bool flipped = sum.terms[sum.count - 1].factor < 0;
+  int leading = sum.count - 1;
+  while (leading && sum.terms[leading].atom->is_size) leading--;
+  bool flipped = sum.terms[leading].factor < 0;
   int64_t bound = flipped ? plus(sum.constant, 1) : times(sum.constant, -1);
   sum.constant = 0;
   Expr terms = ix_mul(plain_expr(&sum), flipped ? -1 : 1);
@@ -212,22 +220,31 @@ static Expr negative(Expr difference) {
                  : intern_binary(OP_LT, TYPE_BOOL, digit.high, limit);
 }
 
+static bool never_above(Expr a, Expr b) {
+  return a->hi <= b->lo || ((a->ranged || b->ranged) && never_negative(ex_sub(b, a)));
+}
+
 Expr index_binary(Op op, Expr a, Expr b) {
   bool truncates_down = a->lo >= 0 && ex_is_const(b) && b->lo > 0;
   switch (op) {
   case OP_ADD: return linear(a, 1, b, 1);
   case OP_SUB: return linear(a, 1, b, -1);
-  case OP_MUL: return ex_is_const(b) ? linear(a, b->lo, b, 0) : ex_is_const(a) ? linear(b, a->lo, a, 0) : NULL;
+  case OP_MUL:
+    if (ex_is_const(b)) return linear(a, b->lo, b, 0);
+    if (ex_is_const(a)) return linear(b, a->lo, a, 0);
+    return b->is_size ? multiply_by_size(a, b) : a->is_size ? multiply_by_size(b, a) : NULL;
   case OP_FLOORDIV: return divide(a, b->lo);
   case OP_FLOORMOD: return modulo(a, b->lo);
   case OP_DIV: return truncates_down ? divide(a, b->lo) : NULL;
   case OP_REM: return truncates_down ? modulo(a, b->lo) : NULL;
   case OP_LT: return negative(ex_sub(a, b));
   case OP_LE: return negative(ix_add(ex_sub(a, b), -1));
-  case OP_MIN: return a->hi <= b->lo ? a : b->hi <= a->lo ? b : NULL;
-  case OP_MAX: return a->hi <= b->lo ? b : b->hi <= a->lo ? a : NULL;
+  case OP_MIN: return never_above(a, b) ? a : never_above(b, a) ? b : NULL;
+  case OP_MAX: return never_above(a, b) ? b : never_above(b, a) ? a : NULL;
   case OP_EQ:
-  case OP_NE: return a == b || a->hi < b->lo || b->hi < a->lo ? ex_bool(a->graph, (a == b) == (op == OP_EQ)) : NULL;
+  case OP_NE:
+    if (a->is_size && b->is_size && ex_is_const(ex_sub(a, b))) return ex_bool(a->graph, (a == b) == (op == OP_EQ));
+    return a == b || a->hi < b->lo || b->hi < a->lo ? ex_bool(a->graph, (a == b) == (op == OP_EQ)) : NULL;
   default: return NULL;
   }
 }

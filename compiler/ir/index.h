@@ -5,7 +5,7 @@
 
 #include "ir/expr.h"
 
-enum { MAX_TERMS = 64 };
+enum { MAX_TERMS = 128 };
 
 typedef struct {
   Expr atom; /* anything but a sum, a constant, or a product with one */
@@ -20,7 +20,10 @@ typedef struct {
 } Sum;
 
 void sum_of(Sum *sum, Expr index);
+void sum_add(Sum *sum, Expr index, int64_t factor);
 Expr sum_expr(Sum *sum);
+
+int64_t gcd(int64_t a, int64_t b);
 
 /* The simplified form of an operator on indices, or NULL where index algebra has nothing to say. */
 Expr index_binary(Op op, Expr a, Expr b);

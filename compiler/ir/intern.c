@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "ir/graph.h"
 #include "ir/scalar.h"
+#include <math.h>
 #include <string.h>
 
 /* A range that reaches this far means "any number". */
@@ -30,26 +31,78 @@ static void grow_table(Graph *graph) {
   graph->interned.capacity = capacity;
 }
 
-Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, int count, const Expr *args) {
+/* Whether the loader has this operator; see target/formulas.c. */
+static bool makes_sizes(Op op, Type type) {
+  if (type != TYPE_INDEX && type != TYPE_BOOL) return false;
+  switch (op) {
+  case OP_CONST:
+  case OP_DIM:
+  case OP_ADD:
+  case OP_MUL:
+  case OP_FLOORDIV:
+  case OP_FLOORMOD:
+  case OP_SIZE_DIV:
+  case OP_SIZE_MOD:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_SELECT: return true;
+  case OP_AND:
+  case OP_OR:
+  case OP_NOT: return type == TYPE_BOOL;
+  default: return op_has(op, TRAIT_COMPARES);
+  }
+}
+
+/* Spread over the range on a logarithmic scale. */
+static int64_t sample_of_dimension(Expr leaf, int sample) {
+  static const double shares[SIZE_SAMPLES] = {0.3, 0.65, 1};
+  double least = (double)max_i64(leaf->lo, 1);
+  return min_i64(llround(least * pow((double)leaf->hi / least, shares[sample])), leaf->hi);
+}
+
+static int64_t sample_of(Expr size, int sample) {
+  if (size->op == OP_CONST) return size->value.i;
+  if (size->op == OP_DIM) return sample_of_dimension(size, sample);
+  Scalar first = {.i = size->arg[0]->samples[sample]}, last = {.i = size->arg[size->count - 1]->samples[sample]};
+  if (size->op == OP_SELECT) return first.i ? size->arg[1]->samples[sample] : last.i;
+  return scalar_apply(size->op, size->arg[0]->type, first, last).i;
+}
+
+static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, Expr limit, int count,
+                        const Expr *args) {
   if (type == TYPE_INDEX && lo == hi && op != OP_CONST) return ex_index(graph, lo);
   if (graph->interned.count * 2 >= graph->interned.capacity) grow_table(graph);
   uint64_t mask = (uint64_t)graph->interned.capacity - 1, at = hash_node(op, type, payload, hi, count, args) & mask;
   size_t arg_bytes = (size_t)count * sizeof *args;
   for (Expr e; (e = graph->interned.slots[at]); at = (at + 1) & mask)
     if (e->op == op && e->type == type && e->value.i == payload.i && e->hi == hi && e->count == count &&
-        (!count || !memcmp(e->arg, args, arg_bytes)))
+        e->limit == limit && (!count || !memcmp(e->arg, args, arg_bytes)))
       return e;
 
   struct ExprNode *e = allocate(graph->ctx, 1, sizeof *e + arg_bytes);
   *e = (struct ExprNode){graph, op, type, graph->interned.count++, count, .lo = lo, .hi = hi, .value = payload};
   e->vars = op == OP_VAR ? one_slot((int)payload.i) : 0;
   e->loads = op == OP_LOAD;
+  e->limit = limit;
+  e->ranged = op == OP_DIM || limit;
+  e->is_size = makes_sizes(op, type);
   for (int i = 0; i < count; i++) {
     e->arg[i] = args[i];
     e->vars |= args[i]->vars;
     e->loads |= args[i]->loads;
+    e->ranged |= args[i]->ranged;
+    e->is_size &= args[i]->is_size;
   }
+  for (int i = 0; i < SIZE_SAMPLES && e->is_size; i++) e->samples[i] = sample_of(e, i);
   return graph->interned.slots[at] = e;
+}
+
+Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, int count, const Expr *args) {
+  return find_or_add(graph, op, type, payload, lo, hi, NULL, count, args);
+}
+
+Expr intern_limited(int slot, int64_t hi, Expr limit) {
+  return find_or_add(limit->graph, OP_VAR, TYPE_INDEX, (Scalar){.i = slot}, 0, hi, limit, 0, NULL);
 }
 
 typedef struct {
@@ -80,6 +133,7 @@ static Range index_range(Op op, int count, const Expr *args) {
   Expr a = args[op == OP_SELECT], b = args[count - 1];
   if (op == OP_CAST) return cast_range(a->type);
   if (op == OP_FLOORMOD) return (Range){0, b->lo - 1};
+  if (op == OP_SIZE_MOD) return (Range){0, max_i64(b->hi - 1, 0)};
   if (op == OP_MIN) return (Range){min_i64(a->lo, b->lo), min_i64(a->hi, b->hi)};
   if (op == OP_MAX) return (Range){max_i64(a->lo, b->lo), max_i64(a->hi, b->hi)};
   if (!bounded(a) || !bounded(b)) return (Range){-UNBOUNDED, UNBOUNDED};

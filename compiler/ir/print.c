@@ -1,6 +1,7 @@
 #include "ir/print.h"
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 typedef struct {
   Text *out;
@@ -10,8 +11,9 @@ typedef struct {
 
 static const char *infix(Op op) {
   static const char *const spelling[OP_SELECT + 1] = {
-      [OP_ADD] = "+", [OP_SUB] = "-", [OP_MUL] = "*", [OP_DIV] = "/", [OP_FLOORDIV] = "//", [OP_FLOORMOD] = "%",
-      [OP_AND] = "&", [OP_OR] = "|",  [OP_LT] = "<",  [OP_LE] = "<=", [OP_EQ] = "==",       [OP_NE] = "!="};
+      [OP_ADD] = "+",      [OP_SUB] = "-",       [OP_MUL] = "*",      [OP_DIV] = "/", [OP_FLOORDIV] = "//",
+      [OP_FLOORMOD] = "%", [OP_SIZE_DIV] = "//", [OP_SIZE_MOD] = "%", [OP_AND] = "&", [OP_OR] = "|",
+      [OP_LT] = "<",       [OP_LE] = "<=",       [OP_EQ] = "==",      [OP_NE] = "!="};
   return spelling[op];
 }
 
@@ -44,7 +46,18 @@ static void print_operator(Printer *p, Expr e, bool bare) {
   }
 }
 
+/* The dimension whose size this is, or NULL. */
+static const Dimension *dimension_of(Expr e) {
+  for (int i = 0; e->is_size && e->ranged && i < e->graph->dimensions.count; i++)
+    if (e->graph->dimensions.at[i].size == e) return &e->graph->dimensions.at[i];
+  return NULL;
+}
+
 static void print_node(Printer *p, Expr e, bool bare) {
+  if (dimension_of(e)) {
+    text_printf(p->out, "%s", dimension_of(e)->name);
+    return;
+  }
   const char *name = map_get(&p->shared, e);
   if (name && *name) {
     text_printf(p->out, "%s", name);
@@ -54,6 +67,9 @@ static void print_node(Printer *p, Expr e, bool bare) {
     print_operator(p, e, true);
     text_printf(p->out, ")");
     map_put(p->out->ctx, &p->shared, e, name);
+  } else if (e->op == OP_DIM) {
+    const Dimension *dimension = &e->graph->dimensions.at[e->slot];
+    text_printf(p->out, "(%s // %lld)", dimension->name, (long long)dimension->range.step);
   } else if (e->op == OP_VAR) {
     text_printf(p->out, "%c%d", e->type == TYPE_INDEX ? 'i' : 'v', (int)e->slot);
   } else if (e->op != OP_CONST) {
@@ -81,15 +97,30 @@ void print_expr(Text *out, Expr e) {
   map_release(out->ctx, &p.shared);
 }
 
+const char *expr_string(Expr e) {
+  Text text = {.ctx = e->graph->ctx};
+  print_expr(&text, e);
+  return text_string(&text);
+}
+
+const char *shape_formula(Context *ctx, const Shape *shape) {
+  const char *list = "";
+  for (int i = 0; i < shape->rank; i++) {
+    const char *size = shape->size[i] ? expr_string(shape->size[i]) : format(ctx, "%lld", (long long)shape->dim[i]);
+    list = format(ctx, "%s%s%s", list, i ? "," : "", size);
+  }
+  return format(ctx, "[%s]", list);
+}
+
 static void print_tensor(Text *out, Tensor *t) {
   static const char *const kinds[] = {
       [TENSOR_INPUT] = "input",         [TENSOR_DATA] = "data",    [TENSOR_MAP] = "map",   [TENSOR_REDUCE] = "reduce",
       [TENSOR_CONTRACT] = "contract",   [TENSOR_SCAN] = "scan",    [TENSOR_SORT] = "sort", [TENSOR_SCATTER] = "scatter",
       [TENSOR_ATTENTION] = "attention", [TENSOR_MEMORY] = "memory"};
-  text_printf(out, "t%d: %s%s = %s", t->id, type_name(t->type), shape_string(out->ctx, &t->shape), kinds[t->kind]);
+  text_printf(out, "t%d: %s%s = %s", t->id, type_name(t->type), shape_formula(out->ctx, &t->shape), kinds[t->kind]);
   if (t->combine != OP_CONST && t->kind != TENSOR_CONTRACT) text_printf(out, " %s", op_name(t->combine));
   if (t->descending) text_printf(out, " descending");
-  if (t->inner.rank) text_printf(out, " over %s", shape_string(out->ctx, &t->inner));
+  if (t->inner.rank) text_printf(out, " over %s", shape_formula(out->ctx, &t->inner));
   Expr *places[TENSOR_EXPRS];
   for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {
     text_printf(out, i ? "; " : " ");

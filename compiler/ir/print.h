@@ -6,6 +6,8 @@
 #include "ir/graph.h"
 
 void print_expr(Text *out, Expr e);
-void print_graph(Text *out, Graph *graph); /* the tensors that the outputs need */
+const char *expr_string(Expr e);
+const char *shape_formula(Context *ctx, const Shape *shape); /* "[batch,seq + 1,384]" */
+void print_graph(Text *out, Graph *graph);                   /* the tensors that the outputs need */
 
 #endif

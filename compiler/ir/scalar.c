@@ -89,6 +89,8 @@ static uint64_t integer_apply(Op op, Type type, int64_t a, int64_t b) {
   case OP_REM: return !b ? 0 : is_unsigned ? x % y : b == -1 ? 0 : (uint64_t)(a % b);
   case OP_FLOORDIV: return (uint64_t)floor_div(a, b);
   case OP_FLOORMOD: return (uint64_t)floor_mod(a, b);
+  case OP_SIZE_DIV: return (uint64_t)floor_div(a, max_i64(b, 1));
+  case OP_SIZE_MOD: return (uint64_t)floor_mod(a, max_i64(b, 1));
   case OP_MIN: return integer_less(type, a, b) ? x : y;
   case OP_MAX: return integer_less(type, a, b) ? y : x;
   case OP_AND: return x & y;

@@ -55,6 +55,8 @@ Expr main_address(const Memory *memory, const Exprs *roots, const Axes *space) {
 
 double stride_along(Expr address, const Axes *space, Axis axis) {
   if (!address || axis.slot < 0 || !has_slot(address->vars, axis.slot)) return INFINITY;
+  address = ex_at_largest(address);
+  if (axis.size) axis.extent = max_i64(axis.size->samples[SAMPLE_LARGEST], 2);
   Bindings corner = {0};
   for (int i = 0; i < space->count; i++) corner.of[space->at[i].slot] = ex_index(address->graph, 0);
   Expr start = ex_substitute(address, &corner);
@@ -81,7 +83,7 @@ void sort_by_stride(Expr address, const Axes *space, Axes *axes) {
 
 static Expr in_vectors(Expr e, const Axes *along, int lanes) {
   Bindings bindings = {0};
-  Expr first = ix_mul(ex_var(e->graph, SLOT_VECTOR, ceil_div(axes_size(along), lanes)), lanes);
+  Expr first = ix_mul(ex_var_below(SLOT_VECTOR, ix_ceil_div(axes_count(e->graph, along), lanes)), lanes);
   bind_axes(&bindings, along, ex_add(first, ex_var(e->graph, SLOT_LANE, lanes)));
   return ex_substitute(e, &bindings);
 }

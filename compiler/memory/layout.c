@@ -1,6 +1,6 @@
 #include "memory/layout.h"
 
-#include "ir/graph.h"
+#include "ir/sizes.h"
 
 Layout layout_plain(const Shape *shape) {
   Layout layout = {.padded = *shape};
@@ -49,7 +49,8 @@ Shape layout_shape(Context *ctx, const Layout *layout) {
   Shape shape = {0};
   for (int i = 0; i < layout->padded.rank; i++) {
     int axis = layout->order[i];
-    shape_append(ctx, &shape, layout->padded.dim[axis] / (is_cut(layout, axis) ? layout->panel : 1));
+    shape_append_axis(ctx, &shape, &layout->padded, axis);
+    if (is_cut(layout, axis)) shape.dim[i] /= layout->panel;
   }
   if (layout->panel) shape_append(ctx, &shape, layout->panel);
   return shape;
@@ -73,7 +74,7 @@ Coords layout_coords(Graph *graph, const Layout *layout, const Shape *shape, Exp
   for (int i = 0; i < at.rank; i++) {
     int axis = layout->order[i];
     at.at[axis] = is_cut(layout, axis) ? ex_add(ix_mul(placed.at[i], layout->panel), placed.at[at.rank]) : placed.at[i];
-    *inside = ex_and(*inside, ix_below(at.at[axis], shape->dim[axis]));
+    *inside = ex_and(*inside, ex_lt(at.at[axis], shape_size(graph, shape, axis)));
   }
   return at;
 }

@@ -6,12 +6,13 @@
 Tensor *split_heads(const Node *n, Tensor *x, const char *role, int64_t heads) {
   expect_rank(n, x, role, 3, 3);
   REQUIRE(n, dim_of(x, 2) % heads == 0, "%s has shape %s, which does not divide into %" PRId64 " heads",
-          describe(n, x, role), shape_string(n->ctx, &x->shape), heads);
-  return axis_moved(reshaped(x, SHAPE(dim_of(x, 0), dim_of(x, 1), heads, dim_of(x, 2) / heads)), 2, 1);
+          describe(n, x, role), shape_text(n->graph, x->shape), heads);
+  Shape shape = shape_join(n->ctx, shape_part(x->shape, 0, 2), SHAPE(heads, dim_of(x, 2) / heads));
+  return axis_moved(reshaped(x, shape), 2, 1);
 }
 
 Tensor *merge_heads(Tensor *x) {
-  return reshaped(axis_moved(x, 1, 2), SHAPE(dim_of(x, 0), dim_of(x, 2), dim_of(x, 1) * dim_of(x, 3)));
+  return reshaped(axis_moved(x, 1, 2), SIZES(size_of(x, 0), size_of(x, 2), ex_mul(size_of(x, 1), size_of(x, 3))));
 }
 
 Tensor *repeat_heads(const Node *n, Tensor *x, int64_t heads) {
@@ -34,15 +35,15 @@ static Tensor *with_heads(const Node *n, int input, const char *role, const char
 }
 
 static void expect_keys_and_values(const Node *n, const Tensor *q, const Tensor *k, const Tensor *v) {
-  expect_shape(n, k, "the key", SHAPE(dim_of(q, 0), dim_of(k, 1), dim_of(k, 2), dim_of(q, 3)));
-  expect_shape(n, v, "the value", shape_with(k->shape, 3, dim_of(v, 3)));
+  expect_shape(n, k, "the key", SIZES(size_of(q, 0), size_of(k, 1), size_of(k, 2), size_of(q, 3)));
+  expect_shape(n, v, "the value", shape_with_size(k->shape, 3, size_of(v, 3)));
 }
 
 static Tensor *after_past(const Node *n, Tensor *past, const char *role, Tensor *x) {
   if (!past) return x;
   expect_rank(n, past, role, 4, 4);
   expect_type(n, past, role, x->type);
-  expect_shape(n, past, role, shape_with(x->shape, 2, dim_of(n->in[PAST_KEY], 2)));
+  expect_shape(n, past, role, shape_with_size(x->shape, 2, size_of(n->in[PAST_KEY], 2)));
   return concatenated((Tensor *[]){past, x}, 2, 2);
 }
 
@@ -55,10 +56,10 @@ static Tensor *scaled_scores(const Node *n, Type type, Tensor *q, Tensor *k) {
 /* Whether the causal rule, the window and the count of keys let a query see a key. */
 static Expr is_visible(const Node *n, Coords at) {
   Expr query = at.at[2], key = at.at[3], visible = ex_bool(n->graph, true);
-  if (n->in[PAST_KEY]) query = ix_add(query, dim_of(n->in[PAST_KEY], 2));
+  if (n->in[PAST_KEY]) query = ex_add(query, size_of(n->in[PAST_KEY], 2));
   if (n->in[KEY_COUNTS]) {
     Expr count = ex_cast(ex_load(n->in[KEY_COUNTS], COORDS(at.at[0])), TYPE_INDEX);
-    query = ix_add(ex_add(query, count), -dim_of(n->in[QUERY], -2));
+    query = ex_sub(ex_add(query, count), size_of(n->in[QUERY], -2));
     visible = ex_lt(key, count);
   }
   int64_t left = attr_int(n, "left_window_size", -1, -1, INT64_MAX),
@@ -74,10 +75,10 @@ static Expr attention_bias(const Node *n, Type type, Coords at) {
   Tensor *mask = n->in[MASK];
   Expr visible = is_visible(n, at), bias = ex_number(n->graph, type, 0);
   if (mask) {
-    int64_t length = rank_of(mask) ? dim_of(mask, -1) : 1;
-    if (n->opset >= 24 ? rank_of(mask) > 0 : length != 1) {
-      visible = ex_and(visible, ix_below(at.at[3], length));
-      at.at[3] = ix_clamp(at.at[3], 0, length - 1);
+    Expr length = rank_of(mask) ? size_of(mask, -1) : ex_index(n->graph, 1);
+    if (n->opset >= 24 ? rank_of(mask) > 0 : !ex_is(length, 1)) {
+      visible = ex_and(visible, ex_lt(at.at[3], length));
+      at.at[3] = ix_nearest(at.at[3], length);
     }
     if (mask->type == TYPE_BOOL)
       visible = ex_and(visible, load_broadcast(mask, at));
@@ -90,8 +91,10 @@ static Expr attention_bias(const Node *n, Type type, Coords at) {
 static void expect_masks(const Node *n, Shape scores) {
   Tensor *mask = n->in[MASK];
   REQUIRE(n, !n->in[KEY_COUNTS] || !n->in[PAST_KEY], "nonpad_kv_seqlen and past_key cannot both be given");
-  expect_shape(n, n->in[KEY_COUNTS], "nonpad_kv_seqlen", SHAPE(scores.dim[0]));
-  if (mask && rank_of(mask)) scores.dim[3] = min_i64(scores.dim[3], max_i64(dim_of(mask, -1), 1));
+  expect_shape(n, n->in[KEY_COUNTS], "nonpad_kv_seqlen", shape_part(scores, 0, 1));
+  Expr keys = shape_size(n->graph, &scores, 3), length = mask && rank_of(mask) ? size_of(mask, -1) : keys;
+  if (length != keys && demand_at_least(length, 1) && demand(ex_le(length, keys))) shape_set_size(&scores, 3, length);
+  if (length != keys && length->ranged && n->opset < 24) demand_at_least(length, 2); /* where 1 would broadcast */
   expect_broadcast(n, mask, "the mask", scores);
 }
 
@@ -100,7 +103,7 @@ static Tensor *without_blind_queries(const Node *n, Tensor *x, Shape scores) {
   if (!n->in[MASK] && !n->in[KEY_COUNTS] && attr_int(n, "left_window_size", -1, -1, INT64_MAX) < 0) return x;
   Expr bias = attention_bias(n, value_type(x->type), coords_over(n->graph, scores));
   for (int i = 0; i < 3; i++)
-    if (!has_slot(bias->vars, i)) scores.dim[i] = 1;
+    if (!has_slot(bias->vars, i)) scores = shape_with(scores, i, 1);
   Tensor *best = reduced(tensor_map(bias->type, scores, bias), one_axis(3), OP_MAX);
   Expr blind = ex_equals(load_broadcast(best, tensor_coords(x)), -INFINITY);
   return tensor_map(x->type, x->shape, ex_select(blind, ex_like(bias, 0), load_each(x)));
@@ -161,17 +164,17 @@ void lower_flex_attention(Node *n) {
 static Expr rotation_entry(const Node *n, Tensor *cache, Expr batch, Expr token, Expr pair) {
   if (!n->in[3]) return ex_load(cache, COORDS(batch, token, pair));
   Expr position = ex_cast(ex_load(n->in[3], COORDS(batch, token)), TYPE_INDEX);
-  return ex_load_if(ix_within(position, 0, dim_of(cache, 0)), cache, COORDS(position, pair));
+  return ex_load_if(ix_inside(position, size_of(cache, 0)), cache, COORDS(position, pair));
 }
 
 static void expect_caches(const Node *n, Shape tokens, int64_t pairs) {
   Tensor *cosines = n->in[1], *positions = n->in[3];
   expect_rank(n, cosines, "cos_cache", positions ? 2 : 3, positions ? 2 : 3);
   expect_shape(n, cosines, "cos_cache",
-               shape_join(n->ctx, positions ? SHAPE(dim_of(cosines, 0)) : tokens, SHAPE(pairs)));
+               shape_join(n->ctx, positions ? SIZES(size_of(cosines, 0)) : tokens, SHAPE(pairs)));
   expect_shape(n, n->in[2], "sin_cache", cosines->shape);
   expect_shape(n, positions, "position_ids", tokens);
-  expect_indices(n, positions, "position_ids", 0, dim_of(cosines, 0));
+  expect_indices(n, positions, "position_ids", 0, size_of(cosines, 0)->hi);
 }
 
 void lower_rotary_embedding(Node *n) {
@@ -182,7 +185,7 @@ void lower_rotary_embedding(Node *n) {
   int64_t asked = attr_int(n, "rotary_embedding_dim", 0, 0, dim_of(x, 3)), turned = asked ? asked : dim_of(x, 3),
           pairs = turned / 2;
   REQUIRE(n, pairs && turned % 2 == 0, "%" PRId64 " elements of a head cannot be rotated in pairs", turned);
-  expect_caches(n, SHAPE(dim_of(x, 0), dim_of(x, 2)), pairs);
+  expect_caches(n, SIZES(size_of(x, 0), size_of(x, 2)), pairs);
 
   Coords at = tensor_coords(x);
   Expr d = ix_mod(at.at[3], turned);

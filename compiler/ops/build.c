@@ -1,5 +1,6 @@
 /* The part of ops/build.h that makes tensors. A step that would change nothing returns its operand. */
 #include "ops/build.h"
+#include "ir/print.h"
 
 #include <inttypes.h>
 
@@ -20,7 +21,7 @@ Tensor *reshaped(Tensor *x, Shape shape) {
 
 Tensor *transposed(Tensor *x, const int *from) {
   Shape shape = x->shape;
-  for (int i = 0; i < shape.rank; i++) shape.dim[i] = dim_of(x, from[i]);
+  for (int i = 0; i < shape.rank; i++) shape_copy_axis(&shape, i, &x->shape, from[i]);
   Coords at = coords_over(x->graph, shape), source = at;
   for (int i = 0; i < shape.rank; i++) source.at[from[i]] = at.at[i];
   return tensor_map(x->type, shape, ex_load(x, source));
@@ -32,16 +33,21 @@ Tensor *axis_moved(Tensor *x, int from, int to) {
   return tensor_map(x->type, shape, ex_load(x, coords_moved(coords_over(x->graph, shape), to, from)));
 }
 
-Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count) {
-  if (count == dim_of(x, axis)) return x;
-  Shape shape = shape_with(x->shape, axis, count);
+Tensor *sliced_by_sizes(Tensor *x, int axis, Expr start, Expr count) {
+  if (count == size_of(x, axis)) return x;
+  Shape shape = shape_with_size(x->shape, axis, count);
   Coords at = coords_over(x->graph, shape);
-  return tensor_map(x->type, shape, ex_load(x, coords_with(at, axis, ix_add(at.at[axis], start))));
+  return tensor_map(x->type, shape, ex_load(x, coords_with(at, axis, ex_add(at.at[axis], start))));
+}
+
+Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count) {
+  return sliced_by_sizes(x, axis, ex_index(x->graph, start), ex_index(x->graph, count));
 }
 
 static Tensor *concatenated_in_one_map(Tensor *const *parts, int count, int axis) {
-  Shape shape = shape_with(parts[0]->shape, axis, 0);
-  for (int i = 0; i < count; i++) shape.dim[axis] += dim_of(parts[i], axis);
+  Expr length = size_of(parts[0], axis);
+  for (int i = 1; i < count; i++) length = ex_add(length, size_of(parts[i], axis));
+  Shape shape = shape_with_size(parts[0]->shape, axis, length);
   return shape.dim[axis] ? tensor_map(parts[0]->type, shape, concatenation(&shape, parts, count, axis)) : parts[0];
 }
 
@@ -55,20 +61,20 @@ Tensor *concatenated(Tensor *const *parts, int count, int axis) {
   return concatenated(joined, groups, axis);
 }
 
-Tensor *padded(Tensor *x, const int64_t *before, const int64_t *after, Expr value) {
+Tensor *padded(Tensor *x, const Expr *before, const Expr *after, Expr value) {
   Shape shape = x->shape;
   bool changes = false;
   for (int i = 0; i < shape.rank; i++) {
-    shape.dim[i] += before[i] + after[i];
-    changes |= before[i] || after[i];
+    shape_set_size(&shape, i, ex_add(size_of(x, i), ex_add(before[i], after[i])));
+    changes |= !ex_is(before[i], 0) || !ex_is(after[i], 0);
   }
   if (!changes) return x;
   if (!tensor_elements(x)) return filled(x->type, shape, value);
   Coords at = coords_over(x->graph, shape);
   Expr inside = ex_bool(x->graph, true);
   for (int i = 0; i < shape.rank; i++) {
-    at.at[i] = ix_add(at.at[i], -before[i]);
-    inside = ex_and(inside, ix_within(at.at[i], 0, dim_of(x, i)));
+    at.at[i] = ex_sub(at.at[i], before[i]);
+    inside = ex_and(inside, ix_inside(at.at[i], size_of(x, i)));
   }
   return tensor_map(x->type, shape, load_or(inside, x, at, value));
 }
@@ -78,14 +84,14 @@ typedef struct {
   Tensor *tensor;
   Shape batch, free;
   bool summed_last;
-  int64_t summed;
+  Expr summed;
 } Factor;
 
 static Factor factor_of(Tensor *t, bool summed_last) {
   if (rank_of(t) == 0) fail(t->graph->ctx, "a scalar cannot be a factor of a matrix product");
-  if (rank_of(t) == 1) return (Factor){.tensor = t, .summed = dim_of(t, 0)};
-  return (Factor){t, shape_part(t->shape, 0, rank_of(t) - 2), SHAPE(dim_of(t, summed_last ? -2 : -1)), summed_last,
-                  dim_of(t, summed_last ? -1 : -2)};
+  if (rank_of(t) == 1) return (Factor){.tensor = t, .summed = size_of(t, 0)};
+  return (Factor){t, shape_part(t->shape, 0, rank_of(t) - 2), SIZES(size_of(t, summed_last ? -2 : -1)), summed_last,
+                  size_of(t, summed_last ? -1 : -2)};
 }
 
 static Expr load_factor(const Factor *f, Coords batch, Coords free, Coords summed) {
@@ -96,10 +102,11 @@ static Expr load_factor(const Factor *f, Coords batch, Coords free, Coords summe
 Tensor *matrix_product(Type type, Tensor *a, bool swap_a, Tensor *b, bool swap_b) {
   Context *ctx = a->graph->ctx;
   Factor left = factor_of(a, !swap_a), right = factor_of(b, swap_b);
-  if (left.summed != right.summed)
-    fail(ctx, "shapes %s and %s cannot be multiplied: rows of %" PRId64 " meet columns of %" PRId64,
-         shape_string(ctx, &a->shape), shape_string(ctx, &b->shape), left.summed, right.summed);
-  Shape stack = shape_broadcast(ctx, left.batch, right.batch), inner = SHAPE(left.summed);
+  Expr summed = common_size(left.summed, right.summed);
+  if (!summed)
+    fail(ctx, "shapes %s and %s cannot be multiplied: rows of %s meet columns of %s", shape_text(a->graph, a->shape),
+         shape_text(a->graph, b->shape), expr_string(left.summed), expr_string(right.summed));
+  Shape stack = shape_broadcast(a->graph, left.batch, right.batch), inner = SIZES(summed);
   Shape shape = shape_join(ctx, shape_join(ctx, stack, left.free), right.free);
   Coords at = coords_over(a->graph, shape), k = coords_inner(a->graph, shape, inner);
   Coords batch = coords_part(at, 0, stack.rank);
@@ -112,11 +119,11 @@ Tensor *matrix_product(Type type, Tensor *a, bool swap_a, Tensor *b, bool swap_b
 Reduction reduction_over(Graph *graph, Shape shape, AxisSet axes, bool keep_axes) {
   Reduction r = {.at.rank = shape.rank};
   for (int i = 0; i < shape.rank; i++) {
-    if (has_axis(axes, i)) r.inner.dim[r.inner.rank++] = shape.dim[i];
-    if (!has_axis(axes, i) || keep_axes) r.shape.dim[r.shape.rank++] = has_axis(axes, i) ? 1 : shape.dim[i];
+    shape_append_axis(graph->ctx, has_axis(axes, i) ? &r.inner : &r.shape, &shape, i);
+    if (has_axis(axes, i) && keep_axes) shape_append(graph->ctx, &r.shape, 1);
   }
   for (int i = 0, kept = 0, summed = r.shape.rank; i < shape.rank; i++) {
-    r.at.at[i] = ex_var(graph, has_axis(axes, i) ? summed++ : kept, shape.dim[i]);
+    r.at.at[i] = ex_var_below(has_axis(axes, i) ? summed++ : kept, shape_size(graph, &shape, i));
     kept += !has_axis(axes, i) || keep_axes;
   }
   return r;
@@ -128,8 +135,8 @@ Tensor *reduce(const Reduction *r, Op combine, Expr body) {
 
 Tensor *reduce_mean(const Reduction *r, Type type, Expr body) {
   Tensor *sum = reduce(r, OP_ADD, body);
-  return tensor_map(type, r->shape,
-                    ex_cast(ex_over(load_each(sum), (double)shape_elements(&r->inner)), value_type(type)));
+  Expr count = ex_cast(shape_count(sum->graph, &r->inner), body->type);
+  return tensor_map(type, r->shape, ex_cast(ex_div(load_each(sum), count), value_type(type)));
 }
 
 Tensor *reduced(Tensor *x, AxisSet axes, Op combine) {

@@ -4,6 +4,7 @@
 #define OPS_BUILD_H
 
 #include "ir/graph.h"
+#include "ir/sizes.h"
 
 #define COORDS(...) ((Coords){COUNT_OF(((Expr[]){__VA_ARGS__})), {__VA_ARGS__}})
 
@@ -15,14 +16,27 @@ static inline AxisSet axes_between(int first, int end) { return one_axis(end) - 
 static inline bool has_axis(AxisSet axes, int axis) { return axes >> axis & 1; }
 
 static inline int rank_of(const Tensor *t) { return t->shape.rank; }
-static inline int64_t dim_of(const Tensor *t, int axis) { return t->shape.dim[axis < 0 ? axis + rank_of(t) : axis]; }
+
+/* The size of an axis, where -1 is the last. dim_of() refuses a ranged one, so it is safe to use wherever that is not
+ * provided for. */
+Expr size_of(const Tensor *t, int axis);
+int64_t dim_of(const Tensor *t, int axis);
+static inline bool is_single(const Tensor *t, int axis) { return ex_is(size_of(t, axis), 1); }
+
+/* The next step that ends the refusal of a ranged size. */
+const char *advice_on_range(Expr size);
+
+/* The size of two axes that must be equal, which is demanded where it cannot be proved; NULL if they never are. */
+Expr common_size(Expr a, Expr b);
+const char *shape_text(Graph *graph, Shape shape); /* for messages: "[batch,384]" */
 
 Shape shape_part(Shape shape, int first, int end);
 Shape shape_join(Context *ctx, Shape a, Shape b);
 Shape shape_with(Shape shape, int axis, int64_t dim);
+Shape shape_with_size(Shape shape, int axis, Expr size);
 Shape shape_moved(Shape shape, int from, int to);
-Shape shape_broadcast(Context *ctx, Shape a, Shape b); /* fails where NumPy would */
-int64_t shape_span(Shape shape, int first, int end);   /* the elements of a part */
+Shape shape_broadcast(Graph *graph, Shape a, Shape b); /* fails where NumPy would; a ranged size never counts as 1 */
+Expr shape_span(const Tensor *t, int first, int end);  /* the elements of a part */
 
 Coords coords_over(Graph *graph, Shape shape);
 Coords coords_inner(Graph *graph, Shape shape, Shape inner);
@@ -53,9 +67,10 @@ static inline Expr ex_clamp(Expr x, double lo, double hi) { return ex_min(ex_max
 static inline Expr ex_sigmoid(Expr x) { return ex_inverse(ex_plus(ex_exp(ex_neg(x)), 1)); }
 static inline Expr ix_from(int64_t c, Expr x) { return ix_add(ix_mul(x, -1), c); } /* c - x */
 Expr ex_power(Expr x, double exponent);
-Expr ex_floored_mod(Expr a, Expr b);        /* takes the sign of b */
-Expr ix_reflect(Expr x, int64_t size);      /* mirrored about the first and the last element */
-Expr ix_from_end(Expr value, int64_t size); /* an index from data, where -1 is the last element */
+Expr ex_floored_mod(Expr a, Expr b);     /* takes the sign of b */
+Expr ix_reflect(Expr x, Expr size);      /* mirrored about the first and the last element */
+Expr ix_nearest(Expr x, Expr size);      /* the nearest place in an axis */
+Expr ix_from_end(Expr value, Expr size); /* an index from data, where -1 is the last element */
 
 Tensor *filled(Type type, Shape shape, Expr value);
 Tensor *zeros(Graph *graph, Type type, Shape shape);
@@ -64,8 +79,9 @@ Tensor *reshaped(Tensor *x, Shape shape);
 Tensor *transposed(Tensor *x, const int *from); /* axis i of the result is axis from[i] of x */
 Tensor *axis_moved(Tensor *x, int from, int to);
 Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count);
+Tensor *sliced_by_sizes(Tensor *x, int axis, Expr start, Expr count);
 Tensor *concatenated(Tensor *const *parts, int count, int axis);
-Tensor *padded(Tensor *x, const int64_t *before, const int64_t *after, Expr value); /* a negative pad crops */
+Tensor *padded(Tensor *x, const Expr *before, const Expr *after, Expr value); /* a negative pad crops */
 
 /* The product of NumPy's matmul, either operand's last two axes swapped on request. */
 Tensor *matrix_product(Type type, Tensor *a, bool swap_a, Tensor *b, bool swap_b);

@@ -2,30 +2,39 @@
 #include "ops/window.h"
 
 static Tensor *padded_input(Tensor *x, const Window *w) {
-  int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+  Expr none = ex_index(x->graph, 0), before[MAX_RANK] = {none, none}, after[MAX_RANK] = {none, none};
   for (int i = 0; i < w->rank; i++) before[2 + i] = w->before[i], after[2 + i] = w->after[i];
   return padded(x, before, after, ex_number(x->graph, value_type(x->type), 0));
+}
+
+/* [N, channels..., spatial...], with the batch of x. */
+static Shape image_shape(const Tensor *x, Shape channels, Shape spatial) {
+  Context *ctx = x->graph->ctx;
+  return shape_join(ctx, shape_join(ctx, SIZES(size_of(x, 0)), channels), spatial);
 }
 
 /* Groups get an axis of their own, [N, G, M / G, ...], except that a depthwise one is the channel and sums no other. */
 Tensor *convolve(Type type, Tensor *x, Tensor *weights, int64_t groups, const Window *w) {
   Graph *g = x->graph;
-  int64_t batch = dim_of(x, 0), features = dim_of(weights, 0), depth = dim_of(weights, 1);
+  int64_t features = dim_of(weights, 0), depth = dim_of(weights, 1);
   bool depthwise = groups > 1 && depth == 1 && features == groups, grouped = groups > 1 && !depthwise;
-  Shape shape = shape_join(g->ctx, grouped ? SHAPE(batch, groups, features / groups) : SHAPE(batch, features), w->out);
+  Shape shape = image_shape(x, grouped ? SHAPE(groups, features / groups) : SHAPE(features), w->out);
   Shape inner = depthwise ? w->kernel : shape_join(g->ctx, SHAPE(depth), w->kernel);
   Coords at = coords_over(g, shape), k = coords_inner(g, shape, inner), taps = coords_part(k, !depthwise, k.rank);
   Expr within = depthwise ? ex_index(g, 0) : k.at[0];
   Expr feature = grouped ? ex_add(ix_mul(at.at[1], features / groups), at.at[2]) : at.at[1];
   Coords source = COORDS(at.at[0], groups > 1 ? ex_add(ix_mul(at.at[1], depth), within) : within);
   for (int i = 0; i < w->rank; i++)
-    source.at[source.rank++] = ix_add(window_tap(w, i, at.at[2 + grouped + i], taps.at[i]), w->before[i]);
+    source.at[source.rank++] = ex_add(window_tap(w, i, at.at[2 + grouped + i], taps.at[i]), w->before[i]);
   Expr lhs = ex_load(padded_input(x, w), source), rhs = ex_load(weights, coords_join(COORDS(feature, within), taps));
-  return reshaped(tensor_contract(type, shape, inner, lhs, rhs), shape_join(g->ctx, SHAPE(batch, features), w->out));
+  return reshaped(tensor_contract(type, shape, inner, lhs, rhs), image_shape(x, SHAPE(features), w->out));
 }
 
 int64_t convolution_groups(const Node *n, const Tensor *weights) {
-  int64_t groups = attr_int(n, "group", 1, 1, MAX_EXTENT), channels = dim_of(n->in[0], 1);
+  int64_t groups = attr_int(n, "group", 1, 1, MAX_EXTENT);
+  Expr given = size_of(n->in[0], 1);
+  bool demanded = given->ranged && demand_equal(given, ix_mul(size_of(weights, 1), groups));
+  int64_t channels = demanded ? dim_of(weights, 1) * groups : dim_of(n->in[0], 1);
   REQUIRE(n, channels % groups == 0 && dim_of(weights, 0) % groups == 0,
           "%" PRId64 " input and %" PRId64 " output channels do not divide into %" PRId64 " groups", channels,
           dim_of(weights, 0), groups);
@@ -43,7 +52,7 @@ Tensor *checked_convolution(const Node *n, Type type) {
 
 Tensor *with_bias(const Node *n, Tensor *y, Tensor *bias, Type type) {
   if (!bias) return converted(y, type);
-  expect_shape(n, bias, "the bias", SHAPE(dim_of(y, 1)));
+  expect_shape(n, bias, "the bias", SIZES(size_of(y, 1)));
   return tensor_map(type, y->shape, ex_add(load_each(y), ex_load(bias, coords_part(tensor_coords(y), 1, 2))));
 }
 
@@ -60,15 +69,18 @@ static Window transposed_window(const Node *n) {
   if (asked.count == w.rank + 2) asked = (Ints){asked.at + 2, w.rank};
   if (asked.at) expect_ints(n, asked, "output_shape", w.rank, 1, MAX_EXTENT);
   for (int i = 0; i < w.rank; i++) {
-    int64_t size = dim_of(x, 2 + i), more = extra.at ? extra.at[i] : 0;
-    REQUIRE(n, size <= MAX_EXTENT, "spatial axis %d is longer than %" PRId64, i, MAX_EXTENT);
+    Expr size = size_of(x, 2 + i);
+    int64_t more = extra.at ? extra.at[i] : 0;
+    REQUIRE(n, size->hi <= MAX_EXTENT, "spatial axis %d is longer than %" PRId64, i, MAX_EXTENT);
     REQUIRE(n, more < max_i64(w.stride[i], w.dilation[i]),
             "output_padding must be less than the stride or the dilation");
-    int64_t full = (size - 1) * w.stride[i] + window_span(&w, i) + more;
+    Expr full = ix_add(ix_mul(ix_add(size, -1), w.stride[i]), window_span(&w, i) + more);
     bool same = w.auto_pad == PAD_SAME_UPPER || w.auto_pad == PAD_SAME_LOWER;
-    w.out.dim[i] = asked.at ? asked.at[i] : same ? size * w.stride[i] : full - w.before[i] - w.after[i];
-    REQUIRE(n, w.out.dim[i] > 0, "the pads leave nothing of spatial axis %d", i);
-    if (asked.at || same) share_padding(&w, i, max_i64(full - w.out.dim[i], 0));
+    Expr out = same ? ix_mul(size, w.stride[i]) : ex_sub(full, ex_add(w.before[i], w.after[i]));
+    if (asked.at) out = ex_index(n->graph, asked.at[i]);
+    REQUIRE(n, demand_at_least(out, 1), "the pads leave nothing of spatial axis %d", i);
+    shape_set_size(&w.out, i, out);
+    if (asked.at || same) share_padding(&w, i, ix_at_least(ex_sub(full, out), 0));
   }
   checked_shape(n->ctx, w.out);
   return w;
@@ -79,12 +91,14 @@ static Window transposed_window(const Node *n) {
 static Window phase_window(const Window *w, Shape input) {
   Window p = *w;
   for (int i = 0; i < w->rank; i++) {
-    int64_t stride = w->stride[i], first = w->before[i] / stride;
+    int64_t stride = w->stride[i];
+    Expr first = ix_div(w->before[i], stride);
+    Expr end = ix_ceil_div(ex_add(w->before[i], shape_size(first->graph, &w->out, i)), stride);
     if (stride > 1) p.kernel.dim[i] = ceil_div(window_span(w, i), stride), p.dilation[i] = 1;
     p.stride[i] = 1;
-    p.out.dim[i] = ceil_div(w->before[i] + w->out.dim[i], stride) - first;
-    p.before[i] = window_span(&p, i) - 1 - first;
-    p.after[i] = p.out.dim[i] + first - input.dim[i];
+    shape_set_size(&p.out, i, ex_sub(end, first));
+    p.before[i] = ix_from(window_span(&p, i) - 1, first);
+    p.after[i] = ex_sub(end, shape_size(first->graph, &input, i));
   }
   return p;
 }
@@ -128,37 +142,37 @@ static Tensor *convolve_each_phase(Tensor *x, Tensor *weights, int64_t groups, c
   Graph *g = x->graph;
   int64_t depth = dim_of(weights, 1), count = shape_elements(&phases);
   Shape features = SHAPE(groups, dim_of(weights, 0) / groups / count, count);
-  Shape shape = shape_join(g->ctx, shape_join(g->ctx, SHAPE(dim_of(x, 0)), features), p->out);
+  Shape shape = image_shape(x, features, p->out);
   Shape inner = shape_join(g->ctx, SHAPE(depth), p->kernel);
   Coords at = coords_over(g, shape), k = coords_inner(g, shape, inner), taps = coords_part(k, 1, k.rank), unused;
   Coords source = COORDS(at.at[0], ex_add(ix_mul(at.at[1], depth), k.at[0]));
   for (int i = 0; i < p->rank; i++)
-    source.at[source.rank++] = ix_add(window_tap(p, i, at.at[4 + i], taps.at[i]), p->before[i]);
+    source.at[source.rank++] = ex_add(window_tap(p, i, at.at[4 + i], taps.at[i]), p->before[i]);
   Expr is_tap = has_tap(w, p, coords_unflatten(at.at[3], &phases), taps, &unused);
   Expr feature = coords_flatten(g, coords_part(at, 1, 4), &features);
   Expr lhs = ex_load_if(is_tap, padded_input(x, p), source);
   Expr rhs = ex_load(weights, coords_join(COORDS(feature), k));
   Tensor *y = tensor_contract(value_type(x->type), shape, inner, lhs, rhs);
-  return reshaped(y, shape_join(g->ctx, SHAPE(dim_of(x, 0), dim_of(weights, 0)), p->out));
+  return reshaped(y, image_shape(x, SHAPE(dim_of(weights, 0)), p->out));
 }
 
 void lower_conv_transpose(Node *n) {
   Tensor *x = n->in[0], *weights = n->in[1];
   Window w = transposed_window(n), p = phase_window(&w, spatial_shape(x));
   int64_t groups = attr_int(n, "group", 1, 1, MAX_EXTENT);
-  expect_shape(n, weights, "the weight", shape_with(weights->shape, 0, dim_of(x, 1)));
-  REQUIRE(n, dim_of(x, 1) > 0 && dim_of(x, 1) % groups == 0,
-          "%" PRId64 " channels do not divide into %" PRId64 " groups", dim_of(x, 1), groups);
+  expect_shape(n, weights, "the weight", shape_with_size(weights->shape, 0, size_of(x, 1)));
+  REQUIRE(n, dim_of(weights, 0) > 0 && dim_of(weights, 0) % groups == 0,
+          "%" PRId64 " channels do not divide into %" PRId64 " groups", dim_of(weights, 0), groups);
   Shape phases = w.kernel;
   for (int i = 0; i < w.rank; i++) phases.dim[i] = w.stride[i];
   Tensor *by_phase = phase_weights(weights, groups, &w, &p, phases);
   Tensor *y = every_phase_has_every_tap(&w) ? convolve(value_type(x->type), x, by_phase, groups, &p)
                                             : convolve_each_phase(x, by_phase, groups, &w, &p, phases);
 
-  Shape shape = shape_join(n->ctx, SHAPE(dim_of(x, 0), groups * dim_of(weights, 1)), w.out);
+  Shape shape = image_shape(x, SHAPE(groups * dim_of(weights, 1)), w.out);
   Coords at = coords_over(n->graph, shape), source = at;
   for (int i = 0; i < w.rank; i++) {
-    Expr position = ix_add(at.at[2 + i], w.before[i] % w.stride[i]);
+    Expr position = ex_add(at.at[2 + i], ix_mod(w.before[i], w.stride[i]));
     source.at[1] = ex_add(ix_mul(source.at[1], w.stride[i]), ix_mod(position, w.stride[i]));
     source.at[2 + i] = ix_div(position, w.stride[i]);
   }
@@ -169,9 +183,10 @@ void lower_causal_conv(Node *n) {
   Tensor *x = n->in[0], *weights = n->in[1];
   expect_rank(n, x, "the input", 3, 3);
   expect_rank(n, weights, "the weight", 3, 3);
-  int64_t channels = dim_of(x, 1), length = dim_of(x, 2), taps = min_i64(max_i64(dim_of(weights, 2), 1), MAX_EXTENT);
+  Expr length = size_of(x, 2), none = ex_index(n->graph, 0);
+  int64_t channels = dim_of(x, 1), taps = min_i64(max_i64(dim_of(weights, 2), 1), MAX_EXTENT);
   expect_shape(n, weights, "the weight", SHAPE(channels, 1, taps));
-  Window w = {.rank = 1, .kernel = SHAPE(taps), .out = SHAPE(length), .stride = {1}};
+  Window w = {.rank = 1, .kernel = SHAPE(taps), .out = SIZES(length), .stride = {1}, .before = {none}, .after = {none}};
   w.dilation[0] = attr_int(n, "dilation", 1, 1, MAX_EXTENT);
   Shape state = checked_shape(n->ctx, shape_with(x->shape, 2, window_span(&w, 0) - 1));
   expect_shape(n, n->in[3], "past_state", state);
@@ -181,25 +196,27 @@ void lower_causal_conv(Node *n) {
   Expr y = load_each(with_bias(n, convolve(wide, joined, weights, channels, &w), n->in[2], wide));
   n->out[0] =
       tensor_map(x->type, x->shape, attr_choice(n, "activation", "none silu swish") ? ex_mul(y, ex_sigmoid(y)) : y);
-  n->out[1] = sliced(joined, 2, length, state.dim[2]);
+  n->out[1] = sliced_by_sizes(joined, 2, length, ex_index(n->graph, state.dim[2]));
 }
 
 /* Each pixel sums the taps of the blocks that cover it. */
 void lower_col2im(Node *n) {
   Tensor *x = n->in[0];
   expect_rank(n, x, "the input", 3, 3);
-  Shape image = checked_shape(n->ctx, constant_shape(n, n->in[1], "image_shape"));
+  Shape image = checked_shape(n->ctx, shape_operand(n, n->in[1], "image_shape"));
   expect_shape(n, n->in[2], "block_shape", n->in[1]->shape);
-  Window w = window_over(n, checked_shape(n->ctx, constant_shape(n, n->in[2], "block_shape")), image);
+  Window w = window_over(n, checked_shape(n->ctx, shape_operand(n, n->in[2], "block_shape")), image);
   int64_t taps = shape_elements(&w.kernel), channels = dim_of(x, 1) / taps;
-  expect_shape(n, x, "the input", SHAPE(dim_of(x, 0), channels * taps, shape_elements(&w.out)));
-  Shape shape = checked_shape(n->ctx, shape_join(n->ctx, SHAPE(dim_of(x, 0), channels), image));
+  expect_shape(n, x, "the input",
+               SIZES(size_of(x, 0), ex_index(n->graph, channels * taps), shape_count(n->graph, &w.out)));
+  Shape shape = checked_shape(n->ctx, image_shape(x, SHAPE(channels), image));
   Coords at = coords_over(n->graph, shape), k = coords_inner(n->graph, shape, w.kernel), block = k;
   Expr covers = ex_bool(n->graph, true);
   for (int i = 0; i < w.rank; i++) {
-    Expr start = ex_sub(ix_add(at.at[2 + i], w.before[i]), ix_mul(k.at[i], w.dilation[i]));
+    Expr start = ex_sub(ex_add(at.at[2 + i], w.before[i]), ix_mul(k.at[i], w.dilation[i]));
     block.at[i] = ix_div(start, w.stride[i]);
-    covers = ex_and(covers, ex_and(ix_within(block.at[i], 0, w.out.dim[i]), ix_below(ix_mod(start, w.stride[i]), 1)));
+    covers = ex_and(covers, ex_and(ix_inside(block.at[i], shape_size(n->graph, &w.out, i)),
+                                   ix_below(ix_mod(start, w.stride[i]), 1)));
   }
   Expr row = ex_add(ix_mul(at.at[1], taps), coords_flatten(n->graph, k, &w.kernel));
   Expr body = ex_load_if(covers, x, COORDS(at.at[0], row, coords_flatten(n->graph, block, &w.out)));

@@ -1,21 +1,57 @@
 /* The part of ops/build.h that makes no tensor: shapes, coordinates and expressions. */
 #include <math.h>
 
+#include "ir/polynomial.h"
+#include "ir/print.h"
+#include "ir/rewrite.h"
 #include "ops/build.h"
+
+Expr size_of(const Tensor *t, int axis) { return shape_size(t->graph, &t->shape, axis < 0 ? axis + rank_of(t) : axis); }
+
+const char *advice_on_range(Expr size) {
+  Context *ctx = size->graph->ctx;
+  Text names = {.ctx = ctx};
+  Exprs nodes = ex_nodes(size);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_DIM)
+      text_printf(&names, "%s'%s'", names.length ? " and " : "", size->graph->dimensions.at[nodes.at[i]->slot].name);
+  return format(ctx, "give %s single sizes in place of a range", names.length ? text_string(&names) : "the dimensions");
+}
+
+int64_t dim_of(const Tensor *t, int axis) {
+  Expr size = size_of(t, axis);
+  if (ex_is_const(size)) return size->lo;
+  fail(t->graph->ctx, "axis %d of '%s', of shape %s, must have a fixed size here; %s",
+       axis < 0 ? axis + rank_of(t) : axis, t->name ? t->name : t->origin->node, shape_text(t->graph, t->shape),
+       advice_on_range(size));
+}
+
+Expr common_size(Expr a, Expr b) {
+  if (!demand_equal(a, b)) return NULL;
+  return ex_is_const(b) ? b : a;
+}
+
+const char *shape_text(Graph *graph, Shape shape) { return shape_formula(graph->ctx, &shape); }
 
 Shape shape_part(Shape shape, int first, int end) {
   Shape part = {0};
-  for (int i = first; i < end; i++) part.dim[part.rank++] = shape.dim[i];
+  for (int i = first; i < end; i++) shape_copy_axis(&part, part.rank++, &shape, i);
   return part;
 }
 
 Shape shape_join(Context *ctx, Shape a, Shape b) {
-  for (int i = 0; i < b.rank; i++) shape_append(ctx, &a, b.dim[i]);
+  for (int i = 0; i < b.rank; i++) shape_append_axis(ctx, &a, &b, i);
   return a;
 }
 
 Shape shape_with(Shape shape, int axis, int64_t dim) {
   shape.dim[axis] = dim;
+  shape.size[axis] = NULL;
+  return shape;
+}
+
+Shape shape_with_size(Shape shape, int axis, Expr size) {
+  shape_set_size(&shape, axis, size);
   return shape;
 }
 
@@ -27,24 +63,24 @@ static int moved_from(int axis, int from, int to) {
 
 Shape shape_moved(Shape shape, int from, int to) {
   Shape moved = shape;
-  for (int i = 0; i < shape.rank; i++) moved.dim[i] = shape.dim[moved_from(i, from, to)];
+  for (int i = 0; i < shape.rank; i++) shape_copy_axis(&moved, i, &shape, moved_from(i, from, to));
   return moved;
 }
 
-Shape shape_broadcast(Context *ctx, Shape a, Shape b) {
+Shape shape_broadcast(Graph *graph, Shape a, Shape b) {
   Shape result = a.rank >= b.rank ? a : b;
   for (int i = 1; i <= a.rank && i <= b.rank; i++) {
-    int64_t x = a.dim[a.rank - i], y = b.dim[b.rank - i];
-    if (x != y && x != 1 && y != 1)
-      fail(ctx, "shapes %s and %s do not broadcast", shape_string(ctx, &a), shape_string(ctx, &b));
-    result.dim[result.rank - i] = x == 1 ? y : x;
+    Expr x = shape_size(graph, &a, a.rank - i), y = shape_size(graph, &b, b.rank - i);
+    Expr size = ex_is(x, 1) ? y : ex_is(y, 1) ? x : common_size(x, y);
+    if (!size) fail(graph->ctx, "shapes %s and %s do not broadcast", shape_text(graph, a), shape_text(graph, b));
+    shape_set_size(&result, result.rank - i, size);
   }
   return result;
 }
 
-int64_t shape_span(Shape shape, int first, int end) {
-  Shape part = shape_part(shape, first, end);
-  return shape_elements(&part);
+Expr shape_span(const Tensor *t, int first, int end) {
+  Shape part = shape_part(t->shape, first, end);
+  return shape_count(t->graph, &part);
 }
 
 Coords coords_over(Graph *graph, Shape shape) { return coords_of(graph, &shape, 0); }
@@ -78,7 +114,7 @@ Coords coords_moved(Coords at, int from, int to) {
 Expr load_broadcast(Tensor *t, Coords at) {
   Coords own = coords_part(at, at.rank - rank_of(t), at.rank);
   for (int i = 0; i < own.rank; i++)
-    if (dim_of(t, i) == 1) own.at[i] = ex_index(t->graph, 0);
+    if (is_single(t, i)) own.at[i] = ex_index(t->graph, 0);
   return ex_load(t, own);
 }
 
@@ -110,15 +146,17 @@ Expr ex_floored_mod(Expr a, Expr b) {
   return ex_select(ex_equals(rest, 0), zero, ex_select(signs_differ, ex_add(rest, b), rest));
 }
 
-Expr ix_reflect(Expr x, int64_t size) {
-  if (size == 1) return ex_index(x->graph, 0);
-  int64_t period = 2 * (size - 1);
-  bool one_bounce = x->lo > -size && x->hi <= period;
-  Expr folded = one_bounce ? ex_max(x, ix_mul(x, -1)) : ix_mod(x, period);
-  return ix_clamp(ex_min(folded, ix_from(period, folded)), 0, size - 1);
+Expr ix_nearest(Expr x, Expr size) { return ex_min(ix_at_least(x, 0), ix_add(size, -1)); }
+
+Expr ix_reflect(Expr x, Expr size) {
+  if (ex_is(size, 1)) return ex_index(x->graph, 0);
+  Expr period = ix_mul(ix_add(size, -1), 2);
+  bool one_bounce = never_negative(ix_add(ex_add(x, size), -1)) && never_negative(ex_sub(period, x));
+  Expr folded = one_bounce ? ex_max(x, ix_mul(x, -1)) : size_mod(x, period);
+  return ix_nearest(ex_min(folded, ex_sub(period, folded)), size);
 }
 
-Expr ix_from_end(Expr value, int64_t size) {
+Expr ix_from_end(Expr value, Expr size) {
   Expr index = ex_cast(value, TYPE_INDEX);
-  return ex_select(ix_below(index, 0), ix_add(index, size), index);
+  return ex_select(ix_below(index, 0), ex_add(index, size), index);
 }

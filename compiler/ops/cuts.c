@@ -53,7 +53,7 @@ static void guess_type(Context *ctx, OnnxValue *cut, TypeGuess *guess) {
 static void describe_cut(const Lowering *l, const char *name, const OnnxValue *declared, Map *cuts, TypeGuess *guess) {
   OnnxValue *cut = KEEP(l->ctx, OnnxValue, .name = name, .kind = ONNX_VALUE_TENSOR);
   if (declared) *cut = *declared;
-  bool complete = cut->type && shape_is_known(l->options, cut);
+  bool complete = cut->type && shape_is_known(l->graph, l->options, cut);
   if (!complete && can_be_lowered(l, name, cuts)) return;
   if (!cut->type) guess_type(l->ctx, cut, guess);
   map_put_string(l->ctx, cuts, name, cut);

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
   const Node *node;
   const char *equation;
-  int64_t size[LABELS];
+  Expr size[LABELS];
   int uses[LABELS];
 } Einsum;
 
@@ -53,10 +53,13 @@ static Term parse_operand(Einsum *e, const char *text, size_t length, Tensor *t)
   if (term.rank != rank_of(t)) bad_equation(e, "does not match an operand's rank");
   for (int i = 0; i < term.rank; i++) {
     int label = term.label[i];
-    bool fits = !e->uses[label] || e->size[label] == dim_of(t, i) || e->size[label] == 1 || dim_of(t, i) == 1;
-    for (int j = 0; j < i; j++) fits &= term.label[j] != label || dim_of(t, j) == dim_of(t, i);
-    if (!fits) bad_equation(e, "gives one label to axes of different sizes");
-    if (!e->uses[label]++ || dim_of(t, i) != 1) e->size[label] = dim_of(t, i);
+    Expr size = size_of(t, i), known = e->size[label];
+    if (known && !ex_is(known, 1)) size = is_single(t, i) ? known : common_size(known, size);
+    for (int j = 0; j < i && size; j++)
+      if (term.label[j] == label && !demand_equal(size_of(t, j), size_of(t, i))) size = NULL;
+    if (!size) bad_equation(e, "gives one label to axes of different sizes");
+    e->size[label] = size;
+    e->uses[label]++;
   }
   term.tensor = t;
   return term;
@@ -81,7 +84,8 @@ static Term parse_result(const Einsum *e, const char *arrow) {
 static Labels labels_of(const Einsum *e, const Term *term) {
   Labels labels = 0;
   for (int i = 0; i < term->rank; i++)
-    if (!term->tensor || dim_of(term->tensor, i) == e->size[term->label[i]]) labels |= one_label(term->label[i]);
+    if (!term->tensor || !is_single(term->tensor, i) || ex_is(e->size[term->label[i]], 1))
+      labels |= one_label(term->label[i]);
   return labels;
 }
 
@@ -99,8 +103,8 @@ static Term select_labels(const Einsum *e, const Term *a, const Term *b, Labels 
 static Shape bind_labels(const Einsum *e, const Term *term, int first_slot, Expr *variables) {
   Shape shape = {.rank = term->rank};
   for (int i = 0; i < term->rank; i++) {
-    shape.dim[i] = e->size[term->label[i]];
-    variables[term->label[i]] = ex_var(e->node->graph, first_slot + i, shape.dim[i]);
+    shape_set_size(&shape, i, e->size[term->label[i]]);
+    variables[term->label[i]] = ex_var_below(first_slot + i, e->size[term->label[i]]);
   }
   return shape;
 }

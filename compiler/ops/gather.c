@@ -10,8 +10,8 @@ typedef struct {
 } Address;
 
 static void address_axis(Address *a, const Tensor *data, int axis, Expr value) {
-  a->at.at[axis] = ix_from_end(value, data->shape.dim[axis]);
-  a->inside = ex_and(a->inside, ix_within(a->at.at[axis], 0, data->shape.dim[axis]));
+  a->at.at[axis] = ix_from_end(value, size_of(data, axis));
+  a->inside = ex_and(a->inside, ix_inside(a->at.at[axis], size_of(data, axis)));
 }
 
 static Address address_along(const Tensor *data, Coords at, int axis, Expr value) {
@@ -21,26 +21,28 @@ static Address address_along(const Tensor *data, Coords at, int axis, Expr value
 }
 
 /* Constant indices in even steps, a single one above all, are a slice, which fuses further than a look-up. */
-static Expr even_steps(Tensor *indices, int64_t size, Coords at) {
+static Expr even_steps(Tensor *indices, Expr size, Coords at) {
   int64_t count = tensor_elements(indices), first = 0, step = 0;
   if (!indices->constant || !count) return NULL;
   const void *data = evaluate(indices);
   for (int64_t i = 0; i < count; i++) {
-    int64_t index = floor_mod(element_get(indices->type, data, i).i, size);
+    int64_t index = element_get(indices->type, data, i).i;
+    if (ex_is_const(size)) index = floor_mod(index, size->lo);
     if (i == 0) first = index;
     if (i == 1) step = index - first;
-    if (index != first + i * step) return NULL;
+    if (index != first + i * step || (index < 0) != (first < 0)) return NULL;
   }
-  return ix_add(ix_mul(coords_flatten(indices->graph, at, &indices->shape), step), first);
+  Expr index = ix_add(ix_mul(coords_flatten(indices->graph, at, &indices->shape), step), first);
+  return first < 0 ? ex_add(index, size) : index;
 }
 
 Tensor *gathered(const Node *n, Tensor *data, Tensor *indices, int axis) {
   int end = axis + rank_of(indices);
-  expect_indices(n, indices, "indices", -dim_of(data, axis), dim_of(data, axis));
+  expect_places(n, indices, "indices", size_of(data, axis));
   Shape shape = shape_join(n->ctx, shape_part(data->shape, 0, axis), indices->shape);
   shape = shape_join(n->ctx, shape, shape_part(data->shape, axis + 1, rank_of(data)));
   Coords at = coords_over(n->graph, shape), which = coords_part(at, axis, end);
-  Expr slice = even_steps(indices, dim_of(data, axis), which);
+  Expr slice = even_steps(indices, size_of(data, axis), which);
   Coords source = coords_join(coords_join(coords_part(at, 0, axis), COORDS(slice ? slice : ex_index(n->graph, 0))),
                               coords_part(at, end, at.rank));
   Address a =
@@ -55,9 +57,10 @@ static int elements_axis(const Node *n) {
   int axis = attr_axis(n, "axis", 0, rank_of(data));
   expect_rank(n, indices, "indices", rank_of(data), rank_of(data));
   for (int i = 0; i < rank_of(data); i++)
-    REQUIRE(n, i == axis || dim_of(indices, i) <= dim_of(data, i), "indices of shape %s reach outside data of shape %s",
-            shape_string(n->ctx, &indices->shape), shape_string(n->ctx, &data->shape));
-  expect_indices(n, indices, "indices", -dim_of(data, axis), dim_of(data, axis));
+    REQUIRE(n, i == axis || demand(ex_le(size_of(indices, i), size_of(data, i))),
+            "indices of shape %s reach outside data of shape %s", shape_text(n->graph, indices->shape),
+            shape_text(n->graph, data->shape));
+  expect_places(n, indices, "indices", size_of(data, axis));
   return axis;
 }
 
@@ -72,11 +75,9 @@ static int tuple_length(const Node *n, int first) {
   Tensor *data = n->in[0], *indices = n->in[1];
   int64_t length = dim_of(indices, -1);
   REQUIRE(n, length <= rank_of(data) - first, "tuples of %" PRId64 " indices are too long for data of shape %s", length,
-          shape_string(n->ctx, &data->shape));
-  for (int i = 0; i < length && indices->constant; i++) {
-    int64_t size = dim_of(data, first + i);
-    expect_indices(n, sliced(indices, rank_of(indices) - 1, i, 1), "indices", -size, size);
-  }
+          shape_text(n->graph, data->shape));
+  for (int i = 0; i < length && indices->constant; i++)
+    expect_places(n, sliced(indices, rank_of(indices) - 1, i, 1), "indices", size_of(data, first + i));
   return (int)length;
 }
 
@@ -165,27 +166,28 @@ void lower_tensor_scatter(Node *n) {
   Tensor *cache = n->in[0], *update = n->in[1], *starts = n->in[2];
   int axis = attr_axis(n, "axis", -2, rank_of(cache));
   REQUIRE(n, axis > 0, "the axis must not be the batch's");
-  int64_t capacity = dim_of(cache, axis);
+  Expr capacity = size_of(cache, axis);
   expect_rank(n, update, "the update", rank_of(cache), rank_of(cache));
-  int64_t length = min_i64(dim_of(update, axis), capacity);
-  expect_shape(n, update, "the update", shape_with(cache->shape, axis, length));
-  expect_shape(n, starts, "write_indices", SHAPE(dim_of(cache, 0)));
+  Expr length = size_of(update, axis);
+  if (!demand(ex_le(length, capacity))) length = capacity; /* for the message */
+  expect_shape(n, update, "the update", shape_with_size(cache->shape, axis, length));
+  expect_shape(n, starts, "write_indices", SIZES(size_of(cache, 0)));
   bool circular = attr_choice(n, "mode", "linear circular");
-  if (!circular) expect_indices(n, starts, "write_indices", 0, capacity - length + 1);
+  if (!circular) expect_indices(n, starts, "write_indices", 0, capacity->hi - length->lo + 1);
   Coords at = tensor_coords(cache);
   Expr step = starts ? ex_sub(at.at[axis], ex_cast(ex_load(starts, COORDS(at.at[0])), TYPE_INDEX)) : at.at[axis];
-  if (circular && capacity) step = ix_mod(step, capacity);
-  Expr body = load_or(ix_within(step, 0, length), update, coords_with(at, axis, step), load_each(cache));
+  if (circular) step = size_mod(step, capacity);
+  Expr body = load_or(ix_inside(step, length), update, coords_with(at, axis, step), load_each(cache));
   n->out[0] = tensor_map(cache->type, cache->shape, body);
 }
 
 void lower_one_hot(Node *n) {
   Tensor *indices = n->in[0], *values = n->in[2];
   int rank = rank_of(indices), axis = attr_axis(n, "axis", -1, rank + 1);
-  int64_t depth = constant_int(n, n->in[1], "the depth");
-  REQUIRE(n, depth > 0, "the depth is %" PRId64 ", but must be positive", depth);
+  Expr depth = size_operand(n, n->in[1], "the depth");
+  REQUIRE(n, demand_at_least(depth, 1), "the depth is %" PRId64 ", but must be positive", depth->hi);
   expect_shape(n, values, "values", SHAPE(2));
-  Shape shape = checked_shape(n->ctx, shape_moved(shape_join(n->ctx, indices->shape, SHAPE(depth)), rank, axis));
+  Shape shape = checked_shape(n->ctx, shape_moved(shape_join(n->ctx, indices->shape, SIZES(depth)), rank, axis));
   Coords at = coords_moved(coords_over(n->graph, shape), axis, rank);
   Expr index = ex_load(indices, coords_part(at, 0, rank));
   Expr hot = ex_eq(n->opset < 11 ? ex_cast(index, TYPE_INDEX) : ix_from_end(index, depth), at.at[rank]);

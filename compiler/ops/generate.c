@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "ops/node.h"
+#include "ops/shape_values.h"
+#include <stdlib.h>
 
 static Tensor *copied(const Node *n, Type type, Shape shape, const void *values) {
   int64_t count = shape_elements(&shape);
@@ -29,7 +31,7 @@ void lower_constant(Node *n) {
 }
 
 void lower_constant_of_shape(Node *n) {
-  Shape shape = checked_shape(n->ctx, constant_shape(n, n->in[0], "the shape"));
+  Shape shape = checked_shape(n->ctx, shape_operand(n, n->in[0], "the shape"));
   const OnnxAttr *given = attr_find(n, "value", ONNX_ATTR_TENSOR);
   Tensor *value = given ? import_tensor(n->graph, n->narrow, given->tensor) : zeros(n->graph, TYPE_F32, (Shape){0});
   expect_scalar(n, value, "the value");
@@ -45,10 +47,15 @@ static int clamped_axis(const Node *n, const char *name, int fallback, int rank)
 void lower_shape(Node *n) {
   int rank = rank_of(n->in[0]);
   Shape part = shape_part(n->in[0]->shape, clamped_axis(n, "start", 0, rank), clamped_axis(n, "end", rank, rank));
-  n->out[0] = copied(n, TYPE_I64, SHAPE(part.rank), part.dim);
+  Expr sizes[MAX_RANK];
+  for (int i = 0; i < part.rank; i++) sizes[i] = shape_size(n->graph, &part, i);
+  n->out[0] = tensor_of_sizes(n->graph, TYPE_I64, SHAPE(part.rank), sizes);
 }
 
-void lower_size(Node *n) { n->out[0] = copied(n, TYPE_I64, (Shape){0}, &(int64_t){tensor_elements(n->in[0])}); }
+void lower_size(Node *n) {
+  Expr count = shape_count(n->graph, &n->in[0]->shape);
+  n->out[0] = tensor_of_sizes(n->graph, TYPE_I64, (Shape){0}, &count);
+}
 
 /* Integers are counted exactly, and as unsigned, since their distance may not fit in an int64. */
 static double range_length(const Node *n) {
@@ -66,15 +73,35 @@ static double range_length(const Node *n) {
   return (double)steps + 1;
 }
 
+static Shape fixed_range_shape(const Node *n) {
+  double length = range_length(n);
+  REQUIRE(n, length <= (double)MAX_ELEMENTS, "the range has %g elements, over the limit of %" PRId64, length,
+          MAX_ELEMENTS);
+  return SHAPE((int64_t)fmax(length, 0));
+}
+
+static Expr range_operand(const Node *n, int input, const char *role) {
+  Tensor *t = n->in[input];
+  Expr size = size_operand(n, t, role);
+  REQUIRE(n, size->lo >= -MAX_ELEMENTS && size->hi <= MAX_ELEMENTS, "%s is too large for a range of ranged length",
+          role);
+  REQUIRE(n, !t->constant || constant_number(n, t, role, 0) == (double)size->lo,
+          "%s must be a whole number in a range of ranged length", role);
+  return size;
+}
+
+static Shape ranged_range_shape(const Node *n) {
+  Expr start = range_operand(n, 0, "start"), distance = ex_sub(range_operand(n, 1, "limit"), start);
+  int64_t delta = range_operand(n, 2, "delta")->lo;
+  return SIZES(ix_at_least(ix_ceil_div(delta > 0 ? distance : ex_neg(distance), llabs(delta)), 0));
+}
+
 void lower_range(Node *n) {
   for (int i = 0; i < 3; i++) expect_scalar(n, n->in[i], "an operand");
   REQUIRE(n, constant_number(n, n->in[2], "delta", 0) != 0, "delta must not be 0");
   attr_type(n, "stash_type", 1);
-  double length = range_length(n);
-  REQUIRE(n, length <= (double)MAX_ELEMENTS, "the range has %g elements, over the limit of %" PRId64, length,
-          MAX_ELEMENTS);
-  Shape shape = SHAPE((int64_t)fmax(length, 0));
-  Expr start = load_scalar(n->in[0]), i = ex_cast(ex_var(n->graph, 0, shape.dim[0]), start->type);
+  Shape shape = n->in[0]->constant && n->in[1]->constant ? fixed_range_shape(n) : ranged_range_shape(n);
+  Expr start = load_scalar(n->in[0]), i = ex_cast(coords_over(n->graph, shape).at[0], start->type);
   n->out[0] = tensor_map(n->in[0]->type, shape, ex_add(start, ex_mul(i, load_scalar(n->in[2]))));
 }
 

@@ -1,25 +1,38 @@
 /* Operators that put all of a tensor's elements in another arrangement. */
+#include "ir/polynomial.h"
 #include "ops/node.h"
+
+/* A ranged size that turns out as 0 would stand for the input's, so it may do that only where that is 0 too. */
+static void demand_plain_zero(const Tensor *x, int axis, Expr size) {
+  Expr zero = ex_index(x->graph, 0), copied = axis < rank_of(x) ? size_of(x, axis) : NULL;
+  if (size != copied) demand(ex_or(ex_lt(zero, size), copied ? ex_eq(copied, zero) : ex_bool(x->graph, false)));
+}
 
 void lower_reshape(Node *n) {
   Tensor *x = n->in[0];
-  Shape asked = constant_shape(n, n->in[1], "the shape"), shape = asked;
+  Shape asked = shape_operand(n, n->in[1], "the shape"), shape = asked;
   bool zero_copies = !attr_flag(n, "allowzero", false);
   int open = -1;
   for (int i = 0; i < shape.rank; i++) {
-    if (shape.dim[i] == 0 && zero_copies) {
-      REQUIRE(n, i < rank_of(x), "the 0 in shape %s has no axis to copy", shape_string(n->ctx, &asked));
-      shape.dim[i] = dim_of(x, i);
+    if (shape.size[i] && zero_copies) {
+      demand_plain_zero(x, i, shape.size[i]);
+    } else if (shape.dim[i] == 0 && zero_copies) {
+      REQUIRE(n, i < rank_of(x), "the 0 in shape %s has no axis to copy", shape_text(n->graph, asked));
+      shape_copy_axis(&shape, i, &x->shape, i);
     } else if (shape.dim[i] == -1) {
-      REQUIRE(n, open < 0, "shape %s has more than one -1", shape_string(n->ctx, &asked));
+      REQUIRE(n, open < 0, "shape %s has more than one -1", shape_text(n->graph, asked));
       shape.dim[open = i] = 1;
     }
   }
   checked_shape(n->ctx, shape);
-  int64_t others = shape_elements(&shape);
-  if (open >= 0 && others) shape.dim[open] = tensor_elements(x) / others;
-  REQUIRE(n, shape_elements(&shape) == tensor_elements(x) && (open < 0 || others), "shape %s cannot be reshaped to %s",
-          shape_string(n->ctx, &x->shape), shape_string(n->ctx, &asked));
+  Expr elements = shape_count(n->graph, &x->shape), others = shape_count(n->graph, &shape);
+  bool solvable = open < 0 || !ex_is(others, 0);
+  if (open >= 0 && solvable) {
+    Expr rest = exact_quotient(elements, others);
+    shape_set_size(&shape, open, rest ? rest : size_div(elements, others));
+  }
+  REQUIRE(n, solvable && demand_equal(shape_count(n->graph, &shape), elements), "shape %s cannot be reshaped to %s",
+          shape_text(n->graph, x->shape), shape_text(n->graph, asked));
   n->out[0] = reshaped(x, shape);
 }
 
@@ -27,18 +40,20 @@ void lower_flatten(Node *n) {
   Tensor *x = n->in[0];
   int rank = rank_of(x), axis = (int)attr_int(n, "axis", 1, -rank, rank);
   if (axis != rank) axis = checked_axis(n, axis, rank);
-  n->out[0] = reshaped(x, SHAPE(shape_span(x->shape, 0, axis), shape_span(x->shape, axis, rank)));
+  n->out[0] = reshaped(x, SIZES(shape_span(x, 0, axis), shape_span(x, axis, rank)));
 }
 
 void lower_squeeze(Node *n) {
   Tensor *x = n->in[0];
   Ints list = input_or_attr(n, 1, "axes");
   AxisSet axes = checked_axes(n, list, rank_of(x));
+  Expr one = ex_index(n->graph, 1);
   Shape shape = {0};
   for (int i = 0; i < rank_of(x); i++) {
-    REQUIRE(n, !has_axis(axes, i) || dim_of(x, i) == 1, "axis %d of shape %s cannot be squeezed, as its size is not 1",
-            i, shape_string(n->ctx, &x->shape));
-    if (list.count ? !has_axis(axes, i) : dim_of(x, i) != 1) shape.dim[shape.rank++] = dim_of(x, i);
+    REQUIRE(n, !has_axis(axes, i) || demand_equal(size_of(x, i), one),
+            "axis %d of shape %s cannot be squeezed, as its size is not 1", i, shape_text(n->graph, x->shape));
+    if (!list.count && x->shape.size[i]) demand(ex_ne(size_of(x, i), one)); /* or the rank would change */
+    if (list.count ? !has_axis(axes, i) : !is_single(x, i)) shape_append_size(&shape, size_of(x, i));
   }
   n->out[0] = reshaped(x, shape);
 }
@@ -50,7 +65,8 @@ void lower_unsqueeze(Node *n) {
   Shape shape = {.rank = rank_of(x) + list.count};
   REQUIRE(n, shape.rank <= MAX_MODEL_RANK, "the result has %d axes, over the limit of %d", shape.rank, MAX_MODEL_RANK);
   AxisSet axes = checked_axes(n, list, shape.rank);
-  for (int i = 0, next = 0; i < shape.rank; i++) shape.dim[i] = has_axis(axes, i) ? 1 : dim_of(x, next++);
+  for (int i = 0, next = 0; i < shape.rank; i++)
+    shape_set_size(&shape, i, has_axis(axes, i) ? ex_index(n->graph, 1) : size_of(x, next++));
   n->out[0] = reshaped(x, shape);
 }
 
@@ -65,19 +81,22 @@ void lower_transpose(Node *n) {
 
 void lower_expand(Node *n) {
   Tensor *x = n->in[0];
-  Shape asked = checked_shape(n->ctx, constant_shape(n, n->in[1], "the shape"));
-  Shape shape = shape_broadcast(n->ctx, x->shape, asked);
+  Shape asked = checked_shape(n->ctx, shape_operand(n, n->in[1], "the shape"));
+  Shape shape = shape_broadcast(n->graph, x->shape, asked);
   n->out[0] = tensor_map(x->type, shape, load_broadcast(x, coords_over(n->graph, shape)));
 }
 
 void lower_tile(Node *n) {
   Tensor *x = n->in[0];
-  Ints repeats = constant_ints(n, n->in[1], "repeats");
-  expect_ints(n, repeats, "repeats", rank_of(x), 0, MAX_EXTENT);
+  Sizes repeats = size_operands(n, n->in[1], "repeats");
+  expect_sizes(n, repeats, "repeats", rank_of(x), 0, MAX_EXTENT);
   Shape shape = x->shape;
-  for (int i = 0; i < shape.rank; i++) shape.dim[i] = shape_elements(&SHAPE(shape.dim[i], repeats.at[i]));
+  for (int i = 0; i < shape.rank; i++) {
+    Shape copies = SIZES(repeats.at[i], size_of(x, i));
+    shape_set_size(&shape, i, shape_count(n->graph, &copies));
+  }
   Coords at = coords_over(n->graph, checked_shape(n->ctx, shape));
-  for (int i = 0; i < shape.rank; i++) at.at[i] = ix_mod(at.at[i], max_i64(dim_of(x, i), 1));
+  for (int i = 0; i < shape.rank; i++) at.at[i] = size_mod(at.at[i], size_of(x, i));
   n->out[0] = tensor_map(x->type, shape, ex_load(x, at));
 }
 
@@ -86,7 +105,7 @@ void lower_concat(Node *n) {
   int axis = attr_axis(n, "axis", REQUIRED, first.rank);
   for (int i = 1; i < n->inputs; i++) {
     expect_rank(n, n->in[i], "an operand", first.rank, first.rank);
-    expect_shape(n, n->in[i], "an operand", shape_with(first, axis, dim_of(n->in[i], axis)));
+    expect_shape(n, n->in[i], "an operand", shape_with_size(first, axis, size_of(n->in[i], axis)));
   }
   n->out[0] = concatenated(n->in, n->inputs, axis);
 }
@@ -107,7 +126,8 @@ void lower_depth_to_space(Node *n) {
   Tensor *x = n->in[0];
   Blocks b = read_blocks(n);
   REQUIRE(n, dim_of(x, 1) % b.cells == 0, "%" PRId64 " channels do not fill blocks of %" PRId64, dim_of(x, 1), b.cells);
-  Shape shape = SHAPE(dim_of(x, 0), dim_of(x, 1) / b.cells, dim_of(x, 2) * b.size, dim_of(x, 3) * b.size);
+  Shape shape = SIZES(size_of(x, 0), ix_div(size_of(x, 1), b.cells), ix_mul(size_of(x, 2), b.size),
+                      ix_mul(size_of(x, 3), b.size));
   Coords o = coords_over(n->graph, checked_shape(n->ctx, shape));
   Expr cell = ex_add(ix_mul(ix_mod(o.at[2], b.size), b.size), ix_mod(o.at[3], b.size));
   Expr channel = b.cell_first ? ex_add(ix_mul(cell, shape.dim[1]), o.at[1]) : ex_add(ix_mul(o.at[1], b.cells), cell);
@@ -118,12 +138,12 @@ void lower_depth_to_space(Node *n) {
 void lower_space_to_depth(Node *n) {
   Tensor *x = n->in[0];
   Blocks b = read_blocks(n);
-  REQUIRE(n, dim_of(x, 2) % b.size == 0 && dim_of(x, 3) % b.size == 0,
+  REQUIRE(n, demand_multiple(size_of(x, 2), b.size) && demand_multiple(size_of(x, 3), b.size),
           "blocksize %" PRId64 " does not divide the height and width of shape %s", b.size,
-          shape_string(n->ctx, &x->shape));
+          shape_text(n->graph, x->shape));
   int64_t channels = max_i64(dim_of(x, 1), 1);
-  Shape shape =
-      SHAPE(dim_of(x, 0), shape_elements(&SHAPE(dim_of(x, 1), b.cells)), dim_of(x, 2) / b.size, dim_of(x, 3) / b.size);
+  Expr depth = shape_count(n->graph, &SHAPE(dim_of(x, 1), b.cells));
+  Shape shape = SIZES(size_of(x, 0), depth, ix_div(size_of(x, 2), b.size), ix_div(size_of(x, 3), b.size));
   Coords o = coords_over(n->graph, checked_shape(n->ctx, shape));
   Expr cell = b.cell_first ? ix_div(o.at[1], channels) : ix_mod(o.at[1], b.cells);
   Expr channel = b.cell_first ? ix_mod(o.at[1], channels) : ix_div(o.at[1], b.cells);
@@ -137,11 +157,11 @@ void lower_reverse_sequence(Node *n) {
   expect_rank(n, x, "the input", 2, MAX_MODEL_RANK);
   int batch = (int)attr_int(n, "batch_axis", 1, 0, 1), time = (int)attr_int(n, "time_axis", 0, 0, 1);
   REQUIRE(n, batch != time, "batch_axis and time_axis are the same");
-  expect_shape(n, lengths, "sequence_lens", SHAPE(dim_of(x, batch)));
-  expect_indices(n, lengths, "sequence_lens", 0, dim_of(x, time) + 1);
+  expect_shape(n, lengths, "sequence_lens", SIZES(size_of(x, batch)));
+  expect_indices(n, lengths, "sequence_lens", 0, size_of(x, time)->hi + 1);
   Coords at = tensor_coords(x);
   Expr length = ex_cast(ex_load(lengths, COORDS(at.at[batch])), TYPE_INDEX), t = at.at[time];
   Expr source = ex_select(ex_lt(t, length), ix_add(ex_sub(length, t), -1), t);
-  n->out[0] = tensor_map(x->type, x->shape,
-                         ex_load_if(ix_within(source, 0, dim_of(x, time)), x, coords_with(at, time, source)));
+  n->out[0] =
+      tensor_map(x->type, x->shape, ex_load_if(ix_inside(source, size_of(x, time)), x, coords_with(at, time, source)));
 }

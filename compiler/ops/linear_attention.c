@@ -60,8 +60,8 @@ static Tensor *next_state(const Sequences *s, Tensor *state, int64_t token) {
 void lower_linear_attention(Node *n) {
   Sequences s = read_sequences(n);
   int tokens = unrolled_steps(n, dim_of(s.query, 2));
-  Shape shape = SHAPE(dim_of(s.key, 0), dim_of(s.key, 1), dim_of(s.key, 3), dim_of(s.value, 3));
-  Shape step = shape_join(n->ctx, SHAPE(shape.dim[0], 1), shape_part(shape, 1, 4));
+  Shape shape = shape_join(n->ctx, shape_part(s.key->shape, 0, 2), SHAPE(dim_of(s.key, 3), dim_of(s.value, 3)));
+  Shape step = shape_join(n->ctx, shape_with(shape_part(shape, 0, 2), 1, 1), shape_part(shape, 1, 4));
   Tensor *past = n->in[PAST_STATE] ? n->in[PAST_STATE] : zeros(n->graph, s.query->type, shape);
   expect_shape(n, past, "past_state", shape);
   Tensor *state = converted(past, TYPE_F32), **reads = NEW_ARRAY(n->ctx, Tensor *, tokens),

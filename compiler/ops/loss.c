@@ -5,8 +5,8 @@ static void expect_targets(const Node *n) {
   Tensor *x = n->in[0], *targets = n->in[1];
   expect_rank(n, x, "the input", 2, MAX_MODEL_RANK);
   expect_shape(n, targets, "the target", shape_part(shape_moved(x->shape, 1, 0), 1, rank_of(x)));
-  expect_shape(n, n->in[2], "the weight", SHAPE(dim_of(x, 1)));
-  if (!attr_find(n, "ignore_index", ONNX_ATTR_INT)) expect_indices(n, targets, "the target", 0, dim_of(x, 1));
+  expect_shape(n, n->in[2], "the weight", SIZES(size_of(x, 1)));
+  if (!attr_find(n, "ignore_index", ONNX_ATTR_INT)) expect_indices(n, targets, "the target", 0, size_of(x, 1)->hi);
 }
 
 static Tensor *negative_log_likelihood(const Node *n, Tensor *log_probabilities) {
@@ -15,9 +15,9 @@ static Tensor *negative_log_likelihood(const Node *n, Tensor *log_probabilities)
   int reduction = attr_choice(n, "reduction", "mean sum none");
   Reduction r =
       reduction_over(n->graph, targets->shape, reduction == NONE ? 0 : axes_between(0, rank_of(targets)), false);
-  Expr target = ex_cast(ex_load(targets, r.at), TYPE_INDEX), counts = ix_within(target, 0, dim_of(n->in[0], 1));
+  Expr target = ex_cast(ex_load(targets, r.at), TYPE_INDEX), counts = ix_inside(target, size_of(n->in[0], 1));
   int64_t ignored = attr_int(n, "ignore_index", -1, INT64_MIN, INT64_MAX);
-  if (ignored >= 0 && ignored < dim_of(n->in[0], 1))
+  if (ignored >= 0 && ignored < size_of(n->in[0], 1)->hi)
     counts = ex_and(counts, ex_ne(target, ex_index(n->graph, ignored)));
   Expr picked = ex_load_if(counts, log_probabilities, coords_moved(coords_join(COORDS(target), r.at), 0, 1));
   Expr weight = weights ? ex_load_if(counts, weights, COORDS(target)) : ex_cast(counts, picked->type);

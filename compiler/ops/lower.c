@@ -111,7 +111,7 @@ static Type input_type(const Edges *e, const OnnxValue *input) {
 
 static void declare_input(Edges *e, const OnnxValue *input) {
   Type type = input_type(e, input);
-  Shape shape = input_shape(e->ctx, e->options, input);
+  Shape shape = input_shape(e->lowering.graph, e->options, input);
   const char *place = context_locate(e->ctx, format(e->ctx, "input '%s'", input->name));
   define_input(&e->scope, input->name, type, shape);
   context_locate(e->ctx, place);
@@ -122,9 +122,9 @@ static void fix_input(Edges *e, const OnnxValue *input, const OnnxTensor *value)
   if (input->type && input->type != value->type)
     fail(e->ctx, "--const gives input '%s' type %s, but the model declares %s", input->name,
          onnx_type_name(value->type), onnx_type_name(input->type));
-  if (!fits_declaration(e->options, input, value->shape))
+  if (!fits_declaration(e->lowering.graph, input, value->shape))
     fail(e->ctx, "--const gives input '%s' shape %s, but the model declares %s", input->name,
-         shape_string(e->ctx, &value->shape), declared_shape_string(e->ctx, e->options, input));
+         shape_string(e->ctx, &value->shape), declared_shape_string(e->lowering.graph, input));
   scope_define(&e->scope, input->name, import_tensor(e->lowering.graph, &e->lowering.narrow, value));
 }
 
@@ -148,7 +148,7 @@ static void define_inputs(Edges *e, const Map *read, const Map *cuts) {
   for (int i = 0; i < cut_from.count; i++)
     if (map_get_string(cuts, cut_from.at[i])) PUSH(e->ctx, inputs, map_get_string(cuts, cut_from.at[i]));
   for (int i = 0; i < inputs.count; i++) (void)input_type(e, inputs.at[i]); /* no flag mends these, so they go first */
-  require_shapes(e->ctx, e->options, inputs);
+  require_shapes(e->lowering.graph, e->options, inputs);
 
   for (int i = 0; i < e->source->inputs.count; i++) {
     const OnnxTensor *value = given_value(e, e->source->inputs.at[i].name);
@@ -185,10 +185,11 @@ static void define_output(Edges *e, const char *name) {
   if (declared && declared->type && declared->type != type)
     fail(e->ctx, "output '%s' is declared with type %s, but has type %s", name, onnx_type_name(declared->type),
          onnx_type_name(type));
-  if (declared && !e->options->shapes.count && !fits_declaration(e->options, declared, t->shape) &&
+  if (declared && !e->options->shapes.count && !e->options->pinned &&
+      !fits_declaration(e->lowering.graph, declared, t->shape) &&
       first_mention(e->ctx, format(e->ctx, "shape of output %s", name)))
     warn(e->ctx, "output '%s' is declared with shape %s, but has shape %s", name,
-         declared_shape_string(e->ctx, e->options, declared), shape_string(e->ctx, &t->shape));
+         declared_shape_string(e->lowering.graph, declared), shape_text(t->graph, t->shape));
   graph_output(e->lowering.graph, name, t);
 }
 
@@ -246,6 +247,7 @@ static void lower_once(Context *ctx, void *user) {
   e.scope = (Scope){.lowering = l, .opsets = &model->opsets, .path = ""};
   index_model(&e);
   check_option_names(&e);
+  add_dimensions(l->graph, e.options);
 
   l->outputs = output_names(&e);
   Map read = {0}, read_after_cuts = {0}, cuts = describe_cuts(l, &e.declared, &attempt->guess);

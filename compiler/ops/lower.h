@@ -11,12 +11,13 @@ enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
 
 typedef struct {
   const char *name;
-  int64_t value;
+  SizeRange range; /* with one value for a fixed size */
 } DimBinding;
 
 typedef struct {
   const char *input;
-  Shape shape;
+  Shape shape;                      /* at its largest */
+  SizeRange ranges[MAX_MODEL_RANK]; /* with a step of 0 where the axis is fixed */
 } ShapeBinding;
 
 typedef struct {
@@ -26,12 +27,15 @@ typedef struct {
 
 /* Zeroed options change nothing. A name that the model does not have is an error. */
 typedef struct {
-  Vec(DimBinding) dims;     /* --dim: one value for each symbolic dimension */
+  Vec(DimBinding) dims;     /* --dim: one size or range for each symbolic dimension */
   Vec(ShapeBinding) shapes; /* --shape: replaces an input's declared shape */
   Vec(ConstBinding) consts; /* --const: that input is left out of the graph's */
   OnnxNames keep_fp32;      /* --keep-fp32: nodes whose tensors get Origin.keep_fp32 */
   OnnxNames cut_from;       /* --cut-from: tensors that become inputs; inputs that are then unused go */
   OnnxNames cut_to;         /* --cut-to: tensors that replace the outputs */
+
+  /* If not NULL, a size for each of the dimensions that the graph would otherwise have, which then has fixed shapes. */
+  const int64_t *pinned;
 } LowerOptions;
 
 /* The graph's inputs and outputs keep the model's order. It may hold tensors that no output needs. */

@@ -34,10 +34,10 @@ void lower_grouped_matmul(Node *n) {
   expect_rank(n, weights, "the weights", 3, 3);
   expect_rank(n, groups, "group_indices", 2, 2);
   int summed = attr_int(n, "transB", 0, INT64_MIN, INT64_MAX) ? 2 : 1;
-  Shape shape = SHAPE(dim_of(x, 0), dim_of(groups, 1), dim_of(weights, 3 - summed)), inner = SHAPE(dim_of(x, 1));
+  Shape shape = SIZES(size_of(x, 0), size_of(groups, 1), size_of(weights, 3 - summed)), inner = SHAPE(dim_of(x, 1));
   expect_shape(n, weights, "the weights", shape_with(weights->shape, summed, dim_of(x, 1)));
   expect_shape(n, groups, "group_indices", shape_part(shape, 0, 2));
-  expect_shape(n, bias, "the bias", SHAPE(dim_of(weights, 0), shape.dim[2]));
+  expect_shape(n, bias, "the bias", SIZES(size_of(weights, 0), size_of(weights, 3 - summed)));
   expect_indices(n, groups, "group_indices", 0, dim_of(weights, 0));
   Coords at = coords_over(n->graph, shape);
   Expr k = ex_var(n->graph, 3, inner.dim[0]), group = ex_cast(ex_load(groups, coords_part(at, 0, 2)), TYPE_INDEX);

@@ -66,15 +66,28 @@ void expect_scalar(const Node *n, const Tensor *t, const char *role); /* one ele
 void expect_broadcast(const Node *n, const Tensor *t, const char *role, Shape to);
 void expect_type(const Node *n, const Tensor *t, const char *role, Type type);
 void expect_indices(const Node *n, Tensor *t, const char *role, int64_t lowest, int64_t end); /* if it is constant */
+void expect_places(const Node *n, Tensor *t, const char *role, Expr size); /* likewise, from either end of an axis */
 void expect_ints(const Node *n, Ints list, const char *role, int count, int64_t lowest, int64_t highest);
-Shape checked_shape(Context *ctx, Shape shape); /* within a model's limits */
+Shape checked_shape(Context *ctx, Shape shape); /* within a model's limits; demands that no size is negative */
 
 /* Operands that must be known at compile time. */
 double constant_number(const Node *n, Tensor *t, const char *role, int64_t position);
 int64_t constant_int(const Node *n, Tensor *t, const char *role);
 Ints constant_ints(const Node *n, Tensor *t, const char *role);
-Shape constant_shape(const Node *n, Tensor *t, const char *role);
+
 Ints input_or_attr(const Node *n, int input, const char *name); /* for an attribute that became an input */
+
+/* The same for operands that may also follow from ranged sizes, as the result of Shape does. */
+typedef struct {
+  const Expr *at; /* NULL when the list was not given */
+  int count;
+} Sizes;
+
+Expr size_operand(const Node *n, Tensor *t, const char *role);
+Sizes size_operands(const Node *n, Tensor *t, const char *role);
+Sizes sizes_or_attr(const Node *n, int input, const char *name);
+Shape shape_operand(const Node *n, Tensor *t, const char *role);
+void expect_sizes(const Node *n, Sizes list, const char *role, int count, int64_t lowest, int64_t highest);
 
 int checked_axis(const Node *n, int64_t axis, int rank);
 AxisSet checked_axes(const Node *n, Ints list, int rank);                /* no axis twice */

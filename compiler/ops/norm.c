@@ -80,7 +80,7 @@ static void expect_scale_and_bias(const Node *n, Shape shape) {
 void lower_instance_norm(Node *n) {
   Tensor *x = n->in[0];
   expect_rank(n, x, "the input", 3, MAX_MODEL_RANK);
-  expect_scale_and_bias(n, SHAPE(dim_of(x, 1)));
+  expect_scale_and_bias(n, SIZES(size_of(x, 1)));
   Expr y = standardized(n, x, axes_between(2, rank_of(x)));
   n->out[0] = tensor_map(x->type, x->shape, affine(n, y, coords_part(tensor_coords(x), 1, 2)));
 }
@@ -93,7 +93,8 @@ void lower_group_norm(Node *n) {
   int64_t groups = attr_int(n, "num_groups", REQUIRED, 1, MAX_EXTENT), channels = dim_of(x, 1);
   REQUIRE(n, channels % groups == 0, "%" PRId64 " channels do not divide into %" PRId64 " groups", channels, groups);
   expect_scale_and_bias(n, SHAPE(n->opset < 21 ? groups : channels));
-  Shape shape = shape_join(n->ctx, SHAPE(dim_of(x, 0), groups, channels / groups), shape_part(x->shape, 2, rank_of(x)));
+  Shape leading = shape_with_size(SHAPE(0, groups, channels / groups), 0, size_of(x, 0));
+  Shape shape = shape_join(n->ctx, leading, shape_part(x->shape, 2, rank_of(x)));
   Coords at = coords_over(n->graph, shape);
   Expr channel = n->opset < 21 ? at.at[1] : ex_add(ix_mul(at.at[1], channels / groups), at.at[2]);
   Expr y = standardized(n, reshaped(x, shape), axes_between(2, shape.rank));
@@ -150,7 +151,7 @@ void lower_lrn(Node *n) {
   int64_t size = attr_int(n, "size", REQUIRED, 1, MAX_EXTENT);
   Coords at = tensor_coords(x);
   Expr channel = ix_add(ex_add(at.at[1], ex_var(n->graph, at.rank, size)), -((size - 1) / 2));
-  Expr neighbour = ex_load_if(ix_within(channel, 0, dim_of(x, 1)), x, coords_with(at, 1, channel));
+  Expr neighbour = ex_load_if(ix_inside(channel, size_of(x, 1)), x, coords_with(at, 1, channel));
   Tensor *sum = tensor_reduce(neighbour->type, x->shape, SHAPE(size), OP_ADD, ex_square(neighbour));
   Expr base = ex_plus(ex_times(load_each(sum), attr_float(n, "alpha", 1e-4F) / (double)size), attr_float(n, "bias", 1));
   set_elements(n, ex_div(load_each(x), ex_power(base, attr_float(n, "beta", 0.75))));

@@ -4,13 +4,14 @@
 #include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "ops/node.h"
+#include "ops/shape_values.h"
 
 const char *describe(const Node *n, const Tensor *t, const char *role) {
   return t->name ? format(n->ctx, "%s ('%s')", role, t->name) : role;
 }
 
 static _Noreturn void wrong_shape(const Node *n, const Tensor *t, const char *role, const char *rule) {
-  fail(n->ctx, "%s has shape %s, but must %s", describe(n, t, role), shape_string(n->ctx, &t->shape), rule);
+  fail(n->ctx, "%s has shape %s, but must %s", describe(n, t, role), shape_text(n->graph, t->shape), rule);
 }
 
 void expect_rank(const Node *n, const Tensor *t, const char *role, int lowest, int highest) {
@@ -21,8 +22,10 @@ void expect_rank(const Node *n, const Tensor *t, const char *role, int lowest, i
 }
 
 void expect_shape(const Node *n, const Tensor *t, const char *role, Shape shape) {
-  if (t && !shape_equal(&t->shape, &shape))
-    wrong_shape(n, t, role, format(n->ctx, "have shape %s", shape_string(n->ctx, &shape)));
+  if (!t) return;
+  bool fits = rank_of(t) == shape.rank;
+  for (int i = 0; fits && i < shape.rank; i++) fits = demand_equal(size_of(t, i), shape_size(n->graph, &shape, i));
+  if (!fits) wrong_shape(n, t, role, format(n->ctx, "have shape %s", shape_text(n->graph, shape)));
 }
 
 void expect_scalar(const Node *n, const Tensor *t, const char *role) {
@@ -32,8 +35,9 @@ void expect_scalar(const Node *n, const Tensor *t, const char *role) {
 void expect_broadcast(const Node *n, const Tensor *t, const char *role, Shape to) {
   if (!t) return;
   bool fits = rank_of(t) <= to.rank;
-  for (int i = 1; fits && i <= rank_of(t); i++) fits = dim_of(t, -i) == 1 || dim_of(t, -i) == to.dim[to.rank - i];
-  if (!fits) wrong_shape(n, t, role, format(n->ctx, "broadcast to %s", shape_string(n->ctx, &to)));
+  for (int i = 1; fits && i <= rank_of(t); i++)
+    fits = is_single(t, -i) || demand_equal(size_of(t, -i), shape_size(n->graph, &to, to.rank - i));
+  if (!fits) wrong_shape(n, t, role, format(n->ctx, "broadcast to %s", shape_text(n->graph, to)));
 }
 
 void expect_type(const Node *n, const Tensor *t, const char *role, Type type) {
@@ -54,6 +58,27 @@ void expect_indices(const Node *n, Tensor *t, const char *role, int64_t lowest, 
     expect_within(n, element_get(t->type, data, i).i, role, lowest, end - 1);
 }
 
+void expect_places(const Node *n, Tensor *t, const char *role, Expr size) {
+  expect_indices(n, t, role, -size->hi, size->hi);
+  if (!t || !t->constant || ex_is_const(size)) return;
+  int64_t least_size = 0;
+  for (int64_t i = 0; i < tensor_elements(t); i++) {
+    int64_t index = element_get(t->type, evaluate(t), i).i;
+    least_size = max_i64(least_size, index < 0 ? -index : index + 1);
+  }
+  demand_at_least(size, least_size);
+}
+
+void expect_sizes(const Node *n, Sizes list, const char *role, int count, int64_t lowest, int64_t highest) {
+  REQUIRE(n, list.at, "%s is missing", role);
+  REQUIRE(n, list.count == count, "%s has length %d, but must have length %d", role, list.count, count);
+  for (int i = 0; i < count; i++) {
+    Expr size = list.at[i];
+    expect_within(n, size->hi, role, lowest, highest);
+    if (size->lo < lowest) demand_at_least(size, lowest);
+  }
+}
+
 void expect_ints(const Node *n, Ints list, const char *role, int count, int64_t lowest, int64_t highest) {
   REQUIRE(n, list.at, "%s is missing", role);
   REQUIRE(n, list.count == count, "%s has length %d, but must have length %d", role, list.count, count);
@@ -66,7 +91,8 @@ Shape checked_shape(Context *ctx, Shape shape) {
     fail(ctx, "shape %s has more axes than the limit of %d", shape_string(ctx, &shape), MAX_MODEL_RANK);
   Shape occupied = shape;
   for (int i = 0; i < shape.rank; i++) {
-    if (shape.dim[i] < 0) fail(ctx, "shape %s has a negative size", shape_string(ctx, &shape));
+    if (shape.dim[i] < 0 || (shape.size[i] && !demand_at_least(shape.size[i], 0)))
+      fail(ctx, "shape %s has a negative size", shape_string(ctx, &shape));
     occupied.dim[i] = max_i64(shape.dim[i], 1);
   }
   if (shape_elements(&occupied) > MAX_ELEMENTS)
@@ -74,11 +100,11 @@ Shape checked_shape(Context *ctx, Shape shape) {
   return shape;
 }
 
-/* Any one of the inputs that a tensor which is not constant depends on. */
+/* Any one of the inputs that a tensor depends on. */
 static const Tensor *source_input(Tensor *t) {
   while (t->kind != TENSOR_INPUT) {
     Exprs loads = tensor_loads(t);
-    while (loads.at[0]->tensor->constant) loads.at++;
+    while (!loads.at[0]->tensor->reads_input) loads.at++;
     t = loads.at[0]->tensor;
   }
   return t;
@@ -86,6 +112,8 @@ static const Tensor *source_input(Tensor *t) {
 
 static const void *constant_data(const Node *n, Tensor *t, const char *role) {
   if (t->constant) return evaluate(t);
+  REQUIRE(n, t->reads_input, "%s must be known at compile time, but depends on a ranged size; %s", describe(n, t, role),
+          advice_on_range(ranged_source(t)));
   const Tensor *input = source_input(t);
   fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s",
        describe(n, t, role), input->name, shell_word(n->ctx, format(n->ctx, "%s=VALUE", input->name)));
@@ -116,18 +144,49 @@ Ints constant_ints(const Node *n, Tensor *t, const char *role) {
   return (Ints){values, count};
 }
 
-Shape constant_shape(const Node *n, Tensor *t, const char *role) {
-  expect_rank(n, t, role, 1, 1);
-  Ints sizes = constant_ints(n, t, role);
-  REQUIRE(n, sizes.count <= MAX_MODEL_RANK, "%s has %d axes, over the limit of %d", describe(n, t, role), sizes.count,
-          MAX_MODEL_RANK);
-  Shape shape = {.rank = sizes.count};
-  for (int i = 0; i < sizes.count; i++) shape.dim[i] = sizes.at[i];
-  return shape;
-}
-
 Ints input_or_attr(const Node *n, int input, const char *name) {
   return n->in[input] ? constant_ints(n, n->in[input], name) : attr_ints(n, name);
+}
+
+static Expr size_element(const Node *n, Tensor *t, const char *role, int64_t position) {
+  if (t->constant || t->reads_input)
+    return ex_index(n->graph, element_get(t->type, constant_data(n, t, role), position).i);
+  Expr size = element_as_size(t, position);
+  REQUIRE(n, size, "%s follows from a ranged size by more than the arithmetic of whole numbers; %s",
+          describe(n, t, role), advice_on_range(ranged_source(t)));
+  return size;
+}
+
+Expr size_operand(const Node *n, Tensor *t, const char *role) {
+  expect_scalar(n, t, role);
+  return t->constant ? ex_index(n->graph, constant_int(n, t, role)) : size_element(n, t, role, 0);
+}
+
+Sizes size_operands(const Node *n, Tensor *t, const char *role) {
+  if (!t) return (Sizes){0};
+  expect_rank(n, t, role, 0, 1);
+  if (tensor_elements(t) > ONNX_MAX_NODES) wrong_shape(n, t, role, "be far shorter");
+  if (t->reads_input) constant_data(n, t, role); /* refuses it, even if it is empty */
+  int count = rank_of(t) ? (int)dim_of(t, 0) : 1;
+  Expr *sizes = NEW_ARRAY(n->ctx, Expr, count);
+  for (int i = 0; i < count; i++) sizes[i] = size_element(n, t, role, i);
+  return (Sizes){sizes, count};
+}
+
+Sizes sizes_or_attr(const Node *n, int input, const char *name) {
+  if (n->in[input]) return size_operands(n, n->in[input], name);
+  Ints list = attr_ints(n, name);
+  Expr *sizes = NEW_ARRAY(n->ctx, Expr, list.count);
+  for (int i = 0; i < list.count; i++) sizes[i] = ex_index(n->graph, list.at[i]);
+  return (Sizes){list.at ? sizes : NULL, list.count};
+}
+
+Shape shape_operand(const Node *n, Tensor *t, const char *role) {
+  expect_rank(n, t, role, 1, 1);
+  Sizes sizes = size_operands(n, t, role);
+  REQUIRE(n, sizes.count <= MAX_MODEL_RANK, "%s has %d axes, over the limit of %d", describe(n, t, role), sizes.count,
+          MAX_MODEL_RANK);
+  return shape_of_sizes(sizes.at, sizes.count);
 }
 
 int checked_axis(const Node *n, int64_t axis, int rank) {
@@ -163,7 +222,7 @@ int unrolled_steps(const Node *n, int64_t steps) {
 Shape common_shape(const Node *n) {
   Shape shape = n->in[0]->shape;
   for (int i = 1; i < n->inputs; i++)
-    if (n->in[i]) shape = shape_broadcast(n->ctx, shape, n->in[i]->shape);
+    if (n->in[i]) shape = shape_broadcast(n->graph, shape, n->in[i]->shape);
   return shape;
 }
 

@@ -21,7 +21,7 @@ static Expr load_field(Tensor *bytes, Coords at, int bits) {
 
 /* Files give these either their full shape or a flat one. */
 static Tensor *as_rows(const Node *n, Tensor *t, const char *role, int64_t rows, int64_t columns) {
-  if (tensor_elements(t) != rows * columns || (rank_of(t) > 1 && dim_of(t, 0) != rows))
+  if (shape_is_ranged(&t->shape) || tensor_elements(t) != rows * columns || (rank_of(t) > 1 && dim_of(t, 0) != rows))
     expect_shape(n, t, role, SHAPE(rows, columns));
   return reshaped(t, SHAPE(rows, columns));
 }
@@ -77,7 +77,7 @@ void lower_gather_block_quantized(Node *n) {
     expect_type(n, p.zero, "zero_points", TYPE_U8);
     expect_rank(n, p.scale, "scales", last + 1, last + 1);
     Shape blocks = p.scale->shape;
-    expect_shape(n, p.zero, "zero_points", shape_with(blocks, last, ceil_div(blocks.dim[last] * bits, 8)));
+    expect_shape(n, p.zero, "zero_points", shape_with(blocks, last, ceil_div(dim_of(p.scale, last) * bits, 8)));
     data = unpacked_rows(data, shape_with(data->shape, last, dim_of(data, last) * 8 / bits), bits);
     p.zero =
         p.zero ? unpacked_rows(p.zero, blocks, bits) : filled(TYPE_U8, blocks, ex_index(n->graph, 1 << (bits - 1)));

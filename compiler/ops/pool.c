@@ -15,10 +15,10 @@ static Pool read_pool(const Node *n) {
   p.over.at = coords_over(n->graph, p.over.shape);
   Coords taps = coords_inner(n->graph, p.over.shape, p.over.inner);
   for (int i = 0; i < taps.rank; i++) {
-    REQUIRE(n, max_i64(p.window.before[i], p.window.after[i]) < window_span(&p.window, i),
+    REQUIRE(n, demand(ix_below(ex_max(p.window.before[i], p.window.after[i]), window_span(&p.window, i))),
             "the pads of spatial axis %d must be smaller than the window", i);
     p.over.at.at[2 + i] = window_tap(&p.window, i, p.over.at.at[2 + i], taps.at[i]);
-    p.inside = ex_and(p.inside, ix_within(p.over.at.at[2 + i], 0, dim_of(x, 2 + i)));
+    p.inside = ex_and(p.inside, ix_inside(p.over.at.at[2 + i], size_of(x, 2 + i)));
   }
   p.value = ex_load_if(p.inside, x, p.over.at);
   return p;
@@ -28,13 +28,13 @@ static Pool read_pool(const Node *n) {
 static Tensor *maximum_positions(const Node *n, const Pool *p, Tensor *maxima, bool column_major) {
   Tensor *x = n->in[0];
   Expr found = ex_and(p->inside, ex_or(ex_eq(p->value, load_each(maxima)), ex_is_nan(p->value)));
-  Expr position =
-      ex_select(found, coords_flatten(n->graph, p->over.at, &x->shape), ex_index(n->graph, tensor_elements(x)));
+  Expr elements = shape_count(n->graph, &x->shape);
+  Expr position = ex_select(found, coords_flatten(n->graph, p->over.at, &x->shape), elements);
   Tensor *first = reduce(&p->over, OP_MIN, ex_cast(position, TYPE_I64));
   if (!column_major || !tensor_elements(x)) return first;
-  Coords at = coords_unflatten(ix_clamp(ex_cast(load_each(first), TYPE_INDEX), 0, tensor_elements(x) - 1), &x->shape);
-  position = ex_add(ix_mul(at.at[0], dim_of(x, 1)), at.at[1]);
-  for (int i = at.rank - 1; i >= 2; i--) position = ex_add(ix_mul(position, dim_of(x, i)), at.at[i]);
+  Coords at = coords_unflatten(ix_nearest(ex_cast(load_each(first), TYPE_INDEX), elements), &x->shape);
+  position = ex_add(ex_mul(at.at[0], size_of(x, 1)), at.at[1]);
+  for (int i = at.rank - 1; i >= 2; i--) position = ex_add(ex_mul(position, size_of(x, i)), at.at[i]);
   return filled(TYPE_I64, first->shape, position);
 }
 
@@ -47,9 +47,10 @@ void lower_max_pool(Node *n) {
 }
 
 /* How many of a window's taps along an axis fall before a position in the input. */
-static Expr taps_before(const Window *w, int axis, Expr window, int64_t position) {
+static Expr taps_before(const Window *w, int axis, Expr window, Expr position) {
   Expr start = window_tap(w, axis, window, ex_index(window->graph, 0));
-  return ix_clamp(ix_div(ix_from(position + w->dilation[axis] - 1, start), w->dilation[axis]), 0, w->kernel.dim[axis]);
+  return ix_clamp(ix_div(ex_sub(ix_add(position, w->dilation[axis] - 1), start), w->dilation[axis]), 0,
+                  w->kernel.dim[axis]);
 }
 
 /* count_include_pad counts the pads, but never what ceil_mode makes a window hang over them. */
@@ -59,10 +60,10 @@ void lower_average_pool(Node *n) {
   bool with_pads = attr_flag(n, "count_include_pad", false);
   Tensor *sum = reduce(&p.over, OP_ADD, p.value);
   Coords at = tensor_coords(sum);
-  Expr count = ex_like(p.value, 1);
+  Expr count = ex_like(p.value, 1), zero = ex_index(n->graph, 0);
   for (int i = 0; i < w->rank; i++) {
-    Expr end = taps_before(w, i, at.at[2 + i], dim_of(n->in[0], 2 + i) + (with_pads ? w->after[i] : 0));
-    count = ex_mul(count, ex_cast(with_pads ? end : ex_sub(end, taps_before(w, i, at.at[2 + i], 0)), count->type));
+    Expr end = taps_before(w, i, at.at[2 + i], ex_add(size_of(n->in[0], 2 + i), with_pads ? w->after[i] : zero));
+    count = ex_mul(count, ex_cast(with_pads ? end : ex_sub(end, taps_before(w, i, at.at[2 + i], zero)), count->type));
   }
   n->out[0] = tensor_map(n->in[0]->type, sum->shape, ex_div(load_each(sum), count));
 }
@@ -105,11 +106,14 @@ void lower_max_unpool(Node *n) {
   expect_shape(n, indices, "the indices", x->shape);
   expect_shape(n, n->in[2], "output_shape", SHAPE(rank_of(x)));
   Shape shape = x->shape;
-  for (int i = 0; i < w.rank; i++)
-    shape.dim[2 + i] =
-        (min_i64(dim_of(x, 2 + i), MAX_EXTENT) - 1) * w.stride[i] + w.kernel.dim[i] - w.before[i] - w.after[i];
-  if (n->in[2]) shape = constant_shape(n, n->in[2], "output_shape");
-  REQUIRE(n, shape.dim[0] == dim_of(x, 0) && shape.dim[1] == dim_of(x, 1),
+  for (int i = 0; i < w.rank; i++) {
+    Expr last = ix_mul(ix_add(ix_at_most(size_of(x, 2 + i), MAX_EXTENT), -1), w.stride[i]);
+    shape_set_size(&shape, 2 + i, ex_sub(ix_add(last, w.kernel.dim[i]), ex_add(w.before[i], w.after[i])));
+  }
+  if (n->in[2]) shape = shape_operand(n, n->in[2], "output_shape");
+  REQUIRE(n,
+          demand_equal(shape_size(n->graph, &shape, 0), size_of(x, 0)) &&
+              demand_equal(shape_size(n->graph, &shape, 1), size_of(x, 1)),
           "output_shape must keep the batch and the channels");
   Tensor *base = zeros(n->graph, x->type, checked_shape(n->ctx, shape));
   expect_indices(n, indices, "the indices", 0, tensor_elements(base));

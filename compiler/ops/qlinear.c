@@ -59,7 +59,7 @@ static Tensor *real_bias(const Node *n, Tensor *bias, double alpha) {
   if (!bias) return NULL;
   Expr unit = ex_times(ex_mul(load_scalar(n->in[1]), load_each(n->in[4])), alpha);
   Tensor *scale = tensor_map(TYPE_F32, n->in[4]->shape, unit);
-  Shape shape = tensor_elements(scale) == 1 ? bias->shape : shape_broadcast(n->ctx, bias->shape, scale->shape);
+  Shape shape = tensor_elements(scale) == 1 ? bias->shape : shape_broadcast(n->graph, bias->shape, scale->shape);
   Coords at = coords_over(n->graph, shape);
   unit = tensor_elements(scale) == 1 ? load_scalar(scale) : load_broadcast(scale, at);
   return tensor_map(TYPE_F32, shape, ex_mul(ex_cast(load_broadcast(bias, at), TYPE_F32), unit));
@@ -169,7 +169,7 @@ static Tensor *real_lstm_weights(const Node *n, int input, int scale_input) {
   expect_rank(n, q, "a weight", 3, 3);
   expect_rank(n, p.scale, "a scale", 1, 2);
   expect_shape(n, p.zero, "a zero point", p.scale->shape);
-  Shape shape = SHAPE(dim_of(p.scale, 0), 1, shape_span(p.scale->shape, 1, rank_of(p.scale)));
+  Shape shape = SIZES(size_of(p.scale, 0), ex_index(n->graph, 1), shape_span(p.scale, 1, rank_of(p.scale)));
   p.scale = reshaped(p.scale, shape);
   p.zero = reshaped(p.zero, shape);
   return axis_moved(dequantized(n, q, p, TYPE_F32), 1, 2);

@@ -18,7 +18,7 @@ void expect_scales(const Node *n, Tensor *scale, bool any_sign) {
 static Expr load_parameter(const Node *n, const Tensor *x, Quantization p, Tensor *parameter, const char *role) {
   Coords at = tensor_coords(x);
   if (p.block) {
-    expect_shape(n, parameter, role, shape_with(x->shape, p.axis, ceil_div(dim_of(x, p.axis), p.block)));
+    expect_shape(n, parameter, role, shape_with_size(x->shape, p.axis, ix_ceil_div(size_of(x, p.axis), p.block)));
     return ex_load(parameter, coords_with(at, p.axis, ix_div(at.at[p.axis], p.block)));
   }
   if (p.axis == PER_TENSOR) expect_scalar(n, parameter, role);
@@ -26,14 +26,14 @@ static Expr load_parameter(const Node *n, const Tensor *x, Quantization p, Tenso
   if (p.axis == BROADCAST)
     expect_broadcast(n, parameter, role, x->shape);
   else
-    expect_shape(n, parameter, role, SHAPE(dim_of(x, p.axis)));
+    expect_shape(n, parameter, role, SIZES(size_of(x, p.axis)));
   return load_broadcast(parameter, p.axis == BROADCAST ? at : COORDS(at.at[p.axis]));
 }
 
 /* Weight quantizers give a block the sign of its extreme, and 0 to an empty one. */
 static Expr load_scale(const Node *n, const Tensor *x, Quantization p, bool dequantizing) {
   expect_scales(n, p.scale, p.block && dequantizing);
-  REQUIRE(n, !p.zero || tensor_elements(p.zero) == tensor_elements(p.scale),
+  REQUIRE(n, !p.zero || demand_equal(shape_count(n->graph, &p.zero->shape), shape_count(n->graph, &p.scale->shape)),
           "%s has shape %s, but the scale has shape %s", describe(n, p.zero, "the zero point"),
           shape_string(n->ctx, &p.zero->shape), shape_string(n->ctx, &p.scale->shape));
   return ex_cast(load_parameter(n, x, p, p.scale, "the scale"), TYPE_F32);

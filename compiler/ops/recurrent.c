@@ -12,7 +12,8 @@ typedef struct {
   Type type;
   int gates, steps, directions;
   bool batch_first, reverse;
-  int64_t batch, hidden;
+  Expr batch;
+  int64_t hidden;
   double clip;
   Activation activations[2][3];
 } Network;
@@ -48,17 +49,19 @@ static void read_activations(Network *net) {
   }
 }
 
+static Shape batch_by_hidden(const Network *net) { return SIZES(net->batch, ex_index(net->node->graph, net->hidden)); }
+
 static Shape state_shape(const Network *net) {
-  return shape_moved(SHAPE(net->directions, net->batch, net->hidden), 0, net->batch_first);
+  return shape_moved(shape_join(net->node->ctx, SHAPE(net->directions), batch_by_hidden(net)), 0, net->batch_first);
 }
 
 static void expect_operands(const Network *net) {
   const Node *n = net->node;
   int64_t rows = net->gates * net->hidden;
-  expect_shape(n, n->in[W], "W", SHAPE(net->directions, rows, dim_of(n->in[X], 2)));
+  expect_shape(n, n->in[W], "W", shape_with_size(SHAPE(net->directions, rows, 0), 2, size_of(n->in[X], 2)));
   expect_shape(n, n->in[R], "R", SHAPE(net->directions, rows, net->hidden));
   expect_shape(n, n->in[BIAS], "B", SHAPE(net->directions, 2 * rows));
-  expect_shape(n, n->in[LENGTHS], "sequence_lens", SHAPE(net->batch));
+  expect_shape(n, n->in[LENGTHS], "sequence_lens", SIZES(net->batch));
   expect_indices(n, n->in[LENGTHS], "sequence_lens", 0, net->steps + 1);
   expect_shape(n, n->in[INITIAL_H], "initial_h", state_shape(net));
   expect_shape(n, n->in[INITIAL_C], "initial_c", state_shape(net));
@@ -76,7 +79,7 @@ static Network read_network(const Node *n) {
                  .directions = direction == 2 ? 2 : 1,
                  .batch_first = attr_flag(n, "layout", false)};
   net.steps = unrolled_steps(n, dim_of(n->in[X], net.batch_first));
-  net.batch = dim_of(n->in[X], !net.batch_first);
+  net.batch = size_of(n->in[X], !net.batch_first);
   net.hidden = attr_int(n, "hidden_size", dim_of(n->in[R], 2), 1, MAX_EXTENT);
   net.clip = attr_float(n, "clip", INFINITY);
   REQUIRE(n, net.clip > 0, "attribute 'clip' must be positive");
@@ -178,7 +181,7 @@ static Tensor *direction_of(Tensor *t, int axis, int direction) {
 
 static Tensor *initial_state(const Network *net, int input, int direction) {
   Tensor *given = net->node->in[input];
-  if (!given) return zeros(net->node->graph, net->type, SHAPE(net->batch, net->hidden));
+  if (!given) return zeros(net->node->graph, net->type, batch_by_hidden(net));
   return converted(direction_of(given, net->batch_first, direction), net->type);
 }
 
@@ -190,7 +193,7 @@ static void run_direction(const Network *net, int direction, Tensor *parts[3][2]
   cell.inputs = matrix_product(net->type, x, false, direction_of(n->in[W], 0, direction), true);
   cell.h = initial_state(net, INITIAL_H, direction);
   cell.c = initial_state(net, INITIAL_C, direction);
-  Shape step = SHAPE(1, 1, net->batch, net->hidden);
+  Shape step = shape_join(n->ctx, SHAPE(1, 1), batch_by_hidden(net));
   for (int i = 0; i < net->steps; i++) {
     cell.time = net->reverse || direction ? net->steps - 1 - i : i;
     (net->gates == RNN ? rnn_step : net->gates == GRU ? gru_step : lstm_step)(&cell);

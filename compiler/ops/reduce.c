@@ -1,6 +1,7 @@
 /* Reductions, searches, scans and softmax. */
 #include <math.h>
 
+#include "ir/print.h"
 #include "ops/node.h"
 
 static AxisSet reduced_axes(const Node *n) {
@@ -78,13 +79,13 @@ static Tensor *position_of_extreme(Tensor *x, AxisSet axes, bool keep_axes, Op e
   Expr value = ex_load(x, r.at), found = ex_eq(value, load_each(reduce(&r, extreme, value)));
   if (type_is_float(x->type)) found = ex_or(found, ex_is_nan(value));
   Expr position = coords_flatten(x->graph, coords_inner(x->graph, r.shape, r.inner), &r.inner);
-  Expr none = ex_index(x->graph, last ? 0 : shape_elements(&r.inner));
+  Expr none = last ? ex_index(x->graph, 0) : shape_count(x->graph, &r.inner);
   return reduce(&r, last ? OP_MAX : OP_MIN, ex_cast(ex_select(found, position, none), TYPE_I64));
 }
 
 void lower_arg_extreme(Node *n) {
   int axis = attr_axis(n, "axis", 0, rank_of(n->in[0]));
-  REQUIRE(n, dim_of(n->in[0], axis) > 0, "axis %d is empty", axis);
+  REQUIRE(n, demand_at_least(size_of(n->in[0], axis), 1), "axis %d is empty", axis);
   n->out[0] = position_of_extreme(n->in[0], one_axis(axis), attr_flag(n, "keepdims", true), (Op)n->variant,
                                   attr_flag(n, "select_last_index", false));
 }
@@ -106,23 +107,23 @@ void lower_hardmax(Node *n) {
   Coords at = tensor_coords(x);
   Expr position = ex_index(n->graph, 0);
   for (int i = 0; i < at.rank; i++)
-    if (has_axis(axes, i)) position = ex_add(ix_mul(position, dim_of(x, i)), at.at[i]);
+    if (has_axis(axes, i)) position = ex_add(ex_mul(position, size_of(x, i)), at.at[i]);
   n->out[0] = filled(x->type, x->shape, ex_eq(ex_cast(position, TYPE_I64), load_broadcast(first, at)));
 }
 
 void lower_cumulative(Node *n) {
   Tensor *x = n->in[0];
   int axis = checked_axis(n, constant_int(n, n->in[1], "the axis"), rank_of(x)), last = rank_of(x) - 1;
-  int64_t size = dim_of(x, axis);
+  Expr size = size_of(x, axis), end = ix_add(size, -1);
   bool reverse = attr_flag(n, "reverse", false);
   Shape rows = shape_moved(x->shape, axis, last);
   Coords at = coords_moved(coords_over(n->graph, rows), last, axis);
   Expr step = ix_add(at.at[axis], attr_flag(n, "exclusive", false) ? -1 : 0);
-  Expr body = load_or(ix_within(step, 0, size), x, coords_with(at, axis, reverse ? ix_from(size - 1, step) : step),
+  Expr body = load_or(ix_inside(step, size), x, coords_with(at, axis, reverse ? ex_sub(end, step) : step),
                       ex_identity(n->graph, (Op)n->variant, value_type(x->type)));
   Tensor *scan = tensor_scan(x->type, rows, (Op)n->variant, body);
   at = tensor_coords(x);
-  if (reverse) at.at[axis] = ix_from(size - 1, at.at[axis]);
+  if (reverse) at.at[axis] = ex_sub(end, at.at[axis]);
   n->out[0] =
       axis == last && !reverse ? scan : tensor_map(x->type, x->shape, ex_load(scan, coords_moved(at, axis, last)));
 }
@@ -137,10 +138,9 @@ void lower_log_cum_sum_exp(Node *n) {
   Tensor *x = n->in[0];
   int axis = attr_axis(n, "axis", 0, rank_of(x));
   Coords at = tensor_coords(x);
-  for (int64_t reach = 1; reach < dim_of(x, axis); reach *= 2) {
+  for (int64_t reach = 1; reach < size_of(x, axis)->hi; reach *= 2) {
     Expr here = load_each(x), back = ix_add(at.at[axis], -reach);
-    Expr earlier =
-        load_or(ix_within(back, 0, dim_of(x, axis)), x, coords_with(at, axis, back), ex_like(here, -INFINITY));
+    Expr earlier = load_or(ix_inside(back, size_of(x, axis)), x, coords_with(at, axis, back), ex_like(here, -INFINITY));
     x = tensor_map(here->type, x->shape, log_add_exp(earlier, here));
   }
   n->out[0] = converted(x, n->in[0]->type);
@@ -149,13 +149,15 @@ void lower_log_cum_sum_exp(Node *n) {
 void lower_top_k(Node *n) {
   Tensor *x = n->in[0];
   int axis = attr_axis(n, "axis", -1, rank_of(x)), last = rank_of(x) - 1;
-  int64_t size = dim_of(x, axis), k = n->in[1] ? constant_int(n, n->in[1], "K") : attr_int(n, "k", REQUIRED, 0, size);
-  REQUIRE(n, k >= 0 && k <= size, "K is %" PRId64 ", but the axis has size %" PRId64, k, size);
+  Expr size = size_of(x, axis);
+  Expr k = n->in[1] ? size_operand(n, n->in[1], "K") : ex_index(n->graph, attr_int(n, "k", REQUIRED, 0, size->hi));
+  REQUIRE(n, k->hi >= 0 && k->lo <= size->hi && demand_at_least(k, 0) && demand(ex_le(k, size)),
+          "K is %s, but the axis has size %s", expr_string(k), expr_string(size));
   attr_flag(n, "sorted", true);
   Shape rows = shape_moved(x->shape, axis, last);
   Expr body = ex_load(x, coords_moved(coords_over(n->graph, rows), last, axis));
   Tensor *positions = axis_moved(tensor_sort(rows, k, attr_flag(n, "largest", true), body), last, axis);
-  Expr position = ix_clamp(ex_cast(load_each(positions), TYPE_INDEX), 0, max_i64(size - 1, 0));
+  Expr position = ix_nearest(ex_cast(load_each(positions), TYPE_INDEX), ix_at_least(size, 1));
   n->out[0] = tensor_map(x->type, positions->shape, ex_load(x, coords_with(tensor_coords(positions), axis, position)));
   n->out[1] = positions;
 }

@@ -2,31 +2,9 @@
  * for each axis: the first tap and the taps' weights. So every mode is the same sum on the device. */
 #include <math.h>
 
-#include "ops/node.h"
+#include "ops/resize.h"
 
 enum { MAX_TABLE_ENTRIES = 1 << 24, MAX_TAPS_IN_A_MAP = 16, MAX_AXES_IN_A_MAP = (MAX_OPERANDS - 1) / 2 };
-
-typedef enum { NEAREST, LINEAR, CUBIC } Mode;
-typedef enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL } Rounding;
-typedef enum { HALF_PIXEL, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, CROP, TF_HALF_PIXEL, SYMMETRIC } Transform;
-
-typedef struct {
-  int64_t in, out, taps;
-  double from, to;   /* the scale is to / from; a ratio of sizes stays exact */
-  double start, end; /* of the region, as fractions */
-  Tensor *first, *weights;
-} ResizedAxis;
-
-typedef struct {
-  const Node *node;
-  Mode mode;
-  Rounding rounding;
-  Transform transform;
-  bool antialias, exclude_outside;
-  double cubic_a;
-  Type type; /* of the weights and the sums */
-  ResizedAxis axis[MAX_RANK];
-} Resize;
 
 /* A scale such as 0.6 is not exact as a float; rounding the quotient to one too puts ties where they were meant. */
 static double unscaled(const Resize *r, const ResizedAxis *a, double y) {
@@ -191,10 +169,13 @@ static Tensor *extrapolated(const Resize *r, Tensor *y, AxisSet changed) {
 }
 
 static Tensor *resized(Resize *r, Tensor *x) {
+  for (int i = 0; i < rank_of(x); i++)
+    if (r->axis[i].ranged_out) x = resized_along_range(r, x, i);
   Shape shape = x->shape;
   AxisSet changed = 0;
   for (int i = 0; i < shape.rank; i++) {
     const ResizedAxis *a = &r->axis[i];
+    if (a->ranged_out) continue;
     shape.dim[i] = a->out;
     if (a->out != a->in || a->from != a->to || a->start != 0 || a->end != 1) changed |= one_axis(i);
     REQUIRE(r->node, a->in <= MAX_EXTENT && (a->in || !a->out), "axis %d is empty or too long to be resized", i);
@@ -211,24 +192,38 @@ static void set_scale(const Resize *r, ResizedAxis *a, double scale) {
   double out = floorf((float)((double)a->in * scale));
   REQUIRE(r->node, scale > 0 && out <= MAX_EXTENT,
           "a scale is %g, but must be positive and give at most %" PRId64 " elements", scale, MAX_EXTENT);
-  a->to = scale;
+
   a->out = scale == 1 ? a->in : (int64_t)out;
 }
 
 static void read_scales(Resize *r, Tensor *scales, const int *axes, int count) {
   expect_shape(r->node, scales, "scales", SHAPE(count));
-  for (int i = 0; i < count; i++) set_scale(r, &r->axis[axes[i]], constant_number(r->node, scales, "scales", i));
+  for (int i = 0; i < count; i++) {
+    double scale = constant_number(r->node, scales, "scales", i);
+    Expr in = size_of(r->node->in[0], axes[i]);
+    if (in->ranged)
+      set_ranged_scale(r, &r->axis[axes[i]], in, scale);
+    else
+      set_scale(r, &r->axis[axes[i]], scale);
+    r->axis[axes[i]].to = scale;
+  }
 }
 
 static void read_sizes(Resize *r, Tensor *tensor, const int *axes, int count) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
   int policy = attr_choice(r->node, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-  Ints sizes = constant_ints(r->node, tensor, "sizes");
-  expect_ints(r->node, sizes, "sizes", count, 0, MAX_EXTENT);
+  Sizes sizes = size_operands(r->node, tensor, "sizes");
+  expect_sizes(r->node, sizes, "sizes", count, 0, MAX_EXTENT);
   double common = NAN;
   for (int i = 0; i < count; i++) {
     ResizedAxis *a = &r->axis[axes[i]];
-    a->out = sizes.at[i], a->from = (double)max_i64(a->in, 1), a->to = (double)a->out;
+    Expr in = size_of(r->node->in[0], axes[i]), out = sizes.at[i];
+    if (in->ranged || out->ranged) {
+      REQUIRE(r->node, policy == STRETCH, "keep_aspect_ratio_policy is not supported with ranged sizes; %s",
+              advice_on_range(in->ranged ? in : out));
+      set_ranged_size(a, in, out);
+    }
+    a->out = out->hi, a->from = (double)max_i64(a->in, 1), a->to = (double)a->out;
     common = (policy == NOT_LARGER ? fmin : fmax)(common, a->to / a->from);
   }
   for (int i = 0; i < count && policy != STRETCH; i++) {
@@ -253,8 +248,11 @@ static Resize start_resize(const Node *n) {
   Resize r = {.node = n, .transform = ASYMMETRIC, .cubic_a = attr_float(n, "cubic_coeff_a", -0.75)};
   r.mode = (Mode)attr_choice(n, "mode", n->opset < 11 ? "nearest linear" : "nearest linear cubic");
   r.type = x->type == TYPE_F64 || (type_is_integer(x->type) && type_size(x->type) > 2) ? TYPE_F64 : TYPE_F32;
-  for (int i = 0; i < rank_of(x); i++)
-    r.axis[i] = (ResizedAxis){.in = dim_of(x, i), .out = dim_of(x, i), .from = 1, .to = 1, .end = 1};
+  for (int i = 0; i < rank_of(x); i++) {
+    Expr size = size_of(x, i);
+    r.axis[i] = (ResizedAxis){.in = size->hi, .out = size->hi, .from = 1, .to = 1, .end = 1};
+    if (size->ranged) set_ranged_size(&r.axis[i], size, size);
+  }
   return r;
 }
 

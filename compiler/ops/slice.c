@@ -1,81 +1,95 @@
 /* Operators that take part of a tensor, or put a border around it. */
+#include "ir/print.h"
 #include "ops/node.h"
 
 typedef struct {
-  int64_t start, step, count;
+  Expr start, count;
+  int64_t step;
 } Stride;
 
-static int64_t clamped_position(int64_t position, int64_t size, int64_t lowest, int64_t highest) {
-  return min_i64(max_i64(position < 0 ? position + size : position, lowest), highest);
+static Expr clamped_position(Expr position, Expr size, int64_t lowest, Expr highest) {
+  position = ix_clamp(position, -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS); /* "to the end" is written as INT64_MAX */
+  position = ex_select(ix_below(position, 0), ex_add(position, size), position);
+  return ex_min(ix_at_least(position, lowest), highest);
 }
 
-static Stride stride_through(int64_t size, int64_t start, int64_t end, int64_t step) {
-  step = min_i64(max_i64(step, -size - 1), size + 1); /* a longer one takes one element too, and might overflow */
-  int64_t last = step > 0 ? size : size - 1;
+static Stride stride_through(Expr size, Expr start, Expr end, int64_t step) {
+  step =
+      min_i64(max_i64(step, -size->hi - 1), size->hi + 1); /* a longer one takes one element too, and might overflow */
+  Expr last = step > 0 ? size : ix_add(size, -1);
   start = clamped_position(start, size, 0, last);
   end = clamped_position(end, size, step > 0 ? 0 : -1, last);
-  return (Stride){start, step, max_i64(step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -step), 0)};
+  Expr count = step > 0 ? ix_ceil_div(ex_sub(end, start), step) : ix_ceil_div(ex_sub(start, end), -step);
+  return (Stride){start, ix_at_least(count, 0), step};
 }
 
 void lower_slice(Node *n) {
   Tensor *x = n->in[0];
-  Ints starts = input_or_attr(n, 1, "starts"), ends = input_or_attr(n, 2, "ends");
+  Sizes starts = sizes_or_attr(n, 1, "starts"), ends = sizes_or_attr(n, 2, "ends");
   Ints listed = input_or_attr(n, 3, "axes"), steps = constant_ints(n, n->in[4], "steps");
   int axes[MAX_RANK], count = listed_axes(n, listed, rank_of(x), axes);
   if (!listed.at) count = (int)min_i64(count, starts.count);
-  expect_ints(n, starts, "starts", count, INT64_MIN, INT64_MAX);
-  expect_ints(n, ends, "ends", count, INT64_MIN, INT64_MAX);
+  expect_sizes(n, starts, "starts", count, INT64_MIN, INT64_MAX);
+  expect_sizes(n, ends, "ends", count, INT64_MIN, INT64_MAX);
   if (steps.at) expect_ints(n, steps, "steps", count, INT64_MIN, INT64_MAX);
 
   Shape shape = x->shape;
   Stride strides[MAX_RANK];
   for (int i = 0; i < count; i++) {
     REQUIRE(n, !steps.at || steps.at[i], "a step must not be 0");
-    strides[i] = stride_through(dim_of(x, axes[i]), starts.at[i], ends.at[i], steps.at ? steps.at[i] : 1);
-    shape.dim[axes[i]] = strides[i].count;
+    strides[i] = stride_through(size_of(x, axes[i]), starts.at[i], ends.at[i], steps.at ? steps.at[i] : 1);
+    shape_set_size(&shape, axes[i], strides[i].count);
   }
   Coords at = coords_over(n->graph, shape);
-  for (int i = 0; i < count; i++) at.at[axes[i]] = ix_add(ix_mul(at.at[axes[i]], strides[i].step), strides[i].start);
+  for (int i = 0; i < count; i++) at.at[axes[i]] = ex_add(ix_mul(at.at[axes[i]], strides[i].step), strides[i].start);
   n->out[0] = shape_elements(&shape) ? tensor_map(x->type, shape, ex_load(x, at)) : zeros(n->graph, x->type, shape);
 }
 
 /* Before opset 18 the parts must be equal; since then the last may be smaller. */
-static Ints even_split(const Node *n, int64_t size) {
-  int64_t part = ceil_div(size, n->outputs), *sizes = NEW_ARRAY(n->ctx, int64_t, n->outputs);
-  REQUIRE(n, n->opset < 18 ? size % n->outputs == 0 : part * (n->outputs - 1) <= size,
-          "an axis of size %" PRId64 " does not split into %d parts", size, n->outputs);
-  for (int i = 0; i < n->outputs; i++) sizes[i] = min_i64(part, size - i * part);
-  return (Ints){sizes, n->outputs};
+static Sizes even_split(const Node *n, Expr size) {
+  Expr part = ix_ceil_div(size, n->outputs), last = ex_sub(size, ix_mul(part, n->outputs - 1));
+  REQUIRE(n, n->opset < 18 ? demand_multiple(size, n->outputs) : demand_at_least(last, 0),
+          "an axis of size %s does not split into %d parts", expr_string(size), n->outputs);
+  Expr *sizes = NEW_ARRAY(n->ctx, Expr, n->outputs);
+  for (int i = 0; i < n->outputs; i++) sizes[i] = i + 1 < n->outputs || n->opset < 18 ? part : last;
+  return (Sizes){sizes, n->outputs};
 }
 
 void lower_split(Node *n) {
   Tensor *x = n->in[0];
   int axis = attr_axis(n, "axis", 0, rank_of(x));
-  int64_t size = dim_of(x, axis), start = 0, parts = attr_int(n, "num_outputs", 0, n->outputs, n->outputs);
-  Ints sizes = input_or_attr(n, 1, "split");
+  Expr size = size_of(x, axis), start = ex_index(n->graph, 0);
+  int64_t parts = attr_int(n, "num_outputs", 0, n->outputs, n->outputs);
+  Sizes sizes = sizes_or_attr(n, 1, "split");
   REQUIRE(n, n->opset < 18 || !sizes.at != !parts, "exactly one of split and num_outputs must be given");
   if (!sizes.count) sizes = even_split(n, size);
-  expect_ints(n, sizes, "split", n->outputs, 0, size);
-  for (int i = 0; i < sizes.count; i++) start += sizes.at[i];
-  REQUIRE(n, start == size, "split adds up to %" PRId64 ", but the axis has size %" PRId64, start, size);
-  start = 0;
-  for (int i = 0; i < sizes.count; start += sizes.at[i++]) n->out[i] = sliced(x, axis, start, sizes.at[i]);
+  expect_sizes(n, sizes, "split", n->outputs, 0, size->ranged ? MAX_ELEMENTS : size->hi);
+  for (int i = 0; i < sizes.count; i++) start = ex_add(start, sizes.at[i]);
+  REQUIRE(n, demand_equal(start, size), "split adds up to %s, but the axis has size %s", expr_string(start),
+          expr_string(size));
+  start = ex_index(n->graph, 0);
+  for (int i = 0; i < sizes.count; i++) {
+    n->out[i] = sliced_by_sizes(x, axis, start, sizes.at[i]);
+    start = ex_add(start, sizes.at[i]);
+  }
 }
 
 enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
 /* Negative pads crop first, and the border is made from what is left. */
-static Tensor *padded_from_itself(const Node *n, int mode, const int64_t *before, const int64_t *after, Shape shape) {
+static Tensor *padded_from_itself(const Node *n, int mode, const Expr *before, const Expr *after, Shape shape) {
   Tensor *x = n->in[0];
   if (!shape_elements(&shape)) return zeros(n->graph, x->type, shape);
   Coords at = coords_over(n->graph, shape);
   for (int i = 0; i < shape.rank; i++) {
-    int64_t cropped = max_i64(-before[i], 0), size = dim_of(x, i) - cropped - max_i64(-after[i], 0);
-    REQUIRE(n, size > 0, "axis %d has no elements to pad with", i);
-    Expr p = ix_add(at.at[i], -max_i64(before[i], 0));
-    if (shape.dim[i] > size)
-      p = mode == PAD_EDGE ? ix_clamp(p, 0, size - 1) : mode == PAD_WRAP ? ix_mod(p, size) : ix_reflect(p, size);
-    at.at[i] = ix_add(p, cropped);
+    Expr cropped = ix_at_least(ex_neg(before[i]), 0);
+    Expr size = ex_sub(ex_sub(size_of(x, i), cropped), ix_at_least(ex_neg(after[i]), 0));
+    Expr p = ex_sub(at.at[i], ix_at_least(before[i], 0));
+    if (shape_size(n->graph, &shape, i) != size) {
+      REQUIRE(n, demand_at_least(size, 1), "axis %d has no elements to pad with", i);
+      p = mode == PAD_EDGE ? ix_nearest(p, size) : mode == PAD_WRAP ? size_mod(p, size) : ix_reflect(p, size);
+    }
+    at.at[i] = ex_add(p, cropped);
   }
   return tensor_map(x->type, shape, ex_load(x, at));
 }
@@ -83,13 +97,14 @@ static Tensor *padded_from_itself(const Node *n, int mode, const int64_t *before
 void lower_pad(Node *n) {
   Tensor *x = n->in[0];
   int axes[MAX_RANK], count = listed_axes(n, constant_ints(n, n->in[3], "axes"), rank_of(x), axes);
-  Ints pads = input_or_attr(n, 1, "pads");
-  expect_ints(n, pads, "pads", 2 * count, -MAX_EXTENT, MAX_EXTENT);
-  int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+  Sizes pads = sizes_or_attr(n, 1, "pads");
+  expect_sizes(n, pads, "pads", 2 * count, -MAX_EXTENT, MAX_EXTENT);
+  Expr before[MAX_RANK], after[MAX_RANK];
+  for (int i = 0; i < MAX_RANK; i++) before[i] = after[i] = ex_index(n->graph, 0);
   Shape shape = x->shape;
   for (int i = 0; i < count; i++) {
     before[axes[i]] = pads.at[i], after[axes[i]] = pads.at[count + i];
-    shape.dim[axes[i]] += pads.at[i] + pads.at[count + i];
+    shape_set_size(&shape, axes[i], ex_add(size_of(x, axes[i]), ex_add(pads.at[i], pads.at[count + i])));
   }
   checked_shape(n->ctx, shape);
   int mode = attr_choice(n, "mode", n->opset < 19 ? "constant reflect edge" : "constant reflect edge wrap");
@@ -103,13 +118,14 @@ void lower_pad(Node *n) {
 void lower_center_crop_pad(Node *n) {
   Tensor *x = n->in[0];
   int axes[MAX_RANK], count = listed_axes(n, attr_ints(n, "axes"), rank_of(x), axes);
-  Ints sizes = constant_ints(n, n->in[1], "the shape");
-  expect_ints(n, sizes, "the shape", count, 0, MAX_EXTENT);
-  int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+  Sizes sizes = size_operands(n, n->in[1], "the shape");
+  expect_sizes(n, sizes, "the shape", count, 0, MAX_EXTENT);
+  Expr before[MAX_RANK], after[MAX_RANK];
+  for (int i = 0; i < MAX_RANK; i++) before[i] = after[i] = ex_index(n->graph, 0);
   for (int i = 0; i < count; i++) {
-    int64_t growth = sizes.at[i] - dim_of(x, axes[i]);
-    before[axes[i]] = growth / 2;
-    after[axes[i]] = growth - growth / 2;
+    Expr growth = ex_sub(sizes.at[i], size_of(x, axes[i]));
+    before[axes[i]] = ex_select(ix_below(growth, 0), ix_ceil_div(growth, 2), ix_div(growth, 2));
+    after[axes[i]] = ex_sub(growth, before[axes[i]]);
   }
   n->out[0] = padded(x, before, after, ex_number(n->graph, value_type(x->type), 0));
 }

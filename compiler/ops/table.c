@@ -11,6 +11,7 @@ static const Operator operators[] = {
   {name, since, lowering, variant, types, inputs, attributes, NULL},
 #define REFUSED(op, why) {.name = (op), .refusal = (why)},
 #include "ops/operators.def"
+
 };
 
 void index_operators(Context *ctx, Map *by_name) {
@@ -153,4 +154,21 @@ void check_signature(const Node *n, const Operator *op) {
           op->since, n->opset);
   check_inputs(n, op);
   check_attributes(n, op);
+}
+
+/* A lowering that reads sizes through size_of() and dim_of() alone either takes a ranged one or refuses it. These take
+ * the bounds for the sizes. */
+static bool needs_fixed_shapes(const Operator *op) {
+  static void (*const lowerings[])(Node *) = {lower_dequantize_packed, lower_tf_idf, lower_pack, lower_unpack};
+  for (int i = 0; i < COUNT_OF(lowerings); i++)
+    if (op->lower == lowerings[i]) return true;
+  return false;
+}
+
+void check_ranges(const Node *n, const Operator *op) {
+  for (int i = 0; i < n->inputs; i++) {
+    if (!n->in[i] || !shape_is_ranged(&n->in[i]->shape) || !needs_fixed_shapes(op)) continue;
+    fail(n->ctx, "%s has shape %s, but the operator takes only fixed sizes; %s", input_name(n, i),
+         shape_text(n->graph, n->in[i]->shape), advice_on_range(shape_count(n->graph, &n->in[i]->shape)));
+  }
 }

@@ -35,4 +35,7 @@ typedef struct {
 void index_operators(Context *ctx, Map *by_name);
 void check_signature(const Node *n, const Operator *op);
 
+/* Refuses a ranged operand unless the operator provides for one. */
+void check_ranges(const Node *n, const Operator *op);
+
 #endif

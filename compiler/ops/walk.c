@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/cuts.h"
+#include "ops/shape_values.h"
 
 static void define_value(Scope *scope, const char *name, Value value) {
   Value *kept = NEW(scope->lowering->ctx, Value);
@@ -42,8 +43,8 @@ Tensor *define_input(Scope *scope, const char *name, Type type, Shape shape) {
 }
 
 void define_cut(Scope *scope, const char *name, const Tensor *replaced) {
-  const Shape *given = given_shape(scope->lowering->options, name);
-  define_input(scope, name, replaced->type, given ? *given : replaced->shape);
+  const ShapeBinding *given = given_shape(scope->lowering->options, name);
+  define_input(scope, name, replaced->type, given ? bound_shape(scope->lowering->graph, given) : replaced->shape);
 }
 
 static const OnnxAttr *attr_named(OnnxAttrs attrs, const char *name) {
@@ -151,7 +152,7 @@ Tensor *through_subgraph(Node *n, const char *name, Tensor *x) {
 
 void lower_if(Node *n) {
   const OnnxGraph *then = branch_named(n, "then_branch"), *otherwise = branch_named(n, "else_branch");
-  if (!n->in[0]->constant) warn_of_unsupported(n->scope->lowering, then, otherwise); /* before --const is advised */
+  if (n->in[0]->reads_input) warn_of_unsupported(n->scope->lowering, then, otherwise); /* before --const is advised */
   lower_subgraph(n, constant_int(n, n->in[0], "the condition") ? then : otherwise);
 }
 
@@ -159,6 +160,7 @@ static void apply_operator(Node *n, const OnnxNode *node, const Operator *op) {
   n->opset = opset_of(n->scope, node->domain);
   n->variant = op->variant;
   check_signature(n, op);
+  check_ranges(n, op);
   op->lower(n);
   /* An operator that takes every type only moves elements, so narrow integers stay narrow. */
   int narrow = op->types == (ANY | NARROW) && *op->inputs == 'T' ? narrow_type(n->narrow, n->in[0]) : 0;
@@ -183,6 +185,7 @@ static void define_outputs(const Node *n, const OnnxNode *node) {
     if (!*name) continue;
     REQUIRE(n, n->out[i], "the operator has no output %d ('%s')", i + 1, name);
     checked_shape(n->ctx, n->out[i]->shape);
+    if (!narrow_type(n->narrow, n->out[i])) n->out[i] = with_sizes_folded(n->out[i]);
     if (scope->depth || !map_get_string(&scope->lowering->cuts, name))
       scope_define(scope, name, n->out[i]);
     else if (!map_get_string(&scope->values, name))

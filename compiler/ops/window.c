@@ -1,4 +1,5 @@
 #include "ops/window.h"
+#include "ir/print.h"
 
 static void read_list(const Node *n, const char *name, int count, int64_t fallback, int64_t *values) {
   Ints list = attr_ints(n, name);
@@ -7,6 +8,9 @@ static void read_list(const Node *n, const char *name, int count, int64_t fallba
 }
 
 Window read_window(const Node *n, Shape kernel) {
+  if (shape_is_ranged(&kernel))
+    fail(n->ctx, "the kernel has shape %s, but must have a fixed one; %s", shape_text(n->graph, kernel),
+         advice_on_range(shape_count(n->graph, &kernel)));
   Window w = {.rank = kernel.rank, .kernel = kernel, .out.rank = kernel.rank};
   w.auto_pad = (AutoPad)attr_choice(n, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
   int64_t pads[2 * MAX_RANK] = {0};
@@ -14,33 +18,42 @@ Window read_window(const Node *n, Shape kernel) {
   read_list(n, "dilations", w.rank, 1, w.dilation);
   read_list(n, "pads", 2 * w.rank, 0, pads);
   for (int i = 0; i < w.rank; i++) {
-    w.before[i] = pads[i], w.after[i] = pads[w.rank + i];
-    REQUIRE(n, w.auto_pad == PAD_EXPLICIT || !(w.before[i] || w.after[i]), "pads and auto_pad cannot both be given");
+    w.before[i] = ex_index(n->graph, pads[i]);
+    w.after[i] = ex_index(n->graph, pads[w.rank + i]);
+    REQUIRE(n, w.auto_pad == PAD_EXPLICIT || !(pads[i] || pads[w.rank + i]), "pads and auto_pad cannot both be given");
     REQUIRE(n, kernel.dim[i] >= 1 && kernel.dim[i] <= MAX_EXTENT && window_span(&w, i) <= MAX_EXTENT,
             "a kernel of shape %s is empty, or spans more than %" PRId64, shape_string(n->ctx, &kernel), MAX_EXTENT);
   }
   return w;
 }
 
-void share_padding(Window *w, int axis, int64_t total) {
-  w->before[axis] = w->auto_pad == PAD_SAME_UPPER ? total / 2 : total - total / 2;
-  w->after[axis] = total - w->before[axis];
+void share_padding(Window *w, int axis, Expr total) {
+  w->before[axis] = w->auto_pad == PAD_SAME_UPPER ? ix_div(total, 2) : ix_ceil_div(total, 2);
+  w->after[axis] = ex_sub(total, w->before[axis]);
 }
 
 Window window_over(const Node *n, Shape kernel, Shape input) {
   Window w = read_window(n, kernel);
   bool round_up = attr_flag(n, "ceil_mode", false);
   for (int i = 0; i < w.rank; i++) {
-    int64_t size = input.dim[i], stride = w.stride[i], span = window_span(&w, i);
-    if (w.auto_pad == PAD_SAME_UPPER || w.auto_pad == PAD_SAME_LOWER)
-      share_padding(&w, i, max_i64((ceil_div(size, stride) - 1) * stride + span - size, 0));
-    int64_t room = size + w.before[i] + w.after[i] - span, last = floor_div(room, stride);
-    /* ceil_mode adds a window that overhangs, but none that starts in the padding after the input. */
-    if (round_up) last = ceil_div(room, stride) - (ceil_div(room, stride) * stride >= size + w.before[i]);
-    REQUIRE(n, last >= 0 || size == 0,
-            "the window spans %" PRId64 ", but spatial axis %d has size %" PRId64 " with its pads", span, i,
-            room + span);
-    w.out.dim[i] = max_i64(last + 1, 0);
+    Expr size = shape_size(n->graph, &input, i), windows;
+    int64_t stride = w.stride[i], span = window_span(&w, i);
+    bool same = w.auto_pad == PAD_SAME_UPPER || w.auto_pad == PAD_SAME_LOWER;
+    if (same) share_padding(&w, i, ix_at_least(ix_from(span - 1, ix_mod(ix_add(size, -1), stride)), 0));
+    Expr room = ix_add(ex_add(size, ex_add(w.before[i], w.after[i])), -span);
+    if (same) {
+      windows = ix_ceil_div(size, stride);
+    } else if (round_up) { /* It adds a window that overhangs, but none that starts in the padding after the input. */
+      Expr last = ix_ceil_div(room, stride);
+      windows = ex_select(ex_lt(ix_mul(last, stride), ex_add(size, w.before[i])), ix_add(last, 1), last);
+    } else {
+      windows = ix_add(ix_div(room, stride), 1);
+    }
+    Expr empty = ix_below(size, 1);
+    REQUIRE(n, demand(ex_or(empty, ex_le(ex_index(n->graph, 1), windows))),
+            "the window spans %" PRId64 ", but spatial axis %d has size %s with its pads", span, i,
+            expr_string(ix_add(room, span)));
+    shape_set_size(&w.out, i, !ex_is(empty, 0) ? ix_at_least(windows, 0) : windows);
   }
   checked_shape(n->ctx, w.out);
   return w;
@@ -62,5 +75,5 @@ Shape read_kernel(const Node *n, const Tensor *weights) {
 }
 
 Expr window_tap(const Window *w, int axis, Expr position, Expr tap) {
-  return ix_add(ex_add(ix_mul(position, w->stride[axis]), ix_mul(tap, w->dilation[axis])), -w->before[axis]);
+  return ex_sub(ex_add(ix_mul(position, w->stride[axis]), ix_mul(tap, w->dilation[axis])), w->before[axis]);
 }

@@ -10,7 +10,8 @@ typedef struct {
   int rank;
   AutoPad auto_pad;
   Shape kernel, out;
-  int64_t stride[MAX_RANK], dilation[MAX_RANK], before[MAX_RANK], after[MAX_RANK];
+  int64_t stride[MAX_RANK], dilation[MAX_RANK];
+  Expr before[MAX_RANK], after[MAX_RANK]; /* automatic pads depend on the size */
 } Window;
 
 static inline Shape spatial_shape(const Tensor *t) { return shape_part(t->shape, 2, rank_of(t)); }
@@ -28,7 +29,7 @@ Window window_over(const Node *n, Shape kernel, Shape input);
 Shape read_kernel(const Node *n, const Tensor *weights);
 
 /* Divides an axis's padding. The odd element goes after for SAME_UPPER, and otherwise before. */
-void share_padding(Window *w, int axis, int64_t total);
+void share_padding(Window *w, int axis, Expr total);
 
 /* Where a tap of the window at `position` falls in the unpadded input. */
 Expr window_tap(const Window *w, int axis, Expr position, Expr tap);

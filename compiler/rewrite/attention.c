@@ -44,7 +44,7 @@ static bool is_plain_load(Expr e, TensorKind kind) {
 static bool reduces_keys(Match *match, Expr e, Op combine, Expr term) {
   while (is_plain_load(e, TENSOR_MAP) && e->tensor->body->op == OP_LOAD) e = ex_inline(e);
   return is_plain_load(e, TENSOR_REDUCE) && e->tensor->combine == combine && !(e->vars & match->key->vars) &&
-         shape_elements(&e->tensor->inner) == match->key->hi + 1 &&
+         shape_count(e->graph, &e->tensor->inner) == shape_count(e->graph, &match->product->inner) &&
          unfold(match, seen_through(e, e->tensor->body, match->key)) == term;
 }
 
@@ -57,6 +57,7 @@ static Expr score_of_softmax(Match *match, Expr share) {
 static bool take_dot(const Match *match, Expr score, Expr dot) {
   Tensor *t = match->product;
   if (!is_plain_load(dot, TENSOR_CONTRACT) || dot->type != TYPE_F32 || dot->vars != score->vars) return false;
+  if (shape_is_ranged(&dot->tensor->inner)) return false;
   int64_t depth = shape_elements(&dot->tensor->inner);
   Expr along = ex_var(t->graph, t->shape.rank + 1, depth);
   Expr query = seen_through(dot, dot->tensor->lhs, along), key = seen_through(dot, dot->tensor->rhs, along);
@@ -68,7 +69,7 @@ static bool take_dot(const Match *match, Expr score, Expr dot) {
   if (depth > MOST_DEPTH || query->vars & match->key->vars || query->type != TYPE_F32 || key->type != TYPE_F32)
     return false;
   t->kind = TENSOR_ATTENTION;
-  t->inner = SHAPE(match->key->hi + 1, depth);
+  shape_append(t->graph->ctx, &t->inner, depth);
   t->combine = OP_CONST;
   t->values = t->rhs;
   t->query = query;
@@ -81,7 +82,8 @@ static void recognise(Tensor *t) {
   Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, t->lhs->vars),
        width = axes_among(&outer, ~t->lhs->vars);
   if (t->inner.rank != 1 || t->inner.dim[0] < 2 || axes_size(&width) > MOST_DEPTH || t->rhs->type != TYPE_F32) return;
-  Match match = {t, axes_size(&rows) * t->inner.dim[0], ex_var(t->graph, t->shape.rank, t->inner.dim[0])};
+  if (axes_are_ranged(&width)) return;
+  Match match = {t, axes_size(&rows) * t->inner.dim[0], coords_of(t->graph, &t->inner, t->shape.rank).at[0]};
   Expr share = unfold(&match, t->lhs);
   if (!share || share->type != TYPE_F32) return;
   share = unrounded(share);

@@ -22,6 +22,7 @@ static int find_parts(Tensor *t, Tensors *parts) {
     PUSH(t->graph->ctx, *parts, loads.at[i]->tensor);
   }
   for (int axis = 0; axis < t->shape.rank && parts->count > 1; axis++) {
+    if (t->shape.size[axis]) continue;
     int64_t length = 0;
     for (int i = 0; i < parts->count; i++) length += parts->at[i]->shape.dim[axis];
     if (length == t->shape.dim[axis] && t->body == concatenation(&t->shape, parts->at, parts->count, axis)) return axis;

@@ -27,17 +27,17 @@ static bool read_geometry(const Tensor *t, Geometry *g) {
   return !(start->vars & ~slots_below(first));
 }
 
-static Tensor *channels_last(Tensor *input, Geometry g, int64_t channels, int64_t width) {
+static Tensor *channels_last(Tensor *input, Geometry g, int64_t channels, Expr width) {
   Graph *graph = input->graph;
   int rank = input->shape.rank;
   Shape shape = {0};
   for (int i = 0; i < rank; i++)
-    if (i != g.channel_axis) shape_append(graph->ctx, &shape, i + 1 < rank ? input->shape.dim[i] : width);
+    if (i != g.channel_axis) shape_append_size(&shape, i + 1 < rank ? shape_size(graph, &input->shape, i) : width);
   shape_append(graph->ctx, &shape, channels);
   CHECK(graph->ctx, g.channel_axis >= 0 && g.channel_axis < rank);
   Coords own = coords_of(graph, &shape, 0), at = {.rank = rank};
   for (int i = 0; i < rank; i++) at.at[i] = own.at[i == g.channel_axis ? rank - 1 : i - (i > g.channel_axis)];
-  Expr inside = ix_below(at.at[rank - 1], input->shape.dim[rank - 1]);
+  Expr inside = ex_lt(at.at[rank - 1], shape_size(graph, &input->shape, rank - 1));
   inside = ex_and(inside, ix_below(at.at[g.channel_axis], input->shape.dim[g.channel_axis]));
   Tensor *copy = tensor_map(input->type, shape, ex_load_if(inside, input, at));
   copy->pinned = true;
@@ -62,8 +62,8 @@ static void widen(Tensor *t, Geometry g, int64_t lanes) {
   at.at[at.rank++] = summed.at[0];
 
   graph->origin = t->origin;
-  Tensor *copy =
-      channels_last(input, g, channels, round_up(input->shape.dim[rank - 1] + inner.dim[last] - taps, pixels));
+  Expr width = ix_add(shape_size(graph, &input->shape, rank - 1), inner.dim[last] - taps);
+  Tensor *copy = channels_last(input, g, channels, ix_mul(ix_ceil_div(width, pixels), pixels));
   /* A pixel past the window meets a weight of 0, which is not enough if it is infinite. */
   Expr in_window = ix_below(summed.at[last], taps), real = ex_and(in_window, ix_below(summed.at[0], t->inner.dim[0]));
   t->lhs = ex_load_if(type_is_float(copy->type) ? in_window : ex_bool(graph, true), copy, at);
@@ -82,7 +82,7 @@ void widen_few_channels(Graph *graph) {
     Type type = t->lhs->tensor->type;
     int size = type == TYPE_F32 && tensor_may_be_half(t) ? 2 : type_size(type);
     Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, t->lhs->vars);
-    bool large = axes_size(&rows) >= WORTHWHILE_LOADS / shape_elements(&t->inner),
+    bool large = axes_likely(&rows) >= WORTHWHILE_LOADS / shape_elements(&t->inner),
          batched = t->rhs->vars & axes_slots(&rows);
     int64_t taps = t->inner.dim[t->inner.rank - 1];
     Geometry g;

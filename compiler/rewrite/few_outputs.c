@@ -35,8 +35,11 @@ static Shape last_taps(const Tensor *t, int count) {
 static Shape shape_of_parts(const Tensor *t, int count) {
   Shape shape = t->shape, taps = last_taps(t, count);
   shape.dim[FEATURE_AXIS] = round_up(shape.dim[FEATURE_AXIS] * shape_elements(&taps), PIECE);
-  for (int back = 0; back < count; back++)
-    shape.dim[shape.rank - 1 - back] += (taps.dim[count - 1 - back] - 1) * tap_distance(t, back);
+  for (int back = 0; back < count; back++) {
+    int axis = shape.rank - 1 - back;
+    int64_t reach = (taps.dim[count - 1 - back] - 1) * tap_distance(t, back);
+    shape_set_size(&shape, axis, ix_add(shape_size(t->graph, &shape, axis), reach));
+  }
   return shape;
 }
 

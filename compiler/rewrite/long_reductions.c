@@ -6,7 +6,9 @@
 
 /* How a row is cut: into `channels` parts of `length` elements, and each of those into chunks. */
 typedef struct {
-  int64_t channels, length, chunk;
+  int64_t channels;
+  Expr length;
+  int64_t chunk;
 } Cut;
 
 /* What a row's place in memory will be, as far as the graph tells. */
@@ -60,7 +62,7 @@ static void look_for_channels(Expr load, Expr position, Row *row) {
 
 static Row trace_row(const Tensor *t) {
   enum { MOST_MAPS = 12 };
-  Expr position = ex_var(t->graph, t->shape.rank, shape_elements(&t->inner));
+  Expr position = ex_var_below(t->shape.rank, shape_count(t->graph, &t->inner));
   Expr load = largest_load(at_position(t, term_of(t), position), position);
   Row row = {.channels = 1, .contiguous = true};
   for (int i = 0; load && i < MOST_MAPS; i++) {
@@ -97,24 +99,26 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  if (length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
+  bool ranged = shape_is_ranged(&t->inner);
+  if (ranged || length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
   /* Rows that lie side by side go several to a work-group, so many more are needed to fill a GPU. */
   bool idles = !machine->cpu && !row.contiguous && rows < ROWS_A_CORE * machine->cores && length >= LONG &&
                rows * length >= LARGE;
   if (!row.grouped && !idles && length <= VERY_LONG) return false;
 
-  *cut = (Cut){row.channels, length / row.channels, 0};
-  cut->chunk = chunk_for(cut->length, row.contiguous && row.channels == 1 ? LONG_CHUNK : SHORT_CHUNK);
+  int64_t wanted = row.contiguous && row.channels == 1 ? LONG_CHUNK : SHORT_CHUNK;
+  *cut = (Cut){row.channels, ix_div(shape_count(t->graph, &t->inner), row.channels), wanted};
+  if (!ranged) cut->chunk = chunk_for(length / row.channels, wanted);
   return true;
 }
 
 /* ---- The two levels ---- */
 
-static int64_t count_chunks(Cut cut) { return ceil_div(cut.length, cut.chunk); }
+static Expr count_chunks(Cut cut) { return ix_ceil_div(cut.length, cut.chunk); }
 
 static Shape shape_of_chunks(const Tensor *t, Cut cut) {
   Shape shape = t->shape;
-  shape_append(t->graph->ctx, &shape, count_chunks(cut));
+  shape_append_size(&shape, count_chunks(cut));
   shape_append(t->graph->ctx, &shape, cut.channels);
   return shape;
 }
@@ -124,9 +128,9 @@ static Expr reduce_chunks(Splitter *s, const Tensor *t, Cut cut, Expr term, Expr
   Shape shape = shape_of_chunks(t, cut);
   Coords at = coords_of(s->graph, &shape, 0);
   Expr place = ex_add(ix_mul(at.at[shape.rank - 2], cut.chunk), ex_var(s->graph, shape.rank, cut.chunk));
-  term = at_position(t, term, ex_add(ix_mul(at.at[shape.rank - 1], cut.length), place));
+  term = at_position(t, term, ex_add(ex_mul(at.at[shape.rank - 1], cut.length), place));
   if (around) term = ex_mul(ex_sub(term, around), ex_sub(term, around));
-  term = ex_guarded(ix_below(place, cut.length), term, ex_identity(s->graph, t->combine, term->type));
+  term = ex_guarded(ex_lt(place, cut.length), term, ex_identity(s->graph, t->combine, term->type));
 
   Tensor *known = t->combine == OP_ADD ? map_get(&s->sums, term) : NULL;
   if (known && shape_equal(&known->shape, &shape) && known->inner.dim[0] == cut.chunk) return ex_load(known, at);
@@ -151,8 +155,8 @@ static Expr squared_difference(const Tensor *t) {
 /* Over a chunk of n elements with mean m, sum (x - r)^2 = sum (x - m)^2 + n (m - r)^2. So the first level need not wait
  * for the row's mean, and shares its pass over the data with that mean's own first level. */
 static Expr variance_of_chunks(Splitter *s, const Tensor *t, Cut cut, Expr difference) {
-  Expr chunk = ex_var(s->graph, t->shape.rank, count_chunks(cut));
-  Expr left = ix_add(ix_mul(chunk, -cut.chunk), cut.length);
+  Expr chunk = ex_var_below(t->shape.rank, count_chunks(cut));
+  Expr left = ex_add(ix_mul(chunk, -cut.chunk), cut.length);
   Expr count = ex_cast(ex_min(left, ex_index(s->graph, cut.chunk)), difference->type);
   Expr mean = ex_div(reduce_chunks(s, t, cut, difference->arg[0], NULL), count);
   Expr offset = ex_sub(mean, difference->arg[1]);
@@ -164,7 +168,7 @@ static void split_reduction(Splitter *s, Tensor *t, Cut cut) {
   Expr difference = squared_difference(t);
   t->body = difference ? variance_of_chunks(s, t, cut, difference) : reduce_chunks(s, t, cut, term_of(t), NULL);
   t->kind = TENSOR_REDUCE;
-  t->inner = SHAPE(count_chunks(cut), cut.channels);
+  t->inner = SIZES(count_chunks(cut), ex_index(s->graph, cut.channels));
   t->lhs = t->rhs = NULL;
 }
 

@@ -64,7 +64,7 @@ static Expr byte_factor(Expr factor, Slots summed, Quantized *q) {
 static Expr sum_of_factor(const Tensor *t, Expr bytes) {
   Shape shape = t->shape;
   for (int i = 0; i < shape.rank; i++)
-    if (!has_slot(bytes->vars, i)) shape.dim[i] = 1;
+    if (!has_slot(bytes->vars, i)) shape_set_size(&shape, i, ex_index(t->graph, 1));
   return ex_load(tensor_reduce(TYPE_I32, shape, t->inner, OP_ADD, ex_cast(bytes, TYPE_I32)), tensor_coords(t));
 }
 
@@ -85,7 +85,7 @@ static bool factor_product(Tensor *t) {
   /* The sums come first in the expression, and so run before the product whose store reads them. */
   Expr offset = ex_like(a.zero, 0);
   if (!ex_is(a.zero, 0)) {
-    Expr centred = ex_sub(sum_of_factor(t, rhs), ex_mul(b.zero, ex_like(b.zero, (double)axes_size(&inner))));
+    Expr centred = ex_sub(sum_of_factor(t, rhs), ex_mul(b.zero, ex_cast(axes_count(t->graph, &inner), TYPE_I32)));
     offset = folded(t, ex_mul(centred, ex_unary(OP_NEG, a.zero)));
   }
   if (!ex_is(b.zero, 0)) offset = ex_sub(offset, ex_mul(sum_of_factor(t, lhs), b.zero));

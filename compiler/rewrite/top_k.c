@@ -43,16 +43,17 @@ static void sort_best_runs(Tensor *t, int64_t run) {
   int64_t k = t->shape.dim[last], runs = ceil_div(t->inner.dim[0], run);
   graph->origin = t->origin;
 
+  Expr kept = ex_index(graph, k);
   Expr each_run = ex_var(graph, last, runs), each_kept = ex_var(graph, last, k);
   Expr key = key_at(t, ex_add(ix_mul(each_run, run), ex_var(graph, last + 1, run)));
   Tensor *bests = tensor_reduce(key->type, with_last(t->shape, runs), SHAPE(run), t->descending ? OP_MAX : OP_MIN, key);
-  Tensor *ranked = tensor_sort(bests->shape, k, t->descending, load_last_at(bests, each_run));
-  Tensor *by_place = tensor_sort(t->shape, k, false, ex_cast(load_last_at(ranked, each_kept), TYPE_I32));
+  Tensor *ranked = tensor_sort(bests->shape, kept, t->descending, load_last_at(bests, each_run));
+  Tensor *by_place = tensor_sort(t->shape, kept, false, ex_cast(load_last_at(ranked, each_kept), TYPE_I32));
   Tensor *chosen = tensor_map(TYPE_I64, t->shape, load_last_at(ranked, place_in(by_place, each_kept, k)));
 
   Expr candidate = ex_var(graph, last, k * run);
   Expr place = ex_add(ix_mul(place_in(chosen, ix_div(candidate, run), runs), run), ix_mod(candidate, run));
-  Tensor *winners = tensor_sort(with_last(t->shape, k * run), k, t->descending, key_at(t, place));
+  Tensor *winners = tensor_sort(with_last(t->shape, k * run), kept, t->descending, key_at(t, place));
   become_map(t, ex_cast(ex_bind(place, last, place_in(winners, each_kept, k * run)), TYPE_I64));
   t->descending = false;
 }
@@ -62,6 +63,7 @@ void narrow_top_k(Graph *graph) {
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];
     if (t->kind != TENSOR_SORT || t->constant || !tensor_elements(t) || t->body->type == TYPE_F64) continue;
+    if (t->inner.size[0] || t->shape.size[t->shape.rank - 1]) continue;
     int64_t length = t->inner.dim[0], k = t->shape.dim[t->shape.rank - 1], run = 1;
     while (2 * run * run * k <= length) run *= 2;
     if (length >= WORTHWHILE_LENGTH && run >= FEWEST_IN_A_RUN) sort_best_runs(t, run);

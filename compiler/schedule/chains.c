@@ -6,11 +6,15 @@ typedef struct {
   int64_t (*count_rows)(int64_t groups); /* of its queue */
 } Policy;
 
+static int64_t most_tiles_of(const Step *step) {
+  return step->ranged_tiles ? max_i64(step->ranged_tiles->samples[SAMPLE_LARGEST], step->tiles) : step->tiles;
+}
+
 /* ---- One queue for all groups, on a GPU; see kernels/nvidia.cl ---- */
 
 static bool is_short_step(const Machine *machine, const Step *step) {
   enum { MOST_TILES_A_CORE = 4 };
-  return machine_can_chain(machine, step->flops, step->threads, step->local_memory) &&
+  return machine_can_chain(machine, size_usual(step->flops), step->threads, step->local_memory) &&
          step->tiles <= MOST_TILES_A_CORE * machine->cores;
 }
 
@@ -18,7 +22,9 @@ static bool is_short_step(const Machine *machine, const Step *step) {
 static int64_t count_resident_groups(const Machine *machine, const Unit *chain) {
   enum { FEWEST_A_CORE = 2, MOST_A_CORE = 3 };
   int64_t fitting = FEWEST_A_CORE * machine->chain_local_memory / (chain->local_memory + 1);
-  return min_i64(chain->groups, machine->cores * max_i64(min_i64(fitting, MOST_A_CORE), FEWEST_A_CORE));
+  int64_t tiles = 0;
+  for (int i = 0; i < chain->steps.count; i++) tiles += most_tiles_of(chain->steps.at[i]);
+  return min_i64(tiles, machine->cores * max_i64(min_i64(fitting, MOST_A_CORE), FEWEST_A_CORE));
 }
 
 static int64_t drawn_and_done(int64_t groups) {
@@ -34,7 +40,7 @@ static bool has_short_tiles(const Machine *machine, const Step *step) {
   (void)machine;
   const Tensor *root = step->group->root;
   if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return false; /* its time is unknown */
-  int64_t elements = step->flops / FLOPS_AN_ELEMENT + axes_size(&step->group->domain);
+  int64_t elements = size_usual(step->flops) / FLOPS_AN_ELEMENT + axes_likely(&step->group->domain);
   return elements < step->tiles * (MOST_TILE_FLOPS / FLOPS_AN_ELEMENT);
 }
 
@@ -42,7 +48,7 @@ static bool has_short_tiles(const Machine *machine, const Step *step) {
 static int64_t count_slices(const Machine *machine, const Unit *chain) {
   enum { FEWEST_GROUPS = 16 };
   int64_t most_tiles = 1;
-  for (int i = 0; i < chain->steps.count; i++) most_tiles = max_i64(most_tiles, chain->steps.at[i]->tiles);
+  for (int i = 0; i < chain->steps.count; i++) most_tiles = max_i64(most_tiles, most_tiles_of(chain->steps.at[i]));
   return min_i64(most_tiles, max_i64(machine->cores, FEWEST_GROUPS));
 }
 
@@ -63,8 +69,11 @@ bool can_be_link(const Machine *machine, const Step *step) {
 }
 
 bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step) {
-  return chain->steps.count < machine->chain_steps &&
-         chain->arguments.count + step->arguments.count < machine->arguments;
+  enum { SIZES_A_POINTER = 2 };
+  int sizes = chain->sizes.count + step->sizes.count;
+  if (sizes) sizes += chain->steps.count + 1; /* for their counts of tiles */
+  int64_t pointers = chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
+  return chain->steps.count < machine->chain_steps && pointers < machine->arguments;
 }
 
 static bool conflict(const Step *earlier, const Step *later) {
@@ -88,6 +97,11 @@ void finish_chain(Memory *memory, Unit *chain) {
   const Policy *policy = &policies[memory->machine->chains];
   chain->name = format(memory->ctx, "%s_chain", chain->name);
   chain->groups = policy->count_groups(memory->machine, chain);
+  chain->ranged_groups = NULL;
+  for (int i = 0; i < chain->steps.count; i++) {
+    Expr tiles = chain->steps.at[i]->ranged_tiles;
+    if (tiles) add_size_argument(memory->ctx, &chain->sizes, (SizeArgument){tiles, SIZE_ITSELF});
+  }
   Shape shape = SHAPE(policy->count_rows(chain->groups), queue_row_length(memory->machine));
   chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, shape);
   chain->queue->name = chain->name;

@@ -1,4 +1,4 @@
-/* A kernel's parameters: first its pointers, then an offset for each buffer that lies in a pool. */
+/* A kernel's parameters: first its pointers, then an offset for each buffer that lies in a pool, then its sizes. */
 #include "schedule/unit.h"
 
 enum { POINTER_BYTES = 8, OFFSET_BYTES = 4 };
@@ -32,7 +32,7 @@ void write_signature(const Memory *memory, Unit *unit) {
       PUSH(ctx, unit->signature, argument);
     }
   }
-  int bytes = POINTER_BYTES * unit->signature.count + OFFSET_BYTES * offsets.count;
+  int bytes = POINTER_BYTES * unit->signature.count + OFFSET_BYTES * (offsets.count + unit->sizes.count);
   int allowed = POINTER_BYTES * memory->machine->arguments;
   if (bytes > allowed)
     fail(ctx, "the kernel %s needs %d bytes of arguments, and the target allows %d", unit->name, bytes, allowed);

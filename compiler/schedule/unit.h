@@ -15,8 +15,10 @@ typedef struct Unit {
   Buffer *any_overflow;     /* and the one that the plan's units share */
   Arguments arguments;      /* each buffer that it touches */
   Arguments signature;      /* its kernel's parameters */
+  SizeArguments sizes;      /* which follow those */
+  Expr ranged_groups;       /* NULL where their count is fixed; else `groups` is the likely one */
   int64_t groups, group_size, local_memory;
-  int64_t flops, bytes;
+  int64_t flops, bytes;      /* at the likely sizes */
   int64_t loop_turns;        /* see Step */
   Vec(const Origin *) nodes; /* each once, in order */
 
@@ -33,6 +35,7 @@ typedef Vec(Unit *) Units;
 /* The Prepare stage and then the Run stage, each in order. Without `chains`, each unit has one step. */
 Units form_units(Memory *memory, const Steps *steps, bool chains);
 
+Expr bytes_moved(const Step *step, const Buffer *buffer);
 int mark_lifetimes(const Units *units); /* of their buffers; returns the number of phases */
 
 /* Once buffers have their places. A kernel takes each arena and block of weights once. */

@@ -14,22 +14,25 @@ static Unit *new_unit(Context *ctx, const Step *first) {
 }
 
 /* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
-static int64_t bytes_moved(const Step *step, const Buffer *buffer) {
-  if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return 0;
-  int64_t elements = tensor_elements(buffer->memory);
-  if (step->group && !step->group->root) elements = min_i64(elements, axes_size(&step->group->domain));
-  return elements * type_size(buffer->type);
+Expr bytes_moved(const Step *step, const Buffer *buffer) {
+  Graph *graph = buffer->memory->graph;
+  if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return ex_index(graph, 0);
+  Expr elements = shape_count(graph, &buffer->shape);
+  if (step->group && !step->group->root) elements = ex_min(elements, axes_count(graph, &step->group->domain));
+  return ix_mul(elements, type_size(buffer->type));
 }
 
 static void add_step(Context *ctx, Unit *unit, Step *step) {
   PUSH(ctx, unit->steps, step);
   for (int i = 0; i < step->arguments.count; i++) {
     add_argument(ctx, &unit->arguments, step->arguments.at[i]);
-    unit->bytes += bytes_moved(step, step->arguments.at[i].buffer);
+    unit->bytes += size_usual(bytes_moved(step, step->arguments.at[i].buffer));
   }
+  for (int i = 0; i < step->sizes.count; i++) add_size_argument(ctx, &unit->sizes, step->sizes.at[i]);
+  unit->ranged_groups = step->ranged_tiles;
   unit->groups += step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);
-  unit->flops += step->flops;
+  unit->flops += size_usual(step->flops);
   unit->loop_turns += step->loop_turns;
 }
 

@@ -12,8 +12,8 @@ Attention attention_of(const Group *group) {
                  .keys = axes_among(&inner, one_slot(root->shape.rank)),
                  .depth = axes_among(&inner, one_slot(root->shape.rank + 1)),
                  .width = axes_among(&group->domain, ~scored)};
-  int64_t scores = axes_size(&a.batch) * axes_size(&a.queries) * axes_size(&a.keys);
-  a.flops = 2 * scores * (axes_size(&a.depth) + axes_size(&a.width));
+  Axes rows = axes_join(&a.batch, &a.queries), scores = axes_join(&rows, &a.keys);
+  a.flops = ix_mul(axes_count(root->graph, &scores), 2 * (axes_size(&a.depth) + axes_size(&a.width)));
   return a;
 }
 
@@ -72,10 +72,14 @@ void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead h
 }
 
 void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
-  define(p, step, "QUERIES", axes_size(&a->queries));
-  define(p, step, "KEYS", axes_size(&a->keys));
+  Expr queries = axes_count(p->graph, &a->queries), keys = axes_count(p->graph, &a->keys);
+  define_size(p, step, "QUERIES", queries);
+  define_size(p, step, "KEYS", keys);
   define(p, step, "DEPTH", axes_size(&a->depth));
   define(p, step, "WIDTH", axes_size(&a->width));
-  define(p, step, "NAN_IS_0", a->root->nan_is_0);
-  finish_step(p, step, axes_size(&a->batch) * ceil_div(axes_size(&a->queries), queries_a_tile));
+  if (a->root->nan_is_0 || keys->lo > 0)
+    define(p, step, "NAN_IS_0", a->root->nan_is_0);
+  else
+    define_text(p, step, "NAN_IS_0", "(KEYS == 0)"); /* a sum over no keys */
+  finish_sized_step(p, step, ex_mul(axes_count(p->graph, &a->batch), ix_ceil_div(queries, queries_a_tile)));
 }

@@ -9,10 +9,11 @@ typedef struct {
   const Tensor *root;
   Axes batch, queries, keys;
   Axes depth, width; /* of a key, and of a value */
-  int64_t flops;
+  Expr flops;
 } Attention;
 
 Attention attention_of(const Group *group);
+static inline bool may_lack_keys(const Attention *a) { return axes_count(a->root->graph, &a->keys)->lo < 1; }
 Axes attention_store_order(const Attention *a);
 const char *describe_attention(const Planner *p, const Attention *a); /* for a config id */
 

@@ -54,9 +54,10 @@ Gemm gemm_of(Planner *p, const Group *group) {
   gemm.n = axes_among(&group->domain, ~gemm.a->vars & gemm.b->vars);
   gemm.k = axes_of(&root->inner, root->shape.rank);
   gemm.all = axes_join(&group->domain, &gemm.k);
-  gemm.flops = 2 * axes_size(&gemm.all);
+  gemm.flops = ix_mul(axes_count(p->graph, &gemm.all), 2);
   sort_by_stride(address_of_factor(p, &gemm, gemm.a), &gemm.all, &gemm.k);
-  if (gemm.b->loads && (swaps || reads_only_weights(group->members.at[0]->rhs))) gemm.weight = weight_of(&gemm);
+  bool is_weight = gemm.b->loads && (swaps || reads_only_weights(group->members.at[0]->rhs));
+  if (is_weight && !axes_are_ranged(&gemm.k)) gemm.weight = weight_of(&gemm);
   return gemm;
 }
 
@@ -68,7 +69,7 @@ bool runs_along_k(const Planner *p, const Gemm *gemm, Expr factor, const Axes *o
   double k_stride = stride_along(address, &gemm->all, k);
   double other_stride = stride_along(address, &gemm->all, other);
   /* As the taps of a convolution over channels-first data: contiguous, but too few for a vector. */
-  bool short_run = k.extent % FEWEST_LANES && gemm->k.count > 1 && other.extent > k.extent;
+  bool short_run = axis_alignment(k) < FEWEST_LANES && gemm->k.count > 1 && other.extent > k.extent;
   return k_stride <= other_stride && !(short_run && other_stride <= FEWEST_LANES);
 }
 
@@ -158,9 +159,11 @@ Hook *add_load_b(Planner *p, Step *step, const Gemm *gemm, FactorHook how) {
     return b.hook;
   }
   HookBuilder b = begin_hook(p, step, "load_b", how.lanes);
-  Expr batch = hook_index(&b, "batch", axes_size(&gemm->batch));
-  Expr n = hook_position(&b, "n", max_i64(axes_size(&gemm->n), how.padded_n), by_vector_if(!how.along_k));
-  Expr k = hook_position(&b, "k", max_i64(axes_size(&gemm->k), how.padded_k), by_vector_if(how.along_k));
+  Expr batch = hook_index(&b, "batch", axes_count(p->graph, &gemm->batch));
+  Expr n = hook_position(&b, "n", ex_index(p->graph, max_i64(axes_size(&gemm->n), how.padded_n)),
+                         by_vector_if(!how.along_k));
+  Expr k =
+      hook_position(&b, "k", ex_index(p->graph, max_i64(axes_size(&gemm->k), how.padded_k)), by_vector_if(how.along_k));
   b.hook->result = ex_cast(load_weight(gemm, how.packed, batch, k, n), how.type);
   return b.hook;
 }
@@ -175,26 +178,31 @@ void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes) {
 }
 
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm) {
-  define(p, step, "M", axes_size(&gemm->m));
-  define(p, step, "N", axes_size(&gemm->n));
-  define(p, step, "K", axes_size(&gemm->k));
+  define_size(p, step, "M", axes_count(p->graph, &gemm->m));
+  define_size(p, step, "N", axes_count(p->graph, &gemm->n));
+  define_size(p, step, "K", ix_at_least(axes_count(p->graph, &gemm->k), 1)); /* the hooks give 0 past the real one */
 }
 
 int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn) {
-  return axes_size(&gemm->batch) * ceil_div(axes_size(&gemm->m), bm) * ceil_div(axes_size(&gemm->n), bn);
+  return axes_likely(&gemm->batch) * ceil_div(axes_likely(&gemm->m), bm) * ceil_div(axes_likely(&gemm->n), bn);
+}
+
+static Expr count_real_blocks(Graph *graph, const Gemm *gemm, int64_t bm, int64_t bn) {
+  Expr down = ix_ceil_div(axes_count(graph, &gemm->m), bm), across = ix_ceil_div(axes_count(graph, &gemm->n), bn);
+  return ex_mul(ex_mul(axes_count(graph, &gemm->batch), down), across);
 }
 
 void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split) {
-  int64_t blocks = count_blocks(gemm, bm, bn);
+  Expr blocks = count_real_blocks(p->graph, gemm, bm, bn);
   define_gemm_sizes(p, step, gemm);
   if (split > 1) {
-    Buffer *partials = new_buffer(p->memory, BUFFER_SCRATCH, gemm->type, SHAPE(blocks, split, bm * bn));
-    Buffer *arrivals = new_buffer(p->memory, BUFFER_COUNTERS, TYPE_U32, SHAPE(blocks));
+    Buffer *partials = new_buffer(p->memory, BUFFER_SCRATCH, gemm->type, SHAPE(blocks->hi, split, bm * bn));
+    Buffer *arrivals = new_buffer(p->memory, BUFFER_COUNTERS, TYPE_U32, SHAPE(blocks->hi));
     partials->name = arrivals->name = gemm->group->root->origin->node;
     partials->reason = "the partial sums of a product that is split along K";
     arrivals->reason = "counts the parts of a split product that have arrived";
     define_buffer(p, step, "PARTIALS", partials);
     define_buffer(p, step, "ARRIVALS", arrivals);
   }
-  finish_step(p, step, blocks * split);
+  finish_sized_step(p, step, ix_mul(blocks, split));
 }

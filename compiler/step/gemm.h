@@ -18,7 +18,7 @@ typedef struct {
   Expr a, b;
   Type type; /* of the sums */
   GemmWeight weight;
-  int64_t flops;
+  Expr flops;
 } Gemm;
 
 Gemm gemm_of(Planner *p, const Group *group);
@@ -26,6 +26,9 @@ Gemm gemm_of(Planner *p, const Group *group);
 static inline bool multiplies_bytes(const Gemm *gemm) {
   return gemm->type == TYPE_I32 && type_is_byte(gemm->a->type) && type_is_byte(gemm->b->type);
 }
+
+/* Whether K can be 0. A template then takes one step along it all the same. */
+static inline bool may_lack_terms(const Gemm *gemm) { return axes_count(gemm->a->graph, &gemm->k)->lo < 1; }
 
 static inline char sign_letter(Expr byte) { return byte->type == TYPE_U8 ? 'u' : 's'; }
 
@@ -62,7 +65,7 @@ void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes);   /* s
 
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm); /* M, N and K */
 
-int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn);
+int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn); /* at the likely sizes */
 
 /* For a step with a group for each block of C, or `split` of them that share its K. */
 void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split);

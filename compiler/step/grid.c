@@ -13,10 +13,10 @@ static int gathers_with(const Planner *p, const Exprs *accesses, const Axes *col
 /* The last axis, or as many more as merge with it into whole vectors when it is short or odd. */
 static Axes choose_columns(const Planner *p, const Exprs *accesses, const Axes *order, int most, int *lanes) {
   Axes last = axes_trailing(order, order->count > 0);
-  if (axes_size(&last) % most) {
+  if (axis_alignment(axes_last(&last)) < most) {
     for (int count = order->count; count > 1; count--) {
       Axes merged = axes_trailing(order, count);
-      Axes flat = {1, {{0, axes_size(&merged)}}};
+      Axes flat = {1, {axis_of_size(0, axes_count(p->graph, &merged))}};
       *lanes = vector_lanes(p->machine, &flat, most);
       if (*lanes > 1 && !gathers_with(p, accesses, &merged, *lanes)) return merged;
     }
@@ -29,7 +29,7 @@ static Axes choose_columns(const Planner *p, const Exprs *accesses, const Axes *
 static Axis find_read_axis(const Planner *p, const Exprs *reads, const Axes *order, const Axes *columns) {
   enum { FAR = 4 }; /* elements */
   Expr address = main_address(p->memory, reads, order);
-  Axis none = {-1, 1};
+  Axis none = {-1, .extent = 1};
   if (columns->count != 1 || !address || address->loads) return none;
   double column_stride = stride_along(address, order, columns->at[0]);
   if (column_stride < FAR || column_stride >= (double)MAX_ELEMENTS) return none;
@@ -44,13 +44,15 @@ static void bind_transposing(HookBuilder *b, Axes rows, Axis column, Axis read, 
   enum { RUN_ELEMENTS = 16, SLOT_RUN = SLOT_VECTOR };
   int64_t run = max_i64(b->hook->lanes > 2 ? RUN_ELEMENTS : RUN_ELEMENTS / 2, b->hook->lanes);
   rows = axes_among(&rows, ~one_slot(read.slot));
-  rows.at[rows.count++] = (Axis){SLOT_RUN, ceil_div(column.extent, run)};
+  Graph *graph = b->planner->graph;
+  rows.at[rows.count++] = axis_of_size(SLOT_RUN, ix_ceil_div(axis_size(graph, column), run));
   rows.at[rows.count++] = read;
   hook_axes(b, "row", &rows, BY_ELEMENT);
-  Expr position = ex_add(ix_mul(b->bindings.of[SLOT_RUN], run), hook_position(b, "column", run, BY_VECTOR));
+  Expr position =
+      ex_add(ix_mul(b->bindings.of[SLOT_RUN], run), hook_position(b, "column", ex_index(graph, run), BY_VECTOR));
   b->bindings.of[column.slot] = position;
-  b->inside = ex_and(b->inside, ix_below(position, column.extent));
-  *grid = (Grid){axes_size(&rows), run / b->hook->lanes};
+  b->inside = ex_and(b->inside, ex_lt(position, axis_size(graph, column)));
+  *grid = (Grid){axes_count(graph, &rows), ex_index(graph, run / b->hook->lanes)};
 }
 
 HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Exprs *reads, const Axes *order,
@@ -67,29 +69,31 @@ HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const
   }
   hook_axes(&b, "row", &rows, BY_ELEMENT);
   hook_axes(&b, "column", &columns, BY_VECTOR);
-  *grid = (Grid){axes_size(&rows), ceil_div(axes_size(&columns), lanes)};
+  *grid = (Grid){axes_count(p->graph, &rows), ix_ceil_div(axes_count(p->graph, &columns), lanes)};
   return b;
 }
 
 /* A GPU's work-item computes one vector. A CPU's walks along rows, in enough pieces to balance the cores. */
-static int64_t vectors_a_work_item(const Machine *machine, Grid grid) {
-  enum { PIECES_A_CORE = 8, FEWEST_VECTORS = 64 };
-  if (!machine->cpu) return 1;
-  return max_i64(ceil_div(grid.rows * grid.columns, PIECES_A_CORE * machine->cores), FEWEST_VECTORS);
+static Expr vectors_a_work_item(const Machine *machine, Grid grid) {
+  enum { FEWEST_VECTORS = 64 };
+  if (!machine->cpu) return ex_index(grid.rows->graph, 1);
+  Expr vectors = ex_mul(grid.rows, grid.columns);
+  Expr piece = ix_at_least(ix_ceil_div(vectors, PIECES_A_CORE * machine->cores), FEWEST_VECTORS);
+  return vectors->ranged ? ix_at_most(piece, MOST_RANGED_VECTORS) : piece;
 }
 
 void finish_grid_step(Planner *p, Step *step, Grid grid) {
-  int64_t vectors = vectors_a_work_item(p->machine, grid);
-  int64_t run = min_i64(vectors, grid.columns);
-  int64_t items = grid.rows * ceil_div(grid.columns, run);
-  int64_t repeat = ceil_div(vectors, run);
+  Expr vectors = vectors_a_work_item(p->machine, grid);
+  Expr run = ex_min(vectors, ix_at_least(grid.columns, 1));
+  Expr items = ex_mul(grid.rows, size_ceil_div(grid.columns, run));
+  Expr repeat = size_ceil_div(vectors, run);
   add_template(p, step, "map");
-  define(p, step, "COLUMNS", grid.columns);
-  define(p, step, "RUN", run);
-  define(p, step, "ITEMS", items);
-  define(p, step, "REPEAT", repeat);
-  step->loop_turns = repeat * (run * (step->loop_turns + 1) + 2) + 1; /* around those of compute() */
-  finish_step(p, step, ceil_div(items, repeat * step->threads));
+  define_size(p, step, "COLUMNS", grid.columns);
+  define_size(p, step, "RUN", run);
+  define_size(p, step, "ITEMS", items);
+  define_size(p, step, "REPEAT", repeat);
+  step->loop_turns = repeat->hi * (run->hi * (step->loop_turns + 1) + 2) + 1; /* around those of compute() */
+  finish_sized_step(p, step, size_ceil_div(items, ix_mul(repeat, step->threads)));
 }
 
 Step *add_fill_step(Planner *p, const Group *group, Buffer *buffer, Expr value) {

@@ -7,7 +7,7 @@
 int64_t grid_threads(const Machine *machine);
 
 typedef struct {
-  int64_t rows, columns; /* the columns count vectors */
+  Expr rows, columns; /* the columns count vectors */
 } Grid;
 
 /* Begins compute(row, column) over the axes in `order`, with the vectors that suit those accesses, of which `reads` are

@@ -9,26 +9,28 @@ HookBuilder begin_hook(Planner *p, Step *step, const char *name, int lanes) {
   return (HookBuilder){p, hook, .inside = ex_bool(p->graph, true)};
 }
 
-Expr hook_index(HookBuilder *b, const char *name, int64_t extent) {
+Expr hook_index(HookBuilder *b, const char *name, Expr count) {
   int slot = b->hook->inputs.count;
   PUSH(b->planner->ctx, b->hook->inputs, (HookInput){name, slot, TYPE_INDEX, .vector = false});
-  return ex_var(b->planner->graph, slot, extent);
+  return ex_var_below(slot, count);
 }
 
-Expr hook_position(HookBuilder *b, const char *name, int64_t extent, Counting counting) {
+Expr hook_position(HookBuilder *b, const char *name, Expr count, Counting counting) {
   int lanes = counting == BY_VECTOR ? b->hook->lanes : 1;
-  Expr first = ix_mul(hook_index(b, name, ceil_div(extent, lanes)), lanes);
+  Expr first = ix_mul(hook_index(b, name, ix_ceil_div(count, lanes)), lanes);
   return ex_add(first, ex_var(b->planner->graph, SLOT_LANE, lanes));
 }
 
 void hook_padded_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting, int64_t padded) {
-  Expr position = hook_position(b, name, max_i64(axes_size(axes), padded), counting);
+  Graph *graph = b->planner->graph;
+  Expr count = axes_count(graph, axes);
+  Expr position = hook_position(b, name, padded ? ex_index(graph, max_i64(axes_size(axes), padded)) : count, counting);
   bind_axes(&b->bindings, axes, position);
-  b->inside = ex_and(b->inside, ix_below(position, axes_size(axes)));
+  b->inside = ex_and(b->inside, ex_lt(position, count));
 }
 
 void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting) {
-  hook_padded_axes(b, name, axes, counting, axes_size(axes));
+  hook_padded_axes(b, name, axes, counting, 0);
 }
 
 static Expr add_value(HookBuilder *b, HookInput input) {
@@ -92,8 +94,7 @@ int widest_vector(const Machine *machine, const Group *group) {
  * too much to lose from narrow vectors, and takes a partial one at the row's end instead. */
 int vector_lanes(const Machine *machine, const Axes *axes, int most) {
   enum { FEWEST_CPU_LANES = 4 };
-  int64_t row = axes_last(axes).extent;
-  int dividing = (int)min_i64(row & -row, most);
+  int dividing = (int)min_i64(axis_alignment(axes_last(axes)), most);
   if (!machine->cpu || (axes->count > 1 && dividing >= FEWEST_CPU_LANES)) return dividing;
   while (most > 1 && most / 2 >= axes_size(axes)) most /= 2;
   return most;

@@ -19,9 +19,10 @@ static inline Counting by_vector_if(bool condition) { return condition ? BY_VECT
 HookBuilder begin_hook(Planner *p, Step *step, const char *name, int lanes);
 
 /* Each of these adds an input. */
-Expr hook_index(HookBuilder *b, const char *name, int64_t extent);
-Expr hook_position(HookBuilder *b, const char *name, int64_t extent, Counting counting); /* of each lane's element */
-void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting);   /* and binds those axes */
+Expr hook_index(HookBuilder *b, const char *name, Expr count);
+Expr hook_position(HookBuilder *b, const char *name, Expr count, Counting counting);   /* of each lane's element */
+void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting); /* and binds those axes */
+/* The template may go on to `padded`, which for ranged axes is a bound; or with 0, no further than they do. */
 void hook_padded_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting, int64_t padded);
 Expr hook_scalar(HookBuilder *b, const char *name, int slot, Type type);
 Expr hook_vector(HookBuilder *b, const char *name, int slot, Type type);
@@ -39,5 +40,9 @@ void hook_stores(HookBuilder *b, const Group *group, Stores which); /* of its st
 
 int widest_vector(const Machine *machine, const Group *group); /* in lanes */
 int vector_lanes(const Machine *machine, const Axes *axes, int most);
+
+/* A CPU's step is cut into so many tiles a core. With ranged sizes a tile also has a limit, so that the step can be in
+ * a chain at any of them. */
+enum { PIECES_A_CORE = 8, MOST_RANGED_VECTORS = 1 << 14 };
 
 #endif

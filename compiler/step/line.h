@@ -7,8 +7,11 @@
 static inline int64_t line_length(const Tensor *t) { return t->shape.rank ? t->shape.dim[t->shape.rank - 1] : 1; }
 static inline int64_t count_lines(const Tensor *t) { return tensor_elements(t) / line_length(t); }
 
+Expr real_line_length(const Tensor *t);
+Expr count_real_lines(const Tensor *t); /* 0 where they are empty */
+
 /* load(row, column) for lines of `loaded` elements, store(row, column, result), and their Number and LENGTH. */
-void add_line_hooks(Planner *p, Step *step, int64_t loaded);
+void add_line_hooks(Planner *p, Step *step, Expr loaded);
 
 typedef struct {
   Hook *hook;

@@ -19,11 +19,13 @@ void add_template(Planner *p, Step *step, const char *name); /* a file of kernel
 
 /* A template's parameters. */
 void define(Planner *p, Step *step, const char *name, int64_t value);
+void define_size(Planner *p, Step *step, const char *name, Expr size); /* a ranged one is unknown to #if */
 void define_text(Planner *p, Step *step, const char *name, const char *value);
 void define_type(Planner *p, Step *step, const char *name, Type type, int lanes);
 void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /* which the template uses itself */
 
 /* Finds the buffers that its hooks use, and adds it to the plan. */
 void finish_step(Planner *p, Step *step, int64_t tiles);
+void finish_sized_step(Planner *p, Step *step, Expr tiles); /* where there may be none at some sizes */
 
 #endif

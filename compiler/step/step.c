@@ -19,9 +19,20 @@ int find_argument(const Arguments *arguments, const Buffer *buffer) {
   return i;
 }
 
+int find_size_argument(const SizeArguments *sizes, SizeArgument wanted) {
+  for (int i = 0; i < sizes->count; i++)
+    if (sizes->at[i].size == wanted.size && sizes->at[i].form == wanted.form) return i;
+  return -1;
+}
+
+int add_size_argument(Context *ctx, SizeArguments *sizes, SizeArgument wanted) {
+  if (find_size_argument(sizes, wanted) < 0) PUSH(ctx, *sizes, wanted);
+  return find_size_argument(sizes, wanted);
+}
+
 Step *new_step(Planner *p, const Group *group, const char *work_id) {
   Step *step = NEW(p->ctx, Step);
-  *step = (Step){.group = group, .settings = work_id};
+  *step = (Step){.group = group, .flops = ex_index(p->graph, 0), .settings = work_id};
   step->config_id = step->tuning_id = format(p->ctx, "%s:%s", p->machine->name, work_id);
   return step;
 }
@@ -49,6 +60,16 @@ static void check_fits(Planner *p, const Step *step, int64_t count) {
 void define(Planner *p, Step *step, const char *name, int64_t value) {
   check_fits(p, step, value);
   define_text(p, step, name, format(p->ctx, "%lld", (long long)value));
+}
+
+void define_size(Planner *p, Step *step, const char *name, Expr size) {
+  if (ex_is_const(size)) {
+    define(p, step, name, size->lo);
+    return;
+  }
+  check_fits(p, step, size->samples[SAMPLE_LARGEST]);
+  int place = add_size_argument(p->ctx, &step->sizes, (SizeArgument){size, SIZE_ITSELF});
+  define_text(p, step, name, format(p->ctx, "size%d", place));
 }
 
 void define_type(Planner *p, Step *step, const char *name, Type type, int lanes) {
@@ -89,8 +110,41 @@ static int64_t library_turns(const Exprs *nodes) {
   return turns;
 }
 
+static bool fits_int(Expr index) { return index->lo >= INT32_MIN && index->hi <= INT32_MAX; }
+
+/* The atoms of a size come ready-made, and the kernel adds them up. */
+static void pass_size(Context *ctx, Step *step, Expr size) {
+  if (ex_is_const(size)) return;
+  bool is_atom = size->type == TYPE_INDEX && size->op != OP_ADD && !(size->op == OP_MUL && ex_is_const(size->arg[1]));
+  if (is_atom && fits_int(size))
+    add_size_argument(ctx, &step->sizes, (SizeArgument){size, SIZE_ITSELF});
+  else
+    for (int i = 0; i < size->count; i++) pass_size(ctx, step, size->arg[i]);
+}
+
+/* With the dimensions themselves, the printer can spell any other size that its own substitutions leave. */
+static void pass_sizes(Context *ctx, Step *step, const Exprs *nodes) {
+  for (int i = 0; i < nodes->count; i++) {
+    Expr e = nodes->at[i];
+    if (e->op == OP_DIM) pass_size(ctx, step, e);
+    if (e->is_size) continue;
+    for (int k = 0; k < e->count; k++)
+      if (e->arg[k]->is_size) pass_size(ctx, step, e->arg[k]);
+    if ((e->op != OP_SIZE_DIV && e->op != OP_SIZE_MOD) || !fits_int(e->arg[1])) continue;
+    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_RECIPROCAL});
+    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_SHIFT});
+  }
+}
+
+void finish_sized_step(Planner *p, Step *step, Expr tiles) {
+  check_fits(p, step, tiles->samples[SAMPLE_LARGEST]);
+  step->ranged_tiles = ex_is_const(tiles) ? NULL : tiles;
+  finish_step(p, step, size_likely(tiles));
+}
+
 void finish_step(Planner *p, Step *step, int64_t tiles) {
   Exprs nodes = nodes_of_hooks(p->ctx, step);
+  pass_sizes(p->ctx, step, &nodes);
   for (int i = 0; i < nodes.count; i++)
     if (nodes.at[i]->op == OP_LOAD)
       add_argument(p->ctx, &step->arguments, (Argument){buffer_of(p->memory, nodes.at[i]->tensor), .read = true});

@@ -54,12 +54,31 @@ typedef struct {
   const char *name, *value;
 } Parameter;
 
+/* A kernel divides by a size through a product with its reciprocal, and a shift. */
+typedef enum { SIZE_ITSELF, SIZE_RECIPROCAL, SIZE_SHIFT } SizeForm;
+
+/* An int that the loader works out when the dimensions are set, and passes to a kernel after its buffers. */
+typedef struct {
+  Expr size;
+  SizeForm form;
+} SizeArgument;
+
+typedef Vec(SizeArgument) SizeArguments;
+
+int find_size_argument(const SizeArguments *sizes, SizeArgument wanted); /* -1 if it is not there */
+int add_size_argument(Context *ctx, SizeArguments *sizes,
+                      SizeArgument wanted); /* unless it is there; gives its place */
+
 typedef struct Step {
   Strings templates; /* the last has the function tile() */
   Vec(Parameter) parameters;
   Vec(Hook *) hooks;
   Arguments arguments;
-  int64_t tiles, threads, local_memory, flops;
+  SizeArguments sizes;
+  Expr ranged_tiles; /* NULL where their count is fixed */
+  int64_t tiles;     /* at the likely sizes */
+  Expr flops;
+  int64_t threads, local_memory;
 
   /* At most this many turns in all the loops of one work-item that are not unrolled, and one more each time that it
    * leaves a loop. Some drivers limit them (loader/drivers.h). Templates for a CPU or for NVIDIA alone give none. */

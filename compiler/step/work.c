@@ -36,7 +36,7 @@ static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, co
   *reduction = (RowReduction){work->group, rows, columns, passes, pass_count, along_rows};
   work->reduction = reduction;
   work->order = along_rows ? axes_join(&columns, &rows) : axes_join(&rows, &columns);
-  work->flops = axes_size(&space) * pass_count;
+  work->flops = ix_mul(axes_count(p->graph, &space), pass_count);
 }
 
 static void see_product_as_reduction(Planner *p, Work *work, const Gemm *gemm) {
@@ -87,9 +87,14 @@ static void see_attention(Planner *p, Work *work) {
   work->flops = attention->flops;
 }
 
+bool work_is_ranged(const Work *work) {
+  const Tensor *root = work->group->root;
+  return axes_are_ranged(&work->group->domain) || (root && shape_is_ranged(&root->inner));
+}
+
 const Work *work_of(Planner *p, const Group *group) {
   Work *work = NEW(p->ctx, Work);
-  *work = (Work){group, .order = group->domain};
+  *work = (Work){group, .order = group->domain, .flops = ex_index(p->graph, 0)};
   if (has_root(work, TENSOR_CONTRACT)) {
     see_contraction(p, work);
   } else if (has_root(work, TENSOR_ATTENTION)) {

@@ -30,10 +30,11 @@ typedef struct {
   const Attention *attention;
   const Exprs *accesses; /* of a group of maps alone: its values, and each output as a load of itself */
   Axes order;            /* of the domain, in which results lie in memory */
-  int64_t flops;
+  Expr flops;
 } Work;
 
 const Work *work_of(Planner *p, const Group *group);
+bool work_is_ranged(const Work *work); /* whether any axis that it runs over is */
 
 static inline bool has_root(const Work *work, TensorKind kind) {
   return work->group->root && work->group->root->kind == kind;

@@ -1,6 +1,7 @@
 #include "target/assemble.h"
 
 #include "plan/overflow.h"
+#include "target/formulas.h"
 
 static BundlePort describe_port(Port port) { return (BundlePort){port.name, port.tensor->type, port.tensor->shape}; }
 
@@ -8,6 +9,7 @@ BundleShapeSet assemble_ports(Context *ctx, const Graph *graph, const char *labe
   BundleShapeSet set = {.label = label};
   for (int i = 0; i < graph->inputs.count; i++) PUSH(ctx, set.inputs, describe_port(graph->inputs.at[i]));
   for (int i = 0; i < graph->outputs.count; i++) PUSH(ctx, set.outputs, describe_port(graph->outputs.at[i]));
+  assemble_sizes(graph, &set);
   return set;
 }
 
@@ -75,6 +77,7 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
     target->group_size = max_i64(target->group_size, unit->group_size);
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }
+  assemble_ranged_units(plan, &workload);
   target->features |= (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
   for (int i = 0; i < count; i++) PUSH(ctx, target->programs, programs[i]);
   PUSH(ctx, target->workloads, workload);

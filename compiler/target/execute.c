@@ -13,12 +13,20 @@ typedef struct {
   void **outputs;
 } Run;
 
+/* To those at which the graph was lowered. */
+static void set_sizes(Context *ctx, LoadedBundle *loaded, const Graph *graph) {
+  int64_t *sizes = NEW_ARRAY(ctx, int64_t, graph->dimensions.count);
+  for (int i = 0; i < graph->dimensions.count; i++) sizes[i] = graph->dimensions.at[i].range.max;
+  runner_set_sizes(loaded, sizes);
+}
+
 static void run_bundle(Context *ctx, void *user, Text *answer) {
   const Run *run = user;
   const Graph *graph = run->graph;
   (void)answer;
   Runner *runner = runner_open(ctx, run->target->host->selector);
   LoadedBundle *loaded = runner_load(runner, run->bundle, run->target->name, run->shape_set);
+  set_sizes(ctx, loaded, graph);
   for (int i = 0; i < graph->inputs.count; i++)
     runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), run->inputs[i],
                  tensor_bytes(graph->inputs.at[i].tensor));
@@ -51,11 +59,6 @@ void execute_self_test(Context *ctx, const Target *target, BundleBytes bundle, i
 static Executable build(Context *ctx, const Target *target, Plan *plan, const Weights *weights) {
   Sources sources = plan_sources(ctx, plan, count_parts(target, plan), target->machine.name);
   return build_executable(ctx, target, plan, weights, sources);
-}
-
-void **execute_plan(Context *ctx, const Target *target, Plan *plan, const Weights *weights, const void *const *inputs) {
-  Executable executable = build(ctx, target, plan, weights);
-  return execute_bundle(ctx, target, bundle_encode(ctx, assemble_bundle(ctx, &executable)), 0, plan->graph, inputs);
 }
 
 typedef struct {

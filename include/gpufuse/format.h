@@ -61,7 +61,13 @@ typedef struct {
 #define GFB_FILE_LATER_TABLES(X)                                                                                       \
   X(OVERFLOW_FLAGS, gfb_file_overflow_flag, 24, GFB_SECTION_OPTIONAL)                                                  \
   X(SELF_TESTS, gfb_file_self_test, 24, GFB_SECTION_OPTIONAL)                                                          \
-  X(ANSWERS, gfb_file_answer, 4, GFB_SECTION_OPTIONAL)
+  X(ANSWERS, gfb_file_answer, 4, GFB_SECTION_OPTIONAL)                                                                 \
+  X(DIMENSIONS, gfb_file_dimension, 40, GFB_SECTION_REQUIRED)                                                          \
+  X(FORMULAS, gfb_file_formula, 32, GFB_SECTION_REQUIRED)                                                              \
+  X(DEMANDS, gfb_file_demand, 16, GFB_SECTION_REQUIRED)                                                                \
+  X(RANGED_AXES, gfb_file_ranged_axis, 16, GFB_SECTION_REQUIRED)                                                       \
+  X(RANGED_UNITS, gfb_file_ranged_unit, 24, GFB_SECTION_REQUIRED)                                                      \
+  X(SIZE_ARGUMENTS, gfb_file_size_argument, 4, GFB_SECTION_REQUIRED)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -179,5 +185,60 @@ typedef struct {
 typedef struct {
   float value;
 } gfb_file_answer;
+
+/* Every shape set has the same dimensions, and its records follow those of the set before it. */
+typedef struct {
+  uint32_t name, reserved;
+  int64_t min, max, step, initial;
+} gfb_file_dimension;
+
+/* Arithmetic wraps at 64 bits. A comparison gives 0 or 1, and any number but 0 is true. */
+typedef enum {
+  GFB_FORMULA_CONSTANT = 0,  /* `value` */
+  GFB_FORMULA_DIMENSION = 1, /* the size of the shape set's dimension number `value` */
+  GFB_FORMULA_ADD = 2,
+  GFB_FORMULA_MULTIPLY = 3,
+  GFB_FORMULA_DIVIDE = 4, /* rounds down; a divisor below 1 counts as 1, here and in the last two */
+  GFB_FORMULA_MODULO = 5, /* what that leaves */
+  GFB_FORMULA_MIN = 6,
+  GFB_FORMULA_MAX = 7,
+  GFB_FORMULA_LESS = 8,
+  GFB_FORMULA_EQUAL = 9,
+  GFB_FORMULA_SELECT = 10,     /* the second operand if the first is true, else the third */
+  GFB_FORMULA_SHIFT = 11,      /* of a divisor, given as both operands: 31 plus its logarithm to base 2, rounded up */
+  GFB_FORMULA_RECIPROCAL = 12, /* likewise: 2^shift / divisor + 1, as a signed number with those 32 bits */
+} gfb_file_operation;
+
+/* One step of a shape set's arithmetic. The operands that it uses are earlier formulas of that set. */
+typedef struct {
+  uint32_t shape, operation, operands[3], reserved;
+  int64_t value;
+} gfb_file_formula;
+
+#define GFB_FILE_NO_FORMULA UINT32_MAX
+
+/* The model refuses sizes at which `relation` is false. If that is an equation, a message may show its sides. */
+typedef struct {
+  uint32_t relation, left, right;
+  uint32_t text;
+} gfb_file_demand;
+
+/* An axis of a record in PORTS, which gives its bound. */
+typedef struct {
+  uint32_t port, axis, formula;
+  uint32_t name; /* its formula, for people to read */
+} gfb_file_ranged_axis;
+
+/* A launch that depends on the sizes. Its children are the ints that its kernel takes after its other arguments. */
+typedef struct {
+  uint32_t workload, unit; /* as of an overflow flag */
+  uint32_t groups;         /* the formula of their count in its first dimension, if that is not fixed */
+  uint32_t flops, bytes;   /* formulas */
+  uint32_t argument_count;
+} gfb_file_ranged_unit;
+
+typedef struct {
+  uint32_t formula;
+} gfb_file_size_argument;
 
 #endif

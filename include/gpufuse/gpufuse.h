@@ -146,6 +146,8 @@ typedef struct gfb_tensor {
   uint32_t place;  /* a gfb_place */
   uint32_t index;  /* which input, output, stored weight or arena */
   uint64_t offset; /* bytes into its arena */
+  /* Of an input or an output. NULL for a fixed axis; for a ranged one its dimension's name, or a formula of such. */
+  const char *axis_names[GFB_MAX_RANK];
 } gfb_tensor;
 
 typedef struct gfb_model {
@@ -158,6 +160,7 @@ typedef struct gfb_model {
   uint32_t shape_count; /* compiled sets of input shapes, numbered from 0; at least 1 */
   uint32_t property_count, target_count, section_count;
   uint32_t self_test_count; /* how many of the shape sets have a self-test */
+  uint32_t dimension_count; /* 0 unless some size is set at run time; see gfb_set_sizes() */
 } gfb_model;
 
 /* One entry of the model's metadata_props. */
@@ -181,6 +184,39 @@ GFB_API gfb_status gfb_bundle_find_shape(const gfb_bundle *bundle, const char *d
  * fails and the device is not lost, the previous set stays selected. Selecting that set again does nothing. */
 GFB_API gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error);
 
+/* In a bundle that was compiled for ranges of sizes, each shape set takes these values of each dimension. Its inputs
+ * and outputs, as the bundle describes them, have room for the largest. */
+typedef struct gfb_dimension {
+  const char *name;       /* as for --dim; or INPUT.AXIS, such as "image.2", for a range of --shape */
+  int64_t min, max, step; /* min, min + step, ... max */
+  int64_t initial;        /* until gfb_set_sizes(); the model takes these together */
+} gfb_dimension;
+
+/* All shape sets list the same names in the same order. NULL for an index past the end. */
+GFB_API const gfb_dimension *gfb_bundle_dimension(const gfb_bundle *bundle, uint32_t shape, uint32_t index);
+
+/* Its size never changes, so that you can pass an array. */
+typedef struct gfb_size {
+  const char *dimension;
+  int64_t value;
+} gfb_size;
+
+/* Sets those dimensions for later runs, and leaves the others as they are. It builds nothing, allocates nothing and
+ * waits for nothing, and earlier runs are not affected. If a size changes, the outputs are forgotten, and so is each
+ * input whose shape changes; bindings stay. Where the sizes belong to another shape set, it switches to that as
+ * gfb_select_shape() does. Sizes that are out of range, or that the model refuses, give GFB_ERROR_ARGUMENT and change
+ * nothing. */
+GFB_API gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t count, gfb_error *error);
+
+/* An input or an output at the present sizes, at which it is dense. NULL for an index past the end. Valid until the
+ * sizes or the shape set next change. */
+GFB_API const gfb_tensor *gfb_runtime_input(const gfb_runtime *runtime, uint32_t index);
+GFB_API const gfb_tensor *gfb_runtime_output(const gfb_runtime *runtime, uint32_t index);
+
+/* The shape set that takes those sizes; of several, the first with the fewest ranges. Needs no device. */
+GFB_API gfb_status gfb_bundle_find_sizes(const gfb_bundle *bundle, const gfb_size *sizes, uint32_t count,
+                                         uint32_t *shape, gfb_error *error);
+
 /* ---- 3. Sharing OpenCL with the app ---- */
 
 /* These are cl_platform_id, cl_device_id and so on, spelled so that this header needs none of OpenCL's. */
@@ -195,7 +231,7 @@ typedef struct _cl_event *gfb_cl_event;
 
 /* Makes later runs read or write the app's buffer, from its first byte, in place of the runtime's own; NULL goes back
  * to that one. Neither copies nor blocks, and may be repeated for each frame. The buffer is retained while bound. It
- * must belong to the runtime's context and hold at least the tensor's size; an output's must be CL_MEM_READ_WRITE.
+ * must belong to the runtime's context and hold the tensor at its largest; an output's must be CL_MEM_READ_WRITE.
  * gfb_set_input() and gfb_get_output() copy to and from whichever buffer is in use. Inputs may overlap one another, but
  * an output may overlap nothing, which the next run checks. A buffer on host memory (CL_MEM_USE_HOST_PTR) that is not
  * aligned to 64 bytes works too, but each run copies it. */
@@ -352,6 +388,7 @@ typedef struct gfb_runtime_info {
   uint32_t cached_programs; /* how many of those came from the cache */
   const char *report;       /* a line for each device, target or alternative that was passed over, with the reason */
   uint32_t self_test;       /* a gfb_self_test */
+  const int64_t *sizes;     /* the present value of each dimension, by its index */
 } gfb_runtime_info;
 
 GFB_API const gfb_runtime_info *gfb_runtime_describe(const gfb_runtime *runtime);
@@ -397,7 +434,7 @@ typedef struct gfb_argument {
   uint32_t kind;   /* a gfb_argument_kind */
 } gfb_argument;
 
-/* A unit workload: one launch. */
+/* A unit workload: one launch. Where sizes are set at run time, its figures are for about the initial ones. */
 typedef struct gfb_unit {
   const char *name, *kernel, *config_id;
   uint32_t stage;   /* a gfb_stage */
@@ -423,6 +460,9 @@ GFB_API const gfb_workload *gfb_bundle_workload(const gfb_bundle *bundle, uint32
 GFB_API const gfb_tensor *gfb_workload_tensor(const gfb_workload *workload, uint32_t id);
 GFB_API const gfb_unit *gfb_workload_unit(const gfb_workload *workload, uint32_t id);
 GFB_API const gfb_argument *gfb_unit_argument(const gfb_unit *unit, uint32_t index);
+
+/* One of the selected workload, with its figures at the present sizes. A global size of 0 is not launched. */
+GFB_API const gfb_unit *gfb_runtime_unit(const gfb_runtime *runtime, uint32_t id);
 
 /* Returns how many unit workloads touch a tensor, and stores the first `capacity` of their ids. */
 GFB_API uint32_t gfb_workload_tensor_units(const gfb_workload *workload, uint32_t tensor, uint32_t *ids,

@@ -24,7 +24,13 @@ class Port(NamedTuple):
     name: str
     c_name: bytes
     dtype: np.dtype[Any]
-    shape: Shape
+    shape: Shape  # at its largest
+    axis_names: tuple[str | None, ...]  # of those that are ranged
+
+
+class Dimension(NamedTuple):
+    c_name: bytes
+    sizes: range
 
 
 class ShapeSet(NamedTuple):
@@ -32,6 +38,7 @@ class ShapeSet(NamedTuple):
     label: str  # "batch=8,seq=64"
     inputs: list[Port]
     outputs: list[Port]
+    dimensions: dict[str, Dimension]  # empty unless the bundle has ranges
 
 
 def c_string(text: StrPath) -> bytes:
@@ -67,9 +74,14 @@ def _open(source: StrPath | Bytes) -> c.Handle:
     raise Error(f"a bundle is given by its path or its bytes, not by a {type(source).__name__}")
 
 
+def tensor_shape(tensor: c.gfb_tensor) -> Shape:
+    return tuple(tensor.dims[: tensor.rank])
+
+
 def _port(tensor: c.gfb_tensor) -> Port:
     dtype = np.dtype(c.decode(c.gfb_type_name(tensor.type)))
-    return Port(c.decode(tensor.name), tensor.name, dtype, tuple(tensor.dims[: tensor.rank]))
+    names = tuple(name and c.decode(name) for name in tensor.axis_names[: tensor.rank])
+    return Port(c.decode(tensor.name), tensor.name, dtype, tensor_shape(tensor), names)
 
 
 class Bundle:
@@ -86,6 +98,7 @@ class Bundle:
                 c.decode(c.gfb_bundle_shape_label(self.handle.pointer, number)),
                 self._ports(c.gfb_bundle_input, number, model.input_count),
                 self._ports(c.gfb_bundle_output, number, model.output_count),
+                self._dimensions(number, model.dimension_count),
             )
             for number in range(model.shape_count)
         ]
@@ -93,8 +106,28 @@ class Bundle:
     def _ports(self, query: Callable[..., Any], shape_set: int, count: int) -> list[Port]:
         return [_port(query(self.handle.pointer, shape_set, i).contents) for i in range(count)]
 
+    def _dimensions(self, shape_set: int, count: int) -> dict[str, Dimension]:
+        found = (c.gfb_bundle_dimension(self.handle.pointer, shape_set, i).contents for i in range(count))
+        return {c.decode(d.name): Dimension(d.name, range(d.min, d.max + 1, d.step)) for d in found}
+
     def target_name(self, index: int) -> str:
         return c.decode(c.gfb_bundle_target(self.handle.pointer, index).contents.name)
+
+
+def sizes_in(shape_set: ShapeSet, shapes: Sequence[Shape]) -> dict[str, int] | None:
+    """The sizes at which the set has inputs of those shapes, or None. Axes that are formulas are not checked."""
+    sizes = {name: dimension.sizes[0] for name, dimension in shape_set.dimensions.items() if len(dimension.sizes) == 1}
+    for port, shape in zip(shape_set.inputs, shapes, strict=True):
+        if len(shape) != len(port.shape):
+            return None
+        for name, bound, size in zip(port.axis_names, port.shape, shape, strict=True):
+            if name is None and size != bound:
+                return None
+            if name in shape_set.dimensions and (
+                sizes.setdefault(name, size) != size or size not in shape_set.dimensions[name].sizes
+            ):
+                return None
+    return sizes
 
 
 def dimension_values(sets: Sequence[ShapeSet]) -> dict[str, list[int]]:
@@ -108,11 +141,13 @@ def dimension_values(sets: Sequence[ShapeSet]) -> dict[str, list[int]]:
     return values
 
 
-def symbolic_shape(shapes: Sequence[Shape], dimensions: dict[str, list[int]]) -> list[int | str | None]:
+def symbolic_shape(ports: Sequence[Port], dimensions: dict[str, list[int]]) -> list[int | str | None]:
     """One port's shapes as one: a size that varies becomes the name of the dimension that it follows, or None."""
     axes: list[int | str | None] = []
-    for sizes in zip(*shapes, strict=False):
-        if len(set(sizes)) == 1:
+    for axis, sizes in enumerate(zip(*(port.shape for port in ports), strict=False)):
+        if names := [port.axis_names[axis] for port in ports if port.axis_names[axis]]:
+            axes.append(max(names, key=names.count))
+        elif len(set(sizes)) == 1:
             axes.append(sizes[0])
         else:
             axes.append(next((name for name, values in dimensions.items() if values == list(sizes)), None))

@@ -30,7 +30,25 @@ class gfb_error(ctypes.Structure):
 
 
 class gfb_tensor(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("type", c_uint32), ("rank", c_uint32), ("dims", c_int64 * GFB_MAX_RANK))
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_uint32),
+        ("rank", c_uint32),
+        ("dims", c_int64 * GFB_MAX_RANK),
+        ("size", c_uint64),
+        ("place", c_uint32),
+        ("index", c_uint32),
+        ("offset", c_uint64),
+        ("axis_names", c_char_p * GFB_MAX_RANK),
+    )
+
+
+class gfb_dimension(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("min", c_int64), ("max", c_int64), ("step", c_int64))
+
+
+class gfb_size(ctypes.Structure):
+    _fields_ = (("dimension", c_char_p), ("value", c_int64))
 
 
 class gfb_model(ctypes.Structure):
@@ -44,6 +62,10 @@ class gfb_model(ctypes.Structure):
         ("output_count", c_uint32),
         ("shape_count", c_uint32),
         ("property_count", c_uint32),
+        ("target_count", c_uint32),
+        ("section_count", c_uint32),
+        ("self_test_count", c_uint32),
+        ("dimension_count", c_uint32),
     )
 
 
@@ -136,6 +158,7 @@ gfb_bundle_close = _declare("gfb_bundle_close", None, _HANDLE)
 gfb_bundle_model = _declare("gfb_bundle_model", POINTER(gfb_model), _HANDLE)
 gfb_bundle_input = _declare("gfb_bundle_input", POINTER(gfb_tensor), _HANDLE, c_uint32, c_uint32)
 gfb_bundle_output = _declare("gfb_bundle_output", POINTER(gfb_tensor), _HANDLE, c_uint32, c_uint32)
+gfb_bundle_dimension = _declare("gfb_bundle_dimension", POINTER(gfb_dimension), _HANDLE, c_uint32, c_uint32)
 gfb_bundle_property = _declare("gfb_bundle_property", POINTER(gfb_property), _HANDLE, c_uint32)
 gfb_bundle_shape_label = _declare("gfb_bundle_shape_label", c_char_p, _HANDLE, c_uint32)
 gfb_bundle_target = _declare("gfb_bundle_target", POINTER(gfb_target), _HANDLE, c_uint32)
@@ -144,6 +167,9 @@ gfb_runtime_create = _declare("gfb_runtime_create", _STATUS, _HANDLE, POINTER(gf
 gfb_runtime_release = _declare("gfb_runtime_release", None, _HANDLE)
 gfb_runtime_describe = _declare("gfb_runtime_describe", POINTER(gfb_runtime_info), _HANDLE)
 gfb_select_shape = _declare("gfb_select_shape", _STATUS, _HANDLE, c_uint32, _ERROR)
+gfb_set_sizes = _declare("gfb_set_sizes", _STATUS, _HANDLE, POINTER(gfb_size), c_uint32, _ERROR)
+gfb_runtime_input = _declare("gfb_runtime_input", POINTER(gfb_tensor), _HANDLE, c_uint32)
+gfb_runtime_output = _declare("gfb_runtime_output", POINTER(gfb_tensor), _HANDLE, c_uint32)
 gfb_set_input = _declare("gfb_set_input", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_run = _declare("gfb_run", _STATUS, _HANDLE, _ERROR)
 gfb_get_output = _declare("gfb_get_output", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)

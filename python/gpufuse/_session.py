@@ -13,7 +13,18 @@ import numpy as np
 from . import _cpu_driver, _devices
 from . import _loader as c
 from ._arrays import Array, address, dense_array
-from ._bundle import Bundle, Bytes, Port, Shape, ShapeSet, StrPath, c_string, dimension_values, symbolic_shape
+from ._bundle import (
+    Bundle,
+    Bytes,
+    Port,
+    Shape,
+    StrPath,
+    c_string,
+    dimension_values,
+    sizes_in,
+    symbolic_shape,
+    tensor_shape,
+)
 from ._errors import Error, OverflowWarning, Status
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # the others are NumPy's
@@ -24,7 +35,7 @@ _SELF_TEST_RESULTS = {c.GFB_SELF_TEST_PASSED: "passed", c.GFB_SELF_TEST_REMEMBER
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or an output. A size that varies between the sets of shapes is a dimension's name, or None."""
+    """An input or an output. A size that varies is a dimension's name, a formula of such, or None."""
 
     name: str
     shape: list[int | str | None]
@@ -43,8 +54,12 @@ def _quoted(names: Iterable[object]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
-def _shapes_text(names: Iterable[str], shapes: Iterable[Shape]) -> str:
-    return ", ".join(f"{name} {list(shape)}" for name, shape in zip(names, shapes, strict=True))
+def _shapes_text(names: Iterable[str], shapes: Iterable[Sequence[object]]) -> str:
+    return ", ".join(f"{name} [{', '.join(map(str, shape))}]" for name, shape in zip(names, shapes, strict=True))
+
+
+def _axes(port: Port) -> list[object]:
+    return [name or size for name, size in zip(port.axis_names, port.shape, strict=True)]
 
 
 class InferenceSession:
@@ -87,12 +102,13 @@ class InferenceSession:
         _cpu_driver.load()
         runtime = c.Handle(c.gfb_runtime_create, c.gfb_runtime_release, self._bundle.handle.pointer, options)
         self._runtime: c.Handle | None = runtime
-        self._lock = threading.Lock()  # over the runtime, _selected and _error
-        self._selected: ShapeSet | None = None
+        self._lock = threading.Lock()  # over the runtime, the shapes and _error
+        self._input_shapes: tuple[Shape, ...] | None = None  # those that the runtime is set to
+        self._output_shapes: list[Shape] = []
         self._error = ctypes.pointer(c.gfb_error())
 
         # Names and types are the same in every set.
-        first = self._bundle.sets[0]
+        first = self._first = self._bundle.sets[0]
         self._input_types = {port.name: port.dtype for port in first.inputs}
         self._output_numbers = {port.name: number for number, port in enumerate(first.outputs)}
         self._sets = {tuple(port.shape for port in each.inputs): each for each in self._bundle.sets}
@@ -104,25 +120,23 @@ class InferenceSession:
         if run_options is not None:
             raise Error("a run has no options; they belong to InferenceSession()")
         arrays = self._input_arrays(input_feed)
-        shape_set = self._sets.get(tuple([array.shape for array in arrays]))
-        if shape_set is None:
-            raise self._wrong_shapes(arrays)
-        outputs = shape_set.outputs if output_names is None else self._named_outputs(shape_set, output_names)
-        results = [np.empty(port.shape, port.dtype) for port in outputs]
+        shapes = tuple([array.shape for array in arrays])
+        outputs = self._first.outputs
+        wanted = range(len(outputs)) if output_names is None else self._output_places(output_names)
+
         error = self._error
         with self._lock:
             runtime = self._open_runtime()
-            if shape_set is not self._selected:
-                if c.gfb_select_shape(runtime, shape_set.number, error):
-                    raise c.exception(error.contents)
-                self._selected = shape_set
-            for port, array in zip(shape_set.inputs, arrays, strict=True):
+            if shapes != self._input_shapes:
+                self._take_shapes(runtime, shapes)
+            results = [np.empty(self._output_shapes[i], outputs[i].dtype) for i in wanted]
+            for port, array in zip(self._first.inputs, arrays, strict=True):
                 if c.gfb_set_input(runtime, port.c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
             if c.gfb_run(runtime, error):
                 raise c.exception(error.contents)
-            for port, array in zip(outputs, results, strict=True):
-                if c.gfb_get_output(runtime, port.c_name, address(array), array.nbytes, error):
+            for i, array in zip(wanted, results, strict=True):
+                if c.gfb_get_output(runtime, outputs[i].c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
             checked = c.exception(error.contents) if c.gfb_check_overflow(runtime, None, error) else None
         if checked:
@@ -181,7 +195,7 @@ class InferenceSession:
         described = []
         for ports in zip(*ports_by_set, strict=True):
             name, dtype = ports[0].name, ports[0].dtype
-            shape = symbolic_shape([port.shape for port in ports], dimensions)
+            shape = symbolic_shape(ports, dimensions)
             described.append(NodeArg(name, shape, f"tensor({_ONNX_TYPE_NAMES.get(dtype.name, dtype.name)})", dtype))
         return described
 
@@ -205,22 +219,45 @@ class InferenceSession:
         if missing := [name for name in self._input_types if name not in feed]:
             raise Error(f"no value is given for the input {_quoted(missing)}; the model has {known}")
 
-    def _named_outputs(self, shape_set: ShapeSet, names: Iterable[str]) -> list[Port]:
+    def _output_places(self, names: Iterable[str]) -> Sequence[int]:
         if isinstance(names, str):
             raise Error(f"the outputs' names must be a list, as in [{names!r}], or None for all")
-        ports = []
+        places = []
         for name in names:
             if not isinstance(name, str) or name not in self._output_numbers:
                 raise Error(f"there is no output {name!r}; the model has {_quoted(self._output_numbers)}")
-            ports.append(shape_set.outputs[self._output_numbers[name]])
-        return ports or shape_set.outputs
+            places.append(self._output_numbers[name])
+        return places or range(len(self._first.outputs))
 
-    def _wrong_shapes(self, arrays: Sequence[Array]) -> Error:
-        lines = [f"the inputs are {_shapes_text(self._input_types, (a.shape for a in arrays))}, but the bundle takes"]
-        for shapes, shape_set in list(self._sets.items())[:_MOST_SETS_LISTED]:
+    def _take_shapes(self, runtime: ctypes.c_void_p, shapes: tuple[Shape, ...]) -> None:
+        self._input_shapes = None
+        if self._first.dimensions:
+            self._set_sizes(runtime, shapes)
+        elif shapes not in self._sets:
+            raise self._wrong_shapes(shapes)
+        elif c.gfb_select_shape(runtime, self._sets[shapes].number, self._error):
+            raise c.exception(self._error.contents)
+        count = len(self._first.outputs)
+        self._output_shapes = [tensor_shape(c.gfb_runtime_output(runtime, i).contents) for i in range(count)]
+        self._input_shapes = shapes
+
+    def _set_sizes(self, runtime: ctypes.c_void_p, shapes: tuple[Shape, ...]) -> None:
+        sizes = next((found for each in self._bundle.sets if (found := sizes_in(each, shapes)) is not None), None)
+        if sizes is None:
+            raise self._wrong_shapes(shapes)
+        named = [(self._first.dimensions[name].c_name, size) for name, size in sizes.items()]
+        if c.gfb_set_sizes(runtime, (c.gfb_size * len(named))(*named), len(named), self._error):
+            raise c.exception(self._error.contents)
+        if shapes != tuple(tensor_shape(c.gfb_runtime_input(runtime, i).contents) for i in range(len(shapes))):
+            raise self._wrong_shapes(shapes)
+
+    def _wrong_shapes(self, shapes: Sequence[Shape]) -> Error:
+        sets = self._bundle.sets
+        lines = [f"the inputs are {_shapes_text(self._input_types, shapes)}, but the bundle takes"]
+        for shape_set in sets[:_MOST_SETS_LISTED]:
             label = f" ({shape_set.label})" if shape_set.label else ""
-            lines.append(f"  {_shapes_text(self._input_types, shapes)}{label}")
-        if len(self._sets) > _MOST_SETS_LISTED:
-            lines.append(f"  and {len(self._sets) - _MOST_SETS_LISTED} more sets of shapes")
+            lines.append(f"  {_shapes_text(self._input_types, map(_axes, shape_set.inputs))}{label}")
+        if len(sets) > _MOST_SETS_LISTED:
+            lines.append(f"  and {len(sets) - _MOST_SETS_LISTED} more sets of shapes")
         lines.append("reshape or pad the inputs, or compile for their sizes with dims= or shapes=")
         return Error("\n".join(lines))

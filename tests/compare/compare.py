@@ -115,7 +115,8 @@ def main() -> int:
     weights = ROOT / "build/compare/weights"
     weights.mkdir(parents=True, exist_ok=True)
     jobs: list[Job] = []
-    for model in [*sorted(ROOT.glob("tests/kernels/**/*.onnxtxt")), *args.models]:
+    graphs = [path for path in ROOT.glob("tests/kernels/**/*.onnxtxt") if path.parent.name != "ranged"]
+    for model in [*sorted(graphs), *args.models]:
         flags = weight_flags(model, weights)
         jobs += [Job(model, flags, target, precision) for target in args.target or TARGETS for precision in PRECISIONS]
 

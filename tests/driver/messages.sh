@@ -101,7 +101,6 @@ model "g (float[batch,4] a, float[\"?\",3,\"?\",\"?\"] image, float[?] \"it's\",
   => (a, image, \"it's\", b) {}"
 refused "input 'image' is [?,3,?,?]" net.onnxtxt
 advice_works "--dim batch=1 --shape image=1x3x1x1 --shape 'it'\\''s=1' --dim 'n + 1=1'" net.onnxtxt
-refuses 2 "a range of sizes is not supported yet" net.onnxtxt --dim batch=1..8 "${target[@]}"
 
 model 'g (float[0,3] x) => (y) { y = Relu(x) }'
 compiles net.onnxtxt

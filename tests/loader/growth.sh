@@ -20,7 +20,7 @@ build_loader() {
 build_later() {
   mkdir later
   cp -r "$source"/{include,loader,compiler/bundle} later
-  sed -i -E -e '/^\} gfb_file_(header|section)/! s/^\} gfb_file_[a-z_]+;/  uint32_t added[2];\n&/' \
+  sed -i -E -e '/^\} gfb_file_(header|section|operation)/! s/^\} gfb_file_[a-z_]+;/  uint32_t added[2];\n&/' \
     -e 's/^#define GFB_FILE_TABLES\(X\).*/& X(HINTS, char, 1, GFB_SECTION_OPTIONAL) X(RULES, char, 1, GFB_SECTION_REQUIRED)/' \
     later/include/gpufuse/format.h
   sed -i 's/^  add_model(w, bundle);/& ADD_RECORD(w, HINTS, "h"); if (!strcmp(bundle->producer, "required")) ADD_RECORD(w, RULES, "r");/' \

@@ -1,7 +1,7 @@
 gpufuse_add_cmocka_test(ops_lowering SOURCES test_lowering.c LIBRARIES gpufusec_ops)
 target_compile_definitions(test_ops_lowering PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/operators.md")
 
-add_executable(run_cases run_cases.c case.c device.c)
+add_executable(run_cases run_cases.c case.c device.c ranges.c)
 target_link_libraries(run_cases PRIVATE gpufusec_driver)
 
 foreach(file operators pitfalls refusals structure)
@@ -18,6 +18,8 @@ if(GPUFUSE_NODE_SUITE)
   set(suite ${GPUFUSE_NODE_SUITE} ${CMAKE_CURRENT_SOURCE_DIR}/node_suite.refused)
   gpufuse_add_test(ops_node_suite_host run_cases host ${suite})
   gpufuse_add_test(ops_node_suite_device run_cases cpu ${suite} --sample)
+  gpufuse_add_test(ops_node_suite_ranged_host run_cases host ${suite} --ranged)
+  gpufuse_add_test(ops_node_suite_ranged_device run_cases cpu ${suite} --ranged --sample)
   set(seeds ${GPUFUSE_NODE_SUITE})
 else()
   gpufuse_add_test(ops_node_suite sh -c "echo 'libonnx-testdata is not installed' && exit 77")

@@ -55,7 +55,7 @@ static void load_folder(Case *c) {
     bool open = !graph->inputs.at[i].has_shape;
     for (int axis = 0; axis < graph->inputs.at[i].dims.count; axis++)
       open |= graph->inputs.at[i].dims.at[axis].size < 0;
-    if (open) PUSH(c->ctx, c->options.shapes, (ShapeBinding){name, value->shape});
+    if (open) PUSH(c->ctx, c->options.shapes, (ShapeBinding){name, .shape = value->shape});
   }
   for (int i = 0; i < graph->outputs.count && !c->refusal; i++) {
     const OnnxTensor *value = graph->outputs.at[i].kind == ONNX_VALUE_TENSOR ? stored_tensor(c, "output", i) : NULL;

@@ -17,6 +17,11 @@ typedef struct Case {
   Vec(ConstBinding) inputs;
   Vec(const OnnxTensor *) outputs; /* NULL where the host evaluator is to be believed */
   Graph *graph;
+
+  /* Set by open_ranges(). */
+  const Graph *ranged;
+  const int64_t *sizes; /* at which `graph` was lowered */
+  struct Case *resized; /* the same case at other sizes, or NULL */
 } Case;
 
 typedef Vec(Case) Cases;
@@ -30,6 +35,10 @@ Cases read_case_file(Context *ctx, const char *path);
 
 /* Lowers the case. Like a user, it fixes an input with --const when the compiler asks for that. */
 void lower_case(Case *c);
+
+/* Gives a range to each axis longer than 1 of a lowered case's inputs. Like a user, it fixes those again that the
+ * compiler refuses, and returns how many they were. */
+int open_ranges(Case *c);
 
 const OnnxTensor *case_input(const Case *c, const char *name);
 

@@ -36,6 +36,7 @@ static const char *add_call_argument(OnnxGraph *main, const Case *c, int index) 
   if (!value) return "";
   OnnxValue input = {.name = name, .kind = ONNX_VALUE_TENSOR, .type = value->type, .has_shape = true};
   for (int i = 0; i < value->shape.rank; i++) PUSH(c->ctx, input.dims, (OnnxDim){value->shape.dim[i], ""});
+  if (c->ranged) input.dims = c->model->graph.inputs.at[index].dims;
   if (is_run_time_input(c, own))
     PUSH(c->ctx, main->inputs, input);
   else
@@ -60,6 +61,13 @@ static void add_case(OnnxModel *model, const Case *c) {
 static void compile(Context *ctx, Batch *b) {
   Options options = {.model = "cases", .output = b->path, .device = "0"};
   PUSH(ctx, options.targets, b->target);
+  for (Case *const *each = b->cases; each < b->cases + b->count; each++) {
+    for (int i = 0; i < (*each)->options.dims.count; i++) {
+      DimValues dim = {(*each)->options.dims.at[i].name, {0}};
+      PUSH(ctx, dim.values, (*each)->options.dims.at[i].range);
+      PUSH(ctx, options.dims, dim);
+    }
+  }
   Compilation c = {.ctx = ctx, .options = &options, .model = &b->model};
   bind_options(&c);
   ShapeSet *set = c.sets.at;
@@ -80,20 +88,32 @@ static void succeed(Context *ctx, Batch *b, gfb_status status) {
   if (status != GFB_OK) fail(ctx, "%s", b->error.message);
 }
 
-static void compile_and_run(Context *ctx, Batch *b) {
+static void compile_and_load(Context *ctx, Batch *b) {
   for (int i = 0; i < b->count; i++) add_case(&b->model, b->cases[i]);
   compile(ctx, b);
   succeed(ctx, b, gfb_bundle_open(b->path, NULL, &b->bundle, &b->error));
   succeed(ctx, b, gfb_runtime_create(b->bundle, NULL, &b->runtime, &b->error));
-  for (Case *const *c = b->cases; c < b->cases + b->count; c++)
-    for (int i = 0; i < (*c)->model->graph.inputs.count; i++) {
-      const char *own = (*c)->model->graph.inputs.at[i].name;
-      if (!is_run_time_input(*c, own)) continue;
-      const OnnxTensor *value = case_input(*c, own);
-      succeed(ctx, b,
-              gfb_set_input(b->runtime, port_name(*c, "input", i), value->data, (size_t)value->bytes, &b->error));
-    }
-  succeed(ctx, b, gfb_run(b->runtime, &b->error));
+}
+
+static void set_inputs(Context *ctx, Batch *b, const Case *c) {
+  gfb_size *sizes = NEW_ARRAY(ctx, gfb_size, c->options.dims.count);
+  for (int i = 0; i < c->options.dims.count; i++) sizes[i] = (gfb_size){c->options.dims.at[i].name, c->sizes[i]};
+  if (gfb_bundle_model(b->bundle)->dimension_count)
+    succeed(ctx, b, gfb_set_sizes(b->runtime, sizes, (uint32_t)c->options.dims.count, &b->error));
+  for (int i = 0; i < c->model->graph.inputs.count; i++) {
+    const char *own = c->model->graph.inputs.at[i].name;
+    if (!is_run_time_input(c, own)) continue;
+    const OnnxTensor *value = case_input(c, own);
+    succeed(ctx, b, gfb_set_input(b->runtime, port_name(c, "input", i), value->data, (size_t)value->bytes, &b->error));
+  }
+}
+
+/* The shape that the loader tells must be that of the model with fixed sizes. */
+static void expect_shape_of(Context *ctx, const Batch *b, const char *name, const Shape *shape) {
+  const gfb_tensor *port;
+  for (uint32_t i = 0; strcmp((port = gfb_runtime_output(b->runtime, i))->name, name) != 0;) i++;
+  if ((int)port->rank != shape->rank || memcmp(port->dims, shape->dim, port->rank * sizeof *port->dims) != 0)
+    fail(ctx, "the loader gives '%s' another shape than %s", name, shape_string(ctx, shape));
 }
 
 typedef struct {
@@ -107,6 +127,7 @@ static void check_case(Context *ctx, void *user) {
   for (int i = 0; i < c->graph->outputs.count; i++) {
     int64_t bytes = tensor_bytes(c->graph->outputs.at[i].tensor);
     void *got = allocate(ctx, bytes, 1);
+    expect_shape_of(ctx, b, port_name(c, "output", i), &c->graph->outputs.at[i].tensor->shape);
     succeed(ctx, b, gfb_get_output(b->runtime, port_name(c, "output", i), got, (size_t)bytes, &b->error));
     expect_output(c, i, got);
   }
@@ -114,14 +135,23 @@ static void check_case(Context *ctx, void *user) {
   if (c->launches && launches > c->launches) fail(ctx, "%d launches, where %d are enough", launches, c->launches);
 }
 
+static const Case *variant(const Case *c, bool resized) { return resized && c->resized ? c->resized : c; }
+
+static void run_and_check(Context *ctx, Batch *b, bool resized, Text *output) {
+  for (int i = 0; i < b->count; i++) set_inputs(ctx, b, variant(b->cases[i], resized));
+  succeed(ctx, b, gfb_run(b->runtime, &b->error));
+  for (int i = 0; i < b->count; i++) {
+    const char *failure = context_try(ctx, check_case, &(Check){b, variant(b->cases[i], resized)});
+    if (failure) text_printf(output, "FAIL %s%s: %s\n", b->cases[i]->name, resized ? " at other sizes" : "", failure);
+  }
+}
+
 /* Runs in a child, since a process that has started a driver cannot compile again. Answers a line a wrong case. */
 static void run_batch(Context *ctx, void *user, Text *output) {
   Batch *b = user;
-  compile_and_run(ctx, b);
-  for (int i = 0; i < b->count; i++) {
-    const char *failure = context_try(ctx, check_case, &(Check){b, b->cases[i]});
-    if (failure) text_printf(output, "FAIL %s: %s\n", b->cases[i]->name, failure);
-  }
+  compile_and_load(ctx, b);
+  if (b->cases[0]->ranged) run_and_check(ctx, b, true, output);
+  run_and_check(ctx, b, false, output);
   gfb_runtime_release(b->runtime);
   gfb_bundle_close(b->bundle);
 }

@@ -65,8 +65,8 @@ static void expect_ports(const Fixture *f, const char *inputs, const char *outpu
 static void dims_and_shapes_size_the_inputs(void **state) {
   Fixture *f = *state;
   const char *model = "g (float[n,?] a, float[n,1] b, float[2] unused) => (y) { y = Add(a, b) }";
-  PUSH(f->ctx, f->options.dims, (DimBinding){"n", 4});
-  PUSH(f->ctx, f->options.shapes, (ShapeBinding){"a", SHAPE(4, 7)});
+  PUSH(f->ctx, f->options.dims, (DimBinding){"n", {4, 4, 1}});
+  PUSH(f->ctx, f->options.shapes, (ShapeBinding){"a", .shape = SHAPE(4, 7)});
   lower(f, model);
   expect_ports(f, "a[4,7] b[4,1] unused[2]", "y[4,7]");
   f->options.shapes.at[0].shape = SHAPE(28);
@@ -108,7 +108,7 @@ static void cuts_leave_out_nodes_and_inputs(void **state) {
 static void a_declared_cut_needs_nothing_before_it(void **state) {
   Fixture *f = *state;
   PUSH(f->ctx, f->options.cut_from, "found");
-  PUSH(f->ctx, f->options.dims, (DimBinding){"n", 5});
+  PUSH(f->ctx, f->options.dims, (DimBinding){"n", {5, 5, 1}});
   lower(f, "g (float[?] x) => (y) <int64[1,n] found> { found = NonZero(x)  y = Neg(found) }");
   expect_ports(f, "found[1,5]", "y[1,5]");
 }

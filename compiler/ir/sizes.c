@@ -1,0 +1,93 @@
+#include "ir/sizes.h"
+
+#include "ir/intern.h"
+#include "ir/print.h"
+#include "ir/rewrite.h"
+
+/* The leaf counts steps, so that index algebra sees which constants divide the size. */
+Expr add_dimension(Graph *graph, const char *name, SizeRange range) {
+  Scalar number = {.i = graph->dimensions.count};
+  Expr steps = intern(graph, OP_DIM, TYPE_INDEX, number, range.min / range.step, range.max / range.step, 0, NULL);
+  Expr size = ix_add(ix_mul(steps, range.step), range.min % range.step);
+  PUSH(graph->ctx, graph->dimensions, (Dimension){name, range, steps, size});
+  return size;
+}
+
+const Dimension *find_dimension(const Graph *graph, const char *name) {
+  for (int i = 0; i < graph->dimensions.count; i++)
+    if (!strcmp(graph->dimensions.at[i].name, name)) return &graph->dimensions.at[i];
+  return NULL;
+}
+
+bool graph_is_ranged(const Graph *graph) {
+  for (int i = 0; i < graph->dimensions.count; i++)
+    if (graph->dimensions.at[i].size->ranged) return true;
+  return false;
+}
+
+void shape_set_size(Shape *shape, int axis, Expr size) {
+  CHECK(size->graph->ctx, size->is_size && size->type == TYPE_INDEX);
+  shape->dim[axis] = size_bound(size);
+  shape->size[axis] = ex_is_const(size) ? NULL : size;
+}
+
+void shape_append_size(Shape *shape, Expr size) {
+  shape_append(size->graph->ctx, shape, 0);
+  shape_set_size(shape, shape->rank - 1, size);
+}
+
+Expr shape_count(Graph *graph, const Shape *shape) {
+  if (!shape_is_ranged(shape)) return ex_index(graph, shape_elements(shape));
+  Expr count = ex_index(graph, 1);
+  for (int i = 0; i < shape->rank; i++) count = ex_mul(count, shape_size(graph, shape, i));
+  return count;
+}
+
+Shape shape_of_sizes(const Expr *sizes, int rank) {
+  Shape shape = {.rank = rank};
+  for (int i = 0; i < rank; i++) shape_set_size(&shape, i, sizes[i]);
+  return shape;
+}
+
+/* ---- Demands ---- */
+
+static bool add_demand(Demand wanted) {
+  Graph *graph = wanted.relation->graph;
+  if (ex_is_const(wanted.relation)) return wanted.relation->value.i;
+  CHECK(graph->ctx, wanted.relation->is_size);
+  for (int i = 0; i < graph->demands.count; i++)
+    if (graph->demands.at[i].relation == wanted.relation) return true;
+  wanted.origin = graph->origin;
+  PUSH(graph->ctx, graph->demands, wanted);
+  return true;
+}
+
+bool demand(Expr relation) { return add_demand((Demand){.relation = relation}); }
+
+bool demand_equal(Expr a, Expr b) {
+  Expr relation = ex_eq(ex_sub(a, b), ex_index(a->graph, 0));
+  return add_demand((Demand){.relation = relation, .left = a, .right = b});
+}
+
+const char *demand_string(const Demand *demand) {
+  Text text = {.ctx = demand->relation->graph->ctx};
+  if (*demand->origin->op)
+    text_printf(&text, "node '%s' (%s) needs ", demand->origin->node, demand->origin->op);
+  else
+    text_printf(&text, "an input needs ");
+  print_expr(&text, demand->left ? demand->left : demand->relation);
+  if (demand->left) {
+    text_printf(&text, " to equal ");
+    print_expr(&text, demand->right);
+  }
+  return text_string(&text);
+}
+
+Expr ex_at_largest(Expr e) {
+  const Graph *graph = e->graph;
+  for (int i = 0; i < graph->dimensions.count && e->ranged; i++) {
+    Expr steps = graph->dimensions.at[i].steps;
+    if (steps->op == OP_DIM) e = ex_replace(e, steps, ex_index(e->graph, steps->hi));
+  }
+  return e;
+}

@@ -88,6 +88,10 @@ void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes) {
   loaded->workload = gfb_bundle_workload(loaded->bundle, info->target, info->shape);
 }
 
+int64_t runner_input_bytes(const LoadedBundle *loaded, int index) {
+  return (int64_t)gfb_runtime_input(loaded->runtime, (uint32_t)index)->size;
+}
+
 int runner_find_port(const LoadedBundle *loaded, gfb_place place, int index) {
   const gfb_tensor *tensor;
   for (uint32_t id = 0; (tensor = gfb_workload_tensor(loaded->workload, id)); id++)

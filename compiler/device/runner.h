@@ -25,6 +25,7 @@ BundleBytes runner_fetch_binary(LoadedBundle *loaded, int program);
 
 /* One for each of the bundle's dimensions, if it has any. */
 void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes);
+int64_t runner_input_bytes(const LoadedBundle *loaded, int index); /* at the present sizes */
 
 /* Tensors and launches have the numbers that they have in the workload. Inputs and arena tensors can be written, and
  * all can be read. */

@@ -172,10 +172,19 @@ static Split split_digit(Expr x, int64_t multiple) {
   return best;
 }
 
+/* A size (x / a + b) / c is (x + a * b) / (a * c), so that each strided layer does not add a level. Else NULL. */
+static Expr merged_quotient(Expr size, int64_t c) {
+  if (!size->is_size || size->op != OP_ADD || size->arg[0]->op != OP_FLOORDIV || !ex_is_const(size->arg[1]))
+    return NULL;
+  int64_t a = size->arg[0]->arg[1]->lo;
+  return a < MAX_ELEMENTS / c ? ix_div(ix_add(size->arg[0]->arg[0], a * size->arg[1]->lo), a * c) : NULL;
+}
+
 static Expr divide(Expr x, int64_t c) {
   Split whole = split_by(x, c);
   if (is_digit(whole)) return whole.high;
-  Expr low = whole.low, quotient;
+  Expr low = whole.low, quotient = merged_quotient(low, c);
+  if (quotient) return ex_add(whole.high, quotient);
   Split digit = split_digit(low, c);
   int64_t inner = low->op == OP_FLOORDIV || low->op == OP_FLOORMOD ? low->arg[1]->value.i : 0;
   if (digit.unit > 1)

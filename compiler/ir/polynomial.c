@@ -215,6 +215,8 @@ Expr divide_by_size(Expr x, Expr size, int64_t most) {
   CHECK(x->graph->ctx, size->is_size);
   if (ex_is_const(size)) return ix_div(x, max_i64(size->lo, 1));
   int64_t content = content_of(size);
+  Expr multiple = x->is_size ? exact_quotient(x, ix_div(size, content)) : NULL;
+  if (multiple) return ix_div(multiple, content);
   if (content > 1) return divide_by_size(ix_div(x, content), ix_div(size, content), most);
   Split split = split_by_size(x, size);
   if (ex_is(split.low, 0) || is_digit(split.low, size)) return split.high;

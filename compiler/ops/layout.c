@@ -8,6 +8,19 @@ static void demand_plain_zero(const Tensor *x, int axis, Expr size) {
   if (size != copied) demand(ex_or(ex_lt(zero, size), copied ? ex_eq(copied, zero) : ex_bool(x->graph, false)));
 }
 
+/* The elements over the product of the axes. Each that cancels keeps the bound, and so the memory, from growing. */
+static Expr size_left(Expr elements, const Shape *shape) {
+  Expr divisor = ex_index(elements->graph, 1);
+  for (int i = 0; i < shape->rank; i++) {
+    Expr size = shape_size(elements->graph, shape, i), quotient = exact_quotient(elements, size);
+    if (quotient)
+      elements = quotient;
+    else
+      divisor = ex_mul(divisor, size);
+  }
+  return size_div(elements, divisor);
+}
+
 void lower_reshape(Node *n) {
   Tensor *x = n->in[0];
   Shape asked = shape_operand(n, n->in[1], "the shape"), shape = asked;
@@ -27,10 +40,7 @@ void lower_reshape(Node *n) {
   checked_shape(n->ctx, shape);
   Expr elements = shape_count(n->graph, &x->shape), others = shape_count(n->graph, &shape);
   bool solvable = open < 0 || !ex_is(others, 0);
-  if (open >= 0 && solvable) {
-    Expr rest = exact_quotient(elements, others);
-    shape_set_size(&shape, open, rest ? rest : size_div(elements, others));
-  }
+  if (open >= 0 && solvable) shape_set_size(&shape, open, size_left(elements, &shape));
   REQUIRE(n, solvable && demand_equal(shape_count(n->graph, &shape), elements), "shape %s cannot be reshaped to %s",
           shape_text(n->graph, x->shape), shape_text(n->graph, asked));
   n->out[0] = reshaped(x, shape);

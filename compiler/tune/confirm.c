@@ -84,7 +84,7 @@ static LoadedBundle *load_variant(Context *ctx, Runner *runner, const Variant *v
   for (int i = 0; i < graph->inputs.count; i++) {
     const Tensor *input = graph->inputs.at[i].tensor;
     const void *data = random_elements(ctx, input->type, tensor_elements(input), (uint64_t)i);
-    runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), data, tensor_bytes(input));
+    runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), data, runner_input_bytes(loaded, i));
   }
   (void)runner_run(loaded); /* a driver may compile at the first launch */
   return loaded;

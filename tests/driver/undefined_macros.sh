@@ -33,6 +33,13 @@ for model in conv.onnxtxt product.onnxtxt "$here"/../kernels/{*,large/transforme
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"
   done
 done
+
+# Nor may it test a size that is only known at run time.
+for model in "$here"/../kernels/ranged/*.onnxtxt; do
+  mapfile -t ranges < <(grep -oE '\b[a-z]+_[0-9]+_[0-9]+\b' "$model" | sort -u | sed -E 's/.*_(.*)_(.*)/--dim=&=\1..\2/')
+  exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" "${ranges[@]}" --precision fp16 \
+    --emit-cl "cl/$(basename "$model" .onnxtxt)"
+done
 for program in cl/*/*.cl; do check "$program" || die "$program tests a name that is not defined"; done
 
 # Each template was among those. Only some computers have a CPU's chains.

@@ -16,6 +16,9 @@ gpufuse_add_cmocka_test(loader_recovery SOURCES test_recovery.c LIBRARIES loader
 gpufuse_add_cmocka_test(loader_overflow SOURCES test_overflow.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_self_test SOURCES test_self_test.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_faults SOURCES test_faults.c LIBRARIES loader_spy)
+set(ranged_bundle "${PROJECT_SOURCE_DIR}/tests/golden/sizes/pairs.gfb")
+gpufuse_add_cmocka_test(loader_sizes SOURCES test_sizes.c LIBRARIES loader_spy)
+target_compile_definitions(test_loader_sizes PRIVATE BUNDLE="${ranged_bundle}")
 
 find_package(Threads REQUIRED)
 gpufuse_add_cmocka_test(loader_threads SOURCES test_threads.c LIBRARIES loader_fixture Threads::Threads)
@@ -36,7 +39,7 @@ add_executable(write_samples write_samples.c)
 target_link_libraries(write_samples PRIVATE loader_sample gpufuse_toolkit)
 add_custom_command(OUTPUT "${samples}/bundles/sample.gfb" DEPENDS write_samples VERBATIM
   COMMAND ${CMAKE_COMMAND} -E make_directory "${samples}/bundles" "${samples}/tensors"
-  COMMAND write_samples "${samples}")
+  COMMAND write_samples "${samples}" "${ranged_bundle}")
 add_custom_target(loader_samples ALL DEPENDS "${samples}/bundles/sample.gfb")
 gpufuse_add_test(loader_tool "${CMAKE_CURRENT_SOURCE_DIR}/tool.sh" $<TARGET_FILE:gpufuse> ${CMAKE_COMMAND} "${samples}")
 

@@ -31,6 +31,20 @@ static void walk_workload(const gfb_workload *workload, const gfb_target *target
   }
 }
 
+static void walk_sizes(const gfb_bundle *bundle, uint32_t shape) {
+  uint32_t count = gfb_bundle_model(bundle)->dimension_count, found;
+  if (!count) return;
+  int64_t *values = calloc((size_t)count + bundle->sizes.formula_count, sizeof *values);
+  require(values);
+  for (uint32_t i = 0; i < count; i++) {
+    const gfb_dimension *dimension = gfb_bundle_dimension(bundle, shape, i);
+    values[i] = dimension->initial;
+    (void)gfb_bundle_find_sizes(bundle, &(gfb_size){dimension->name, dimension->max}, 1, &found, NULL);
+  }
+  gfbi_compute_formulas(bundle, shape, values, values + count);
+  free(values);
+}
+
 static void walk(const gfb_bundle *bundle) {
   static const gfb_device device = {.name = "device",
                                     .identity = "identity",
@@ -51,6 +65,7 @@ static void walk(const gfb_bundle *bundle) {
   gfb_bundle_find_shape(bundle, "n=8,batch=1", &found, &error);
   if (gfb_bundle_metadata(bundle, "labels")) require_text(gfb_bundle_metadata(bundle, "labels"));
   for (uint32_t shape = 0; shape < model->shape_count; shape++) {
+    walk_sizes(bundle, shape);
     if (!gfb_bundle_choose(bundle, shape, &device, 0, &found, &error))
       require(!gfb_bundle_match(bundle, found, shape, &device, 0, NULL, &error));
     for (uint32_t i = 0; i < model->target_count; i++)

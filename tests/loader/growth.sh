@@ -66,3 +66,4 @@ first=(env LD_PRELOAD="$PWD/first/libgpufuse.so" "$today")
 expect 'loader 0' "${first[@]}" version
 expect portable "${first[@]}" run today.gfb
 reads_later_bundles "${first[@]}"
+expect 'status 4: .* requires a section of kind .*' "${first[@]}" run "$source/tests/golden/sizes/pairs.gfb"

@@ -206,3 +206,22 @@ def test_the_self_test_runs_when_due_or_asked_for():
         gpufuse.InferenceSession(bundle, cache_dir="c", self_test=ask).self_test for ask in (None, None, True, False)
     ]
     assert results == ["passed", "remembered", "passed", "skipped"]
+
+
+def test_the_inputs_set_the_sizes():
+    model = parse("""g (float[batch, n] x, float["2 * n"] wide) => (joined, sums) <int64[1] last = {1}> {
+          twice = Concat <axis = 1> (x, x)
+          joined = Add(twice, wide)
+          sums = ReduceSum <keepdims = 0> (x, last)
+        }""")
+    path = gpufuse.compile(model, "net.gfb", dims={"batch": [1, range(2, 5)], "n": range(9)}, target="portable")
+    ranged = gpufuse.InferenceSession(path)
+    assert [a.shape for a in ranged.get_inputs()] == [["batch", "n"], ["n * 2"]]
+    for batch, n in [(4, 8), (1, 3), (2, 0), (3, 5), (3, 5), (1, 8)]:
+        x, wide = np.arange(batch * n, dtype=np.float32).reshape(batch, n), np.arange(2 * n, dtype=np.float32)
+        sums, joined = ranged.run(["sums", "joined"], {"x": x, "wide": wide})
+        np.testing.assert_array_equal(joined, np.tile(x, 2) + wide, strict=True)
+        np.testing.assert_array_equal(sums, x.sum(axis=1), strict=True)
+        for wrong in [{"x": X, "wide": X[0]}, {"x": np.zeros((5, n), np.float32), "wide": wide}]:
+            with pytest.raises(gpufuse.Error, match=r"x \[batch, n\], wide \[n \* 2\] \(batch=2..4,n=0..8\)"):
+                ranged.run(None, wrong)

@@ -245,7 +245,7 @@ class InferenceSession:
         sizes = next((found for each in self._bundle.sets if (found := sizes_in(each, shapes)) is not None), None)
         if sizes is None:
             raise self._wrong_shapes(shapes)
-        named = [(self._first.dimensions[name].c_name, size) for name, size in sizes.items()]
+        named = [c.gfb_size(self._first.dimensions[name].c_name, size) for name, size in sizes.items()]
         if c.gfb_set_sizes(runtime, (c.gfb_size * len(named))(*named), len(named), self._error):
             raise c.exception(self._error.contents)
         if shapes != tuple(tensor_shape(c.gfb_runtime_input(runtime, i).contents) for i in range(len(shapes))):

@@ -63,9 +63,11 @@ static int64_t sample_of_dimension(Expr leaf, int sample) {
 static int64_t sample_of(Expr size, int sample) {
   if (size->op == OP_CONST) return size->value.i;
   if (size->op == OP_DIM) return sample_of_dimension(size, sample);
-  Scalar first = {.i = size->arg[0]->samples[sample]}, last = {.i = size->arg[size->count - 1]->samples[sample]};
-  if (size->op == OP_SELECT) return first.i ? size->arg[1]->samples[sample] : last.i;
-  return scalar_apply(size->op, size->arg[0]->type, first, last).i;
+  Scalar operands[3] = {0};
+  for (int i = 0; i < size->count; i++) operands[i].i = size->arg[i]->samples[sample];
+  if (size->op == OP_SELECT) return operands[operands[0].i ? 1 : 2].i;
+  Type type = size->count ? size->arg[0]->type : size->type;
+  return scalar_apply(size->op, type, operands[0], operands[1]).i;
 }
 
 static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, Expr limit, int count,

@@ -74,7 +74,7 @@ static void make_filter_tables(const Resize *r, ResizedAxis *a) {
 /* Whole factors need no table, and fuse like any other view. */
 static Expr nearest_index(const Resize *r, const ResizedAxis *a, Expr output) {
   int32_t *table = new_table(r, a, 1, sizeof *table);
-  int64_t repeat = max_i64(a->out / a->in, 1), step = max_i64(a->in / a->out, 1);
+  int64_t repeat = max_i64(a->out / max_i64(a->in, 1), 1), step = max_i64(a->in / max_i64(a->out, 1), 1);
   bool regular = true;
   for (int64_t y = 0; y < a->out; y++) {
     table[y] = (int32_t)nearest_source(r, a, y);

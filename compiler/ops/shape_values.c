@@ -172,10 +172,10 @@ static Expr convert_to_size(Map *done, Expr e) {
   if (type_is_float(e->type)) return float_as_size(done, e, false);
   if (ex_is_const(e)) return ex_index(e->graph, e->value.i);
   if (e->op == OP_CAST && type_is_float(e->arg[0]->type)) return float_as_size(done, e->arg[0], true);
-  Expr args[3] = {0};
+  Expr args[3] = {e, e, e};
   for (int i = 0; i < e->count && i < COUNT_OF(args); i++)
     if (!(args[i] = as_size(done, e->arg[i]))) return NULL;
-  return args[0] ? operator_on_sizes(e, args) : NULL;
+  return e->count ? operator_on_sizes(e, args) : NULL;
 }
 
 /* An index for a number, and a bool for a bool; or NULL. */
@@ -228,7 +228,7 @@ Tensor *tensor_of_sizes(Graph *graph, Type type, Shape shape, const Expr *sizes)
 
 Tensor *with_sizes_folded(Tensor *t) {
   if (t->constant || t->reads_input || shape_is_ranged(&t->shape) || tensor_elements(t) > MOST_ELEMENTS) return t;
-  Expr values[MOST_ELEMENTS];
+  Expr *values = NEW_ARRAY(t->graph->ctx, Expr, shape_elements(&t->shape));
   for (int64_t i = 0; i < tensor_elements(t); i++) {
     if (!(values[i] = unfolded_element(t, i))) return t;
     Expr size = type_is_float(t->type) ? NULL : value_as_size(values[i]);

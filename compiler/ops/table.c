@@ -168,7 +168,9 @@ static bool needs_fixed_shapes(const Operator *op) {
 void check_ranges(const Node *n, const Operator *op) {
   for (int i = 0; i < n->inputs; i++) {
     if (!n->in[i] || !shape_is_ranged(&n->in[i]->shape) || !needs_fixed_shapes(op)) continue;
+    Expr sizes = ex_index(n->graph, 0);
+    for (int axis = 0; axis < rank_of(n->in[i]); axis++) sizes = ex_add(sizes, size_of(n->in[i], axis));
     fail(n->ctx, "%s has shape %s, but the operator takes only fixed sizes; %s", input_name(n, i),
-         shape_text(n->graph, n->in[i]->shape), advice_on_range(shape_count(n->graph, &n->in[i]->shape)));
+         shape_text(n->graph, n->in[i]->shape), advice_on_range(sizes));
   }
 }

@@ -92,8 +92,8 @@ static void print_results(const Session *session, const Options *options, const 
   say("target     %s, from %s%s", gfb_bundle_target(session->bundle, info->target)->name,
       gfb_code_kind_name(info->code_kind), info->cached_programs ? " (cached)" : "");
   if (*label) say("shape      %s", label);
-  if (info->sizes) say("sizes        %s", sizes_phrase(session->bundle, info->sizes).text);
-  say("work       %s", work_phrase(session->workload).text);
+  if (info->sizes) say("sizes      %s", sizes_phrase(session->bundle, info->sizes).text);
+  say("work       %s", work_phrase(session->workload, session->runtime).text);
   say("memory     %s", memory_phrase(session->workload).text);
   if (timings->peak_memory) say("process    %s at its peak, with the driver", bytes_phrase(timings->peak_memory).text);
   say("context    %.1f ms", session->context_ms);
@@ -125,7 +125,7 @@ static void write_results(Json *json, const Session *session, const Options *opt
   json_count(json, "runs", timings->runs);
   json_count(json, "identical_runs", options->runs);
   json_count(json, "peak_rss_bytes", timings->peak_memory);
-  write_workload_totals(json, session->workload);
+  write_workload_totals(json, session->workload, session->runtime);
 }
 
 void command_bench(const Options *options) {

@@ -135,7 +135,7 @@ static void print_target(const Subject *s, uint32_t index) {
   say("target       %s", target->name);
   say("  code       %s: %s", bytes_phrase(target->stored_bytes).text, *kinds.text ? kinds.text : "none");
   if (*target->identity) say("  made on    %s", target->identity);
-  say("  work       %s", work_phrase(workload).text);
+  say("  work       %s", work_phrase(workload, NULL).text);
   say("  memory     %s", memory_phrase(workload).text);
   const gfb_device *device;
   for (uint32_t i = 0; (device = device_at(s, i)); i++) {
@@ -272,7 +272,7 @@ static void write_target(Json *json, const Subject *s, uint32_t index) {
   json_close(json, ']');
   json_string(json, "identity", target->identity);
   json_count(json, "code_bytes", target->stored_bytes);
-  write_workload_totals(json, workload);
+  write_workload_totals(json, workload, NULL);
   write_verdicts(json, s, index);
   if (s->options->units) write_units(json, workload);
   json_close(json, '}');
@@ -288,7 +288,7 @@ static void write_info(const Subject *s) {
   json_open(&json, "stored_bytes", '{');
   for (int k = 0; k < SHARE_COUNT; k++) json_count(&json, shares[k].kind, shares[k].stored);
   json_close(&json, '}');
-  write_workload_totals(&json, gfb_bundle_workload(s->bundle, 0, s->shape));
+  write_workload_totals(&json, gfb_bundle_workload(s->bundle, 0, s->shape), NULL);
   json_open(&json, "targets", '[');
   for (uint32_t i = 0; i < s->model->target_count; i++) write_target(&json, s, i);
   json_close(&json, ']');

@@ -4,17 +4,18 @@ typedef struct {
   uint64_t flops, bytes;
 } Work;
 
-static Work work_of_a_run(const gfb_workload *workload) {
+static Work work_of_a_run(const gfb_workload *workload, const gfb_runtime *runtime) {
   Work work = {0};
   for (uint32_t id = workload->unit_count - workload->dispatches; id < workload->unit_count; id++) {
-    work.flops += gfb_workload_unit(workload, id)->flops;
-    work.bytes += gfb_workload_unit(workload, id)->bytes;
+    const gfb_unit *unit = runtime ? gfb_runtime_unit(runtime, id) : gfb_workload_unit(workload, id);
+    work.flops += unit->flops;
+    work.bytes += unit->bytes;
   }
   return work;
 }
 
-void write_workload_totals(Json *json, const gfb_workload *workload) {
-  Work work = work_of_a_run(workload);
+void write_workload_totals(Json *json, const gfb_workload *workload, const gfb_runtime *runtime) {
+  Work work = work_of_a_run(workload, runtime);
   json_count(json, "dispatches", workload->dispatches);
   json_count(json, "prepare_dispatches", workload->unit_count - workload->dispatches);
   json_count(json, "flops", work.flops);
@@ -25,8 +26,8 @@ void write_workload_totals(Json *json, const gfb_workload *workload) {
   json_count(json, "io_bytes", workload->io_bytes);
 }
 
-Phrase work_phrase(const gfb_workload *workload) {
-  Work work = work_of_a_run(workload);
+Phrase work_phrase(const gfb_workload *workload, const gfb_runtime *runtime) {
+  Work work = work_of_a_run(workload, runtime);
   Phrase phrase = {""};
   extend(&phrase, "%" PRIu32 " launch%s, %s and %s moved a run", workload->dispatches,
          workload->dispatches == 1 ? "" : "es", amount_phrase(work.flops, "FLOP").text, bytes_phrase(work.bytes).text);

@@ -4,8 +4,9 @@
 
 #include "json.h"
 
-void write_workload_totals(Json *json, const gfb_workload *workload);
-Phrase work_phrase(const gfb_workload *workload);
+/* The work is that at the runtime's sizes, or without one at the initial sizes. */
+void write_workload_totals(Json *json, const gfb_workload *workload, const gfb_runtime *runtime);
+Phrase work_phrase(const gfb_workload *workload, const gfb_runtime *runtime);
 Phrase memory_phrase(const gfb_workload *workload);
 
 /* Its members, into an open object. */

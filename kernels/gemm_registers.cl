@@ -1,5 +1,6 @@
 /* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
- * vectors that stay in registers while BK of K pass. No local memory, no barriers.
+ * vectors that stay in registers while BK of K pass. No local memory, no barriers. At small ranged sizes a block
+ * has fewer BLOCK_COLUMNS than BN.
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M. Otherwise it is read from A_MEMORY, where its rows are A_STRIDE apart, and the last tile overlaps
@@ -83,11 +84,11 @@ INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), batch = index / (down * across);
+  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BLOCK_COLUMNS), batch = index / (down * across);
   /* Blocks that follow one another share the larger factor. */
   const int top = (M > N ? index / across % down : index % down) * BM;
-  const int left = (M > N ? index % across : index / down % across) * (BN / LANES);
-  const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BN / LANES, N_VECTORS - left);
+  const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
+  const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
   VectorA a[A_VECTORS];
   Vector b[B_VECTORS];
   Sums sums[SUM_VECTORS];

@@ -1,6 +1,7 @@
 /* GEMM in tiles of registers on a CPU, on kernels/gemm_registers.cl. */
 #include "family/cpu_gemm.h"
 #include "ir/index.h"
+#include "ir/sizes.h"
 #include "memory/address.h"
 
 /* Tiles of m0 rows by nv vectors, in blocks of bm x bn x bk. With `pack`, a block of A is copied first. */
@@ -28,6 +29,7 @@ enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactl
 enum { FLOAT_BYTES = 4 };
 
 typedef struct {
+  Graph *graph;
   const Machine *machine;
   const Gemm *gemm;
   int64_t m, n, k; /* at most */
@@ -62,8 +64,8 @@ static const void *analyse(Planner *p, const Work *work) {
   enum { FEWEST_LANES = 4 };
   const Gemm *gemm = work->gemm;
   if (!gemm || !p->machine->cpu) return NULL;
-  Problem *q = KEEP(p->ctx, Problem, p->machine, gemm, axes_size(&gemm->m), axes_size(&gemm->n), axes_size(&gemm->k),
-                    .lanes = p->machine->lanes);
+  Problem *q = KEEP(p->ctx, Problem, p->graph, p->machine, gemm, axes_size(&gemm->m), axes_size(&gemm->n),
+                    axes_size(&gemm->k), .lanes = p->machine->lanes);
   while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
   q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m);
   q->a_lanes = vector_lanes(p->machine, q->a_along_k ? &gemm->k : &gemm->m, p->machine->lanes);
@@ -118,6 +120,21 @@ static void list_tilings(const void *problem, Tilings *valid) {
     add_blockings(q, even_block(q->m, most_tile_rows(q->machine, nv), 1), nv, valid);
 }
 
+static Expr blocks_down(const Problem *q, const Tile *t) {
+  return ex_mul(axes_count(q->graph, &q->gemm->batch), ix_ceil_div(axes_count(q->graph, &q->gemm->m), t->bm));
+}
+
+/* Wide blocks suit large sizes, but would leave cores idle at small ones, so there they are made narrower than bn.
+ * Each block packs A anew, which is worth it only until all cores are busy. */
+static Expr block_columns(const Problem *q, const Tile *t) {
+  enum { BLOCKS_A_CORE = 8 };
+  Expr down = blocks_down(q, t), n = axes_count(q->graph, &q->gemm->n);
+  if (!down->ranged && !n->ranged) return ex_index(q->graph, t->bn);
+  int64_t width = t->nv * q->lanes, wanted = (int64_t)q->machine->cores * (t->pack ? 1 : BLOCKS_A_CORE);
+  Expr across = size_ceil_div(ex_index(q->graph, wanted), ix_at_least(down, 1));
+  return ix_mul(ix_clamp(size_div(ix_ceil_div(n, width), across), 1, t->bn / width), width);
+}
+
 static bool is_cached(const Problem *q, int64_t floats) { return floats * FLOAT_BYTES <= q->machine->second_cache; }
 
 /* A panel should stay in the first cache while the rows pass. */
@@ -133,12 +150,12 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   int64_t m = axes_likely(&q->gemm->m), n = axes_likely(&q->gemm->n), depth = axes_likely(&q->gemm->k);
-  int64_t width = t->nv * q->lanes;
+  int64_t width = t->nv * q->lanes, bn = size_likely(block_columns(q, t));
   double rows = (double)round_up(m, t->m0), panels = (double)ceil_div(n, width), k = (double)depth;
   double restarts = (double)ceil_div(depth, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
   double cycles = rows / t->m0 * panels * (k * tile_cycles(costs, t->m0, t->nv) + restarts);
 
-  double a_reads = rows * k * (double)ceil_div(n, t->bn);
+  double a_reads = rows * k * (double)ceil_div(n, bn);
   double packing_a = q->a_along_k ? c->pack_vector / q->a_lanes : c->pack_element;
   cycles += a_reads * (t->pack ? packing_a : 0) + a_reads * (is_cached(q, m * depth) ? c->cached_a : c->uncached_a);
 
@@ -148,7 +165,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 
   if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_FLOATS == 0) cycles *= c->aliasing;
   cycles *= panel_slowdown(q, t, c);
-  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, t->bn),
+  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, bn),
                       q->machine->cores);
 }
 
@@ -187,7 +204,10 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define_type(p, step, "VectorA", factor_type, q->a_lanes);
   define_type(p, step, "Sums", gemm->type, q->lanes);
   define_text(p, step, "TO_SUMS(x)", bytes ? format(p->ctx, "convert_int%d(x)", q->lanes) : "(x)");
-  finish_gemm(p, step, gemm, t->bm, t->bn, 1);
+  Expr columns = block_columns(q, t);
+  define_size(p, step, "BLOCK_COLUMNS", columns);
+  define_gemm_sizes(p, step, gemm);
+  finish_sized_step(p, step, ex_mul(blocks_down(q, t), size_ceil_div(axes_count(p->graph, &gemm->n), columns)));
 }
 
 const Family gemm_registers_family = {"gemm_registers",

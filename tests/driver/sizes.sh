@@ -32,7 +32,7 @@ holds out "past=0..8/2,new=2..4 (shown below)" "x  int32[new]"
 exits 0 gpufuse info net.gfb --dim new=3 --json
 holds out '"dimensions"' '"past + new"'
 exits 0 gpufuse bench net.gfb --dim past=6 --dim new=4 --runs 2 --profile
-holds out "sizes        past=6,new=4"
+holds out "sizes      past=6,new=4"
 exits 1 gpufuse bench net.gfb --dim past=5
 holds err "not compiled for past=5"
 exits 1 gpufuse bench net.gfb --dim pasta=2

@@ -1,6 +1,7 @@
 /* Tensor cores are fed pieces of 8 halves. Where the summed channels are no whole number of pieces, such as 58 or 100,
  * no piece is aligned, and each is gathered half by half. A factor that is read often repays a padded copy. */
 #include "ir/index.h"
+#include "ir/sizes.h"
 #include "rewrite/passes.h"
 
 enum { PIECE = 8, FEWEST_CHANNELS = 5 }; /* fewer are for few_channels.c */
@@ -15,7 +16,8 @@ static int channel_axis(const Tensor *t, Expr factor) {
   int found = -1;
   for (int i = 0; i < factor->tensor->shape.rank; i++) {
     if (!has_slot(factor->arg[i]->vars, t->shape.rank)) continue;
-    if (found >= 0 || factor->arg[i]->op != OP_VAR || factor->tensor->shape.dim[i] != t->inner.dim[0]) return -1;
+    const Shape *shape = &factor->tensor->shape;
+    if (found >= 0 || factor->arg[i]->op != OP_VAR || shape->size[i] || shape->dim[i] != t->inner.dim[0]) return -1;
     found = i;
   }
   return found;
@@ -24,8 +26,8 @@ static int channel_axis(const Tensor *t, Expr factor) {
 static bool repays_copy(const Tensor *t, Expr factor) {
   if (reads_only_weights(factor) || channel_axis(t, factor) < 0) return false;
   Axes outer = axes_of(&t->shape, 0), own = axes_among(&outer, factor->vars), other = axes_among(&outer, ~factor->vars);
-  double reads = (double)axes_size(&own) * (double)(shape_elements(&t->inner) * ceil_div(axes_size(&other), BLOCK));
-  return reads >= COPY_COST * (double)tensor_elements(factor->tensor) + LAUNCH_COST;
+  double reads = (double)axes_likely(&own) * (double)(shape_elements(&t->inner) * ceil_div(axes_likely(&other), BLOCK));
+  return reads >= COPY_COST * (double)size_likely(shape_count(t->graph, &factor->tensor->shape)) + LAUNCH_COST;
 }
 
 static Tensor *padded_copy(Tensor *input, int axis) {
@@ -33,7 +35,7 @@ static Tensor *padded_copy(Tensor *input, int axis) {
   int last = input->shape.rank - 1;
   Shape shape = {0};
   for (int i = 0; i <= last; i++)
-    if (i != axis) shape_append(graph->ctx, &shape, input->shape.dim[i]);
+    if (i != axis) shape_append_size(&shape, shape_size(graph, &input->shape, i));
   shape_append(graph->ctx, &shape, round_up(input->shape.dim[axis], PIECE));
 
   Coords own = coords_of(graph, &shape, 0), at = {.rank = shape.rank};
@@ -76,6 +78,7 @@ void pad_ragged_channels(Graph *graph) {
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];
     if (t->kind != TENSOR_CONTRACT || t->constant || t->type != TYPE_F32 || !tensor_may_be_half(t)) continue;
+    if (shape_is_ranged(&t->inner)) continue;
     bool ragged = t->inner.rank && t->inner.dim[0] >= FEWEST_CHANNELS && t->inner.dim[0] % PIECE;
     if (ragged && (repays_copy(t, t->lhs) || repays_copy(t, t->rhs))) pad_channels(t);
   }

@@ -115,7 +115,7 @@ def main() -> int:
     weights = ROOT / "build/compare/weights"
     weights.mkdir(parents=True, exist_ok=True)
     jobs: list[Job] = []
-    graphs = [path for path in ROOT.glob("tests/kernels/**/*.onnxtxt") if path.parent.name != "ranged"]
+    graphs = [path for path in ROOT.glob("tests/kernels/**/*.onnxtxt") if "ranged" not in path.parts[-3:]]
     for model in [*sorted(graphs), *args.models]:
         flags = weight_flags(model, weights)
         jobs += [Job(model, flags, target, precision) for target in args.target or TARGETS for precision in PRECISIONS]

@@ -2,7 +2,8 @@ add_executable(check_kernels check_kernels.c integer_products.c random_graph.c r
 target_link_libraries(check_kernels PRIVATE gpufusec_driver)
 
 file(GLOB models "${CMAKE_CURRENT_SOURCE_DIR}/*.onnxtxt")
-file(GLOB large_models "${CMAKE_CURRENT_SOURCE_DIR}/large/*.onnxtxt")
+file(GLOB large_models "${CMAKE_CURRENT_SOURCE_DIR}/large/*.onnxtxt"
+  "${CMAKE_CURRENT_SOURCE_DIR}/ranged/large/*.onnxtxt")
 file(GLOB ranged_models "${CMAKE_CURRENT_SOURCE_DIR}/ranged/*.onnxtxt")
 gpufuse_add_test(kernels_ranges check_kernels cpu fp32 1 ${ranged_models} ranges:1:5)
 gpufuse_add_test(kernels_native check_kernels native fp32 2 ${models})

@@ -39,6 +39,14 @@ typedef struct {
   bool is_part; /* else it is a concatenation of parts, which nothing need compute */
 } Home;
 
+/* How a map is an older tensor with a part put into it, as a cache is with its new rows. Past both, it holds nothing
+ * that matters. ops/state.c can then write just the part. */
+typedef struct {
+  Tensor *base, *part;
+  int axis;
+  Expr place; /* along the axis, of the element at the part's coordinates */
+} Splice;
+
 struct Tensor {
   Graph *graph;
   int id; /* its place in graph->tensors */
@@ -49,6 +57,7 @@ struct Tensor {
   bool reads_input; /* else it follows from constants and sizes */
   bool pinned;      /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
   Home home;
+  const Splice *splice; /* or NULL */
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
   const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */

@@ -34,7 +34,7 @@ static Tensor *with_heads(const Node *n, int input, const char *role, const char
   return x;
 }
 
-static void expect_keys_and_values(const Node *n, const Tensor *q, const Tensor *k, const Tensor *v) {
+void expect_keys_and_values(const Node *n, const Tensor *q, const Tensor *k, const Tensor *v) {
   expect_shape(n, k, "the key", SIZES(size_of(q, 0), size_of(k, 1), size_of(k, 2), size_of(q, 3)));
   expect_shape(n, v, "the value", shape_with_size(k->shape, 3, size_of(v, 3)));
 }

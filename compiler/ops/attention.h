@@ -11,4 +11,6 @@ Tensor *merge_heads(Tensor *x);
 /* Each head of [batch, heads, ...] repeated in place until there are that many. */
 Tensor *repeat_heads(const Node *n, Tensor *x, int64_t heads);
 
+void expect_keys_and_values(const Node *n, const Tensor *q, const Tensor *k, const Tensor *v); /* with heads apart */
+
 #endif

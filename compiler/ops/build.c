@@ -61,6 +61,18 @@ Tensor *concatenated(Tensor *const *parts, int count, int axis) {
   return concatenated(joined, groups, axis);
 }
 
+Tensor *spliced(Tensor *base, Tensor *part, int axis, Expr start, Expr length) {
+  Graph *graph = base->graph;
+  Shape shape = shape_with_size(base->shape, axis, length);
+  Coords at = coords_over(graph, shape);
+  Expr old = ex_number(graph, value_type(base->type), 0), step = ex_sub(at.at[axis], start);
+  if (tensor_elements(base)) old = ex_load_if(ex_lt(at.at[axis], size_of(base, axis)), base, at);
+  Expr body = load_or(ix_inside(step, size_of(part, axis)), part, coords_with(at, axis, step), old);
+  Tensor *t = tensor_map(base->type, shape, body);
+  t->splice = KEEP(graph->ctx, Splice, base, part, axis, ex_add(start, tensor_coords(part).at[axis]));
+  return t;
+}
+
 Tensor *padded(Tensor *x, const Expr *before, const Expr *after, Expr value) {
   Shape shape = x->shape;
   bool changes = false;

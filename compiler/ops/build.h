@@ -81,6 +81,8 @@ Tensor *axis_moved(Tensor *x, int from, int to);
 Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count);
 Tensor *sliced_by_sizes(Tensor *x, int axis, Expr start, Expr count);
 Tensor *concatenated(Tensor *const *parts, int count, int axis);
+/* base at that length along an axis, with `part` from `start` on, which may depend on the variables of earlier axes. */
+Tensor *spliced(Tensor *base, Tensor *part, int axis, Expr start, Expr length);
 Tensor *padded(Tensor *x, const Expr *before, const Expr *after, Expr value); /* a negative pad crops */
 
 /* The product of NumPy's matmul, either operand's last two axes swapped on request. */

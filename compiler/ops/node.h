@@ -17,7 +17,7 @@
 enum { MAX_UNROLLED_STEPS = 2048 };
 
 /* `in` and `out` have at least this many entries, so a lowering may look at any that its operator defines. */
-enum { NODE_PORTS = 16 };
+enum { NODE_PORTS = 20 };
 
 typedef struct Node {
   Context *ctx;

@@ -70,6 +70,7 @@ void lower_rms_norm(Node *n) {
   Coords at = tensor_coords(x);
   Expr y = affine(n, ex_mul(load_each(x), load_broadcast(factor, at)), at);
   n->out[0] = tensor_map(n->in[1]->type, x->shape, ex_cast(y, value_type(n->in[1]->type)));
+  n->out[1] = converted(factor, read_stash_type(n)); /* which ONNX Runtime's forms have */
 }
 
 static void expect_scale_and_bias(const Node *n, Shape shape) {

@@ -15,6 +15,7 @@ typedef struct {
 } Timings;
 
 static double time_run(const Session *session) {
+  session_cut_caches(session);
   double start = now_ms();
   MUST(gfb_run(session->runtime, &error));
   MUST(gfb_wait(session->runtime, &error));
@@ -51,12 +52,13 @@ static void check_repeats(const Session *session, const TensorFile *first, uint3
   double next_tick = 0;
   for (uint32_t run = 0; run < runs; run++) {
     tick(&next_tick, "Checking", run);
+    session_reset_state(session);
     MUST(gfb_run(session->runtime, &error));
     TensorFile *outputs = session_read_outputs(session);
-    for (uint32_t i = 0; i < session->model->output_count; i++)
+    for (uint32_t i = 0; i < session->graph->output_count; i++)
       if (memcmp(outputs[i].data, first[i].data, first[i].size) != 0)
         die("checked run %" PRIu32 " of %" PRIu32 " gave other bits than the first run in the output '%s'", run + 1,
-            runs, gfb_bundle_output(session->bundle, 0, i)->name);
+            runs, gfb_runtime_output(session->runtime, i)->name);
     session_free_outputs(session, outputs);
   }
 }

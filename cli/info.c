@@ -1,6 +1,5 @@
 /* gpufuse info: what a bundle holds, where its bytes go, and what this machine's devices would make of its targets. */
-#include "options.h"
-#include "sizes.h"
+#include "inputs.h"
 #include "workload.h"
 #include <stdlib.h>
 
@@ -21,7 +20,7 @@ typedef struct {
   uint64_t stored, unpacked;
 } Share;
 
-enum { SHARE_COUNT = 4, SHOWN_PROPERTIES = 8 };
+enum { SHARE_COUNT = 4, SHOWN_PROPERTIES = 8, SHOWN_STATES = 4 };
 
 typedef struct {
   bool suits, chosen;
@@ -65,8 +64,8 @@ static uint32_t best_kind(const gfb_target *target) {
 }
 
 static const char *place_name(const gfb_tensor *tensor) {
-  static const char *const names[] = {"input", "output", "weight", "arena"};
-  return tensor->place <= GFB_PLACE_ARENA ? names[tensor->place] : "unknown";
+  static const char *const names[] = {"input", "output", "weight", "arena", "state"};
+  return tensor->place <= GFB_PLACE_STATE ? names[tensor->place] : "unknown";
 }
 
 static void print_tensor(const char *heading, const gfb_tensor *tensor) {
@@ -92,9 +91,13 @@ static void print_model(const Subject *s) {
   }
   if (s->model->self_test_count)
     say("self-test    for %" PRIu32 " of %" PRIu32 " sets of shapes", s->model->self_test_count, s->model->shape_count);
-  for (uint32_t i = 0; i < s->model->input_count; i++) print_tensor("input", gfb_bundle_input(s->bundle, s->shape, i));
-  for (uint32_t i = 0; i < s->model->output_count; i++)
-    print_tensor("output", gfb_bundle_output(s->bundle, s->shape, i));
+  const gfb_tensor *tensor;
+  for (uint32_t i = 0; (tensor = gfb_bundle_input(s->bundle, s->shape, i)); i++) print_tensor("input", tensor);
+  for (uint32_t i = 0; (tensor = gfb_bundle_output(s->bundle, s->shape, i)); i++) print_tensor("output", tensor);
+  for (uint32_t i = 0; i < SHOWN_STATES && (tensor = gfb_bundle_state(s->bundle, i)); i++)
+    print_tensor("state", tensor);
+  if (s->model->state_count > SHOWN_STATES)
+    say("state        and %" PRIu32 " more; --json has all", s->model->state_count - SHOWN_STATES);
 }
 
 static void print_shares(const Subject *s) {
@@ -182,6 +185,11 @@ static void write_ports(Json *json, const Subject *s, const char *key,
   json_close(json, ']');
 }
 
+static const gfb_tensor *state_at(const gfb_bundle *bundle, uint32_t shape, uint32_t index) {
+  (void)shape;
+  return gfb_bundle_state(bundle, index);
+}
+
 static void write_dimensions(Json *json, const Subject *s) {
   json_open(json, "dimensions", '[');
   const gfb_dimension *dimension;
@@ -216,6 +224,10 @@ static void write_model(Json *json, const Subject *s) {
   write_dimensions(json, s);
   write_ports(json, s, "inputs", gfb_bundle_input);
   write_ports(json, s, "outputs", gfb_bundle_output);
+  write_ports(json, s, "states", state_at);
+  json_open(json, "graphs", '[');
+  for (uint32_t i = 0; i < s->model->graph_count; i++) json_string(json, NULL, gfb_bundle_graph(s->bundle, i)->name);
+  json_close(json, ']');
 }
 
 static void write_units(Json *json, const gfb_workload *workload) {
@@ -296,13 +308,10 @@ static void write_info(const Subject *s) {
 }
 
 static uint32_t shape_of_flags(const Options *options, const gfb_bundle *bundle) {
-  uint32_t shape;
-  if (!gfb_bundle_model(bundle)->dimension_count) {
-    MUST(gfb_bundle_find_shape(bundle, options->dims.text, &shape, &error));
-    return shape;
-  }
-  int64_t *sizes = sizes_of_flags(options, bundle);
-  shape = shape_for_sizes(bundle, sizes);
+  int64_t *sizes;
+  TensorFile *none = allocate(choose_graph(options, bundle)->input_count, sizeof *none);
+  uint32_t shape = choose_shape(options, bundle, none, &sizes);
+  free(none);
   free(sizes);
   return shape;
 }
@@ -311,7 +320,7 @@ void command_info(const Options *options) {
   gfb_bundle *bundle;
   MUST(gfb_bundle_open(options->bundle, NULL, &bundle, &error));
   Subject s = {.options = options, .bundle = bundle, .model = gfb_bundle_model(bundle)};
-  if (*options->dims.text) s.shape = shape_of_flags(options, bundle);
+  if (*options->dims.text || options->graph) s.shape = shape_of_flags(options, bundle);
   if (gfb_devices_open(NULL, &s.devices, &s.no_devices) && options->device) die("%s", s.no_devices.message);
   if (options->device) MUST(gfb_devices_find(s.devices, options->device, &s.only, &error));
   (options->json ? write_info : print_info)(&s);

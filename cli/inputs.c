@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-static _Noreturn void refuse_name(const gfb_bundle *bundle, const char *argument) {
+static _Noreturn void refuse_name(const gfb_bundle *bundle, uint32_t shape, const char *argument) {
   Phrase typed = {""}, names = {""};
   extend(&typed, "%.*s", (int)strcspn(argument, "="), argument);
   Suggestion suggestion = {.typed = typed.text};
   const gfb_tensor *port;
-  for (uint32_t i = 0; (port = gfb_bundle_input(bundle, 0, i)); i++) {
+  for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++) {
     suggest(&suggestion, port->name);
     extend(&names, "%s'%s'", i ? ", " : "", port->name);
   }
@@ -19,21 +19,32 @@ static _Noreturn void refuse_name(const gfb_bundle *bundle, const char *argument
 }
 
 /* Both a name and a path may hold '=', so the longest name that fits decides where NAME=FILE splits. */
-static const gfb_tensor *find_input(const gfb_bundle *bundle, const char *argument) {
+static const gfb_tensor *find_input(const gfb_bundle *bundle, uint32_t shape, const char *argument) {
   const gfb_tensor *port, *best = NULL;
-  for (uint32_t i = 0; (port = gfb_bundle_input(bundle, 0, i)); i++) {
+  for (uint32_t i = 0; (port = gfb_bundle_input(bundle, shape, i)); i++) {
     size_t length = strlen(port->name);
     if (!strncmp(argument, port->name, length) && argument[length] == '=' && (!best || length > strlen(best->name)))
       best = port;
   }
-  if (!best) refuse_name(bundle, argument);
+  if (!best) refuse_name(bundle, shape, argument);
   return best;
 }
 
+const gfb_graph *choose_graph(const Options *options, const gfb_bundle *bundle) {
+  Phrase names = {""};
+  const gfb_graph *graph;
+  for (uint32_t i = 0; (graph = gfb_bundle_graph(bundle, i)); i++) {
+    if (!options->graph || !strcmp(graph->name, options->graph)) return graph;
+    extend(&names, "%s'%s'", i ? ", " : "", graph->name);
+  }
+  die("the bundle has no graph '%s'; it has %s", options->graph, names.text);
+}
+
 TensorFile *read_inputs(const Options *options, const gfb_bundle *bundle) {
-  TensorFile *inputs = allocate(gfb_bundle_model(bundle)->input_count, sizeof *inputs);
+  const gfb_graph *graph = choose_graph(options, bundle);
+  TensorFile *inputs = allocate(graph->input_count, sizeof *inputs);
   for (int i = 0; i < options->input_count; i++) {
-    const gfb_tensor *port = find_input(bundle, options->inputs[i]);
+    const gfb_tensor *port = find_input(bundle, graph->first_shape, options->inputs[i]);
     const char *path = options->inputs[i] + strlen(port->name) + 1;
     TensorFile *input = &inputs[port->index];
     char message[TENSOR_MESSAGE_BYTES];
@@ -80,23 +91,27 @@ static Phrase describe(const gfb_bundle *bundle, uint32_t shape, const TensorFil
 }
 
 uint32_t choose_shape(const Options *options, const gfb_bundle *bundle, const TensorFile *inputs, int64_t **sizes) {
-  uint32_t first = 0, end = gfb_bundle_model(bundle)->shape_count;
+  const gfb_graph *graph = choose_graph(options, bundle);
+  uint32_t first = graph->first_shape, end = first + graph->shape_count;
   *sizes = gfb_bundle_model(bundle)->dimension_count ? sizes_of_flags(options, bundle) : NULL;
-  if (*sizes) {
+  if (*sizes && !first) {
     shape_for_sizes(bundle, *sizes); /* which refuses a --dim that is out of range */
-  } else if (*options->dims.text) {
-    MUST(gfb_bundle_find_shape(bundle, options->dims.text, &first, &error));
+  } else if (!*sizes && *options->dims.text) {
+    Phrase label = {""};
+    if (gfb_bundle_model(bundle)->graph_count > 1) extend(&label, "graph=%s,", graph->name);
+    extend(&label, "%s", options->dims.text);
+    MUST(gfb_bundle_find_shape(bundle, label.text, &first, &error));
     end = first + 1;
   }
   Phrase compiled = {""};
   for (uint32_t shape = first; shape < end; shape++) {
-    if (*sizes && take_sizes_of_files(bundle, shape, inputs, *sizes)) return shape_for_sizes(bundle, *sizes);
+    if (*sizes && take_sizes_of_files(bundle, shape, inputs, *sizes)) return shape;
     if (!*sizes && fits(bundle, shape, inputs)) return shape;
     const char *label = gfb_bundle_shape_label(bundle, shape);
     extend(&compiled, "%s%s", shape > first ? "; or " : "", describe(bundle, shape, inputs, false).text);
     if (*label) extend(&compiled, " (%s)", label);
   }
-  die("no compiled shape fits %s%s%s; the bundle takes %s", describe(bundle, 0, inputs, true).text,
+  die("no compiled shape fits %s%s%s; the bundle takes %s", describe(bundle, first, inputs, true).text,
       *sizes && *options->dims.text ? " with " : "", *sizes ? options->dims.text : "", compiled.text);
 }
 

@@ -5,6 +5,8 @@
 #include "options.h"
 #include "toolkit/tensor_file.h"
 
+const gfb_graph *choose_graph(const Options *options, const gfb_bundle *bundle); /* by --graph */
+
 /* One for each of the model's inputs, in its order; `data` is NULL for those not given. */
 TensorFile *read_inputs(const Options *options, const gfb_bundle *bundle);
 

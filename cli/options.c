@@ -11,6 +11,7 @@ enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
 #define FLAGS(X)                                                                                                       \
   X(INPUT, "--input", "NAME=FILE", RUNNING, "a .npy or ONNX .pb file; bench makes up the inputs that are not given")   \
   X(OUTPUT_DIR, "--output-dir", "DIR", RUN, "receives output_0.npy, output_1.npy, ... in the graph's order")           \
+  X(GRAPH, "--graph", "NAME", INFO | RUNNING, "one of the bundle's graphs; default: the first")                        \
   X(DIM, "--dim", "NAME=N", INFO | RUNNING, "picks a size, where the inputs do not")                                   \
   X(DEVICE, "--device", "INDEX|TEXT", INFO | RUNNING, "default: the first GPU, else the first device")                 \
   X(TARGET, "--target", "NAME", RUNNING, "uses only this target of the bundle")                                        \
@@ -125,6 +126,7 @@ static void apply_flag(Options *options, Flag flag, const char *value) {
   case FLAG_INPUT: options->inputs[options->input_count++] = value; break;
   case FLAG_OUTPUT_DIR: options->output_dir = value; break;
   case FLAG_DIM: extend(&options->dims, "%s%s", *options->dims.text ? "," : "", value); break;
+  case FLAG_GRAPH: options->graph = value; break;
   case FLAG_DEVICE: options->device = value; break;
   case FLAG_TARGET: options->target = value; break;
   case FLAG_FROM_SOURCE: options->from_source = true; break;

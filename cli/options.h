@@ -8,7 +8,7 @@ typedef enum { DEVICES = 1, INFO = 2, RUN = 4, BENCH = 8 } Command;
 
 typedef struct {
   Command command;
-  const char *bundle, *output_dir, *device, *target, *cache_dir, *trace;
+  const char *bundle, *graph, *output_dir, *device, *target, *cache_dir, *trace;
   const char **inputs; /* each NAME=FILE; the caller's to free */
   int input_count;
   Phrase dims; /* "batch=8,seq=64" */

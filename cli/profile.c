@@ -41,6 +41,7 @@ Profile profile_take(const Session *session) {
   double deadline = now_ms() + BUDGET_MS;
   while (profile.passes < MIN_PASSES || (profile.passes < MAX_PASSES && now_ms() < deadline)) {
     size_t row = place(&profile, profile.passes++, 0);
+    session_cut_caches(session);
     MUST(gfb_profile(session->runtime, profile.start_ns + row, profile.end_ns + row, units, &error));
   }
   for (uint32_t id = profile.first; id < units; id++) {

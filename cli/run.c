@@ -27,7 +27,7 @@ void command_run(const Options *options) {
   MUST(gfb_run(session.runtime, &error));
   TensorFile *outputs = session_read_outputs(&session);
   session_warn_of_overflow(&session);
-  write_outputs(options->output_dir, outputs, session.model->output_count);
+  write_outputs(options->output_dir, outputs, session.graph->output_count);
   session_free_outputs(&session, outputs);
   session_end(&session);
 }

@@ -44,7 +44,6 @@ static void create_runtime(Session *session, const Options *options, uint32_t sh
   session->info = gfb_runtime_describe(session->runtime);
   session->context_ms = (double)session->info->context_ns / 1e6;
   session->load_ms += now_ms() - start - session->context_ms;
-  session->workload = gfb_bundle_workload(session->bundle, session->info->target, shape);
   show_progress(NULL);
 }
 
@@ -65,18 +64,18 @@ Session session_start(const Options *options) {
   session.load_ms = now_ms() - start;
   session.model = gfb_bundle_model(session.bundle);
   TensorFile *inputs = read_inputs(options, session.bundle);
-  int64_t *sizes;
-  uint32_t shape = choose_shape(options, session.bundle, inputs, &sizes);
+  session.graph = choose_graph(options, session.bundle);
+  uint32_t shape = choose_shape(options, session.bundle, inputs, &session.sizes);
   if (options->command == RUN) require_inputs(session.bundle, shape, inputs);
   create_runtime(&session, options, shape);
-  if (sizes) set_sizes(session.runtime, session.bundle, sizes);
-  free(sizes);
+  if (session.sizes) set_sizes(session.runtime, session.bundle, session.sizes);
+  session.workload = gfb_bundle_workload(session.bundle, session.info->target, session.info->shape);
   check_input_shapes(session.runtime, inputs);
   if (options->self_test && !session.info->self_test)
     die("the bundle has no self-test for these shapes; compile it with --self-test");
   if (options->verbose) explain_choice(&session);
   if (options->command == BENCH) invent_inputs(session.runtime, inputs);
-  for (uint32_t i = 0; i < session.model->input_count; i++) {
+  for (uint32_t i = 0; i < session.graph->input_count; i++) {
     const char *name = gfb_bundle_input(session.bundle, shape, i)->name;
     if (inputs[i].data) MUST(gfb_set_input(session.runtime, name, inputs[i].data, inputs[i].size, &error));
     free(inputs[i].data);
@@ -86,8 +85,27 @@ Session session_start(const Options *options) {
 }
 
 void session_end(Session *session) {
+  free(session->sizes);
   gfb_runtime_release(session->runtime);
   gfb_bundle_close(session->bundle);
+}
+
+void session_cut_caches(const Session *session) {
+  const gfb_tensor *state;
+  for (uint32_t i = 0; (state = gfb_runtime_state(session->runtime, i)); i++) {
+    for (uint32_t axis = 0; axis < state->rank; axis++) {
+      if (!state->axis_names[axis]) continue;
+      int64_t length = session->sizes[find_dimension(session->bundle, state->axis_names[axis])];
+      if (length < state->dims[axis]) MUST(gfb_cut_state(session->runtime, length, &error));
+      return;
+    }
+  }
+}
+
+void session_reset_state(const Session *session) {
+  if (!session->model->state_count) return;
+  MUST(gfb_reset_state(session->runtime, &error));
+  if (session->sizes) set_sizes(session->runtime, session->bundle, session->sizes);
 }
 
 void session_warn_of_overflow(const Session *session) {
@@ -100,8 +118,8 @@ void session_warn_of_overflow(const Session *session) {
 }
 
 TensorFile *session_read_outputs(const Session *session) {
-  TensorFile *outputs = allocate(session->model->output_count, sizeof *outputs);
-  for (uint32_t i = 0; i < session->model->output_count; i++) {
+  TensorFile *outputs = allocate(session->graph->output_count, sizeof *outputs);
+  for (uint32_t i = 0; i < session->graph->output_count; i++) {
     const gfb_tensor *port = gfb_runtime_output(session->runtime, i);
     outputs[i] = tensor_like(port);
     MUST(gfb_get_output(session->runtime, port->name, outputs[i].data, outputs[i].size, &error));
@@ -110,6 +128,6 @@ TensorFile *session_read_outputs(const Session *session) {
 }
 
 void session_free_outputs(const Session *session, TensorFile *outputs) {
-  for (uint32_t i = 0; i < session->model->output_count; i++) free(outputs[i].data);
+  for (uint32_t i = 0; i < session->graph->output_count; i++) free(outputs[i].data);
   free(outputs);
 }

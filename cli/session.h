@@ -8,9 +8,11 @@
 typedef struct {
   gfb_bundle *bundle;
   const gfb_model *model;
+  const gfb_graph *graph;
   gfb_runtime *runtime;
   const gfb_runtime_info *info;
   const gfb_workload *workload;
+  int64_t *sizes; /* by dimension, of the first run; NULL without any */
   double context_ms, load_ms;
 } Session;
 
@@ -19,6 +21,11 @@ void session_end(Session *session);
 
 TensorFile *session_read_outputs(const Session *session); /* waits for the last run */
 void session_free_outputs(const Session *session, TensorFile *outputs);
+
+/* Before a run that is to repeat the first. One undoes the growth of caches, at no cost; the other all that runs did.
+ */
+void session_cut_caches(const Session *session);
+void session_reset_state(const Session *session);
 
 double now_ms(void);
 double median(double *values, size_t count); /* sorts them */

@@ -6,8 +6,7 @@
 
 static uint32_t count_dimensions(const gfb_bundle *bundle) { return gfb_bundle_model(bundle)->dimension_count; }
 
-/* The count of dimensions if there is no such one. */
-static uint32_t find_dimension(const gfb_bundle *bundle, const char *name) {
+uint32_t find_dimension(const gfb_bundle *bundle, const char *name) {
   uint32_t index = 0;
   while (index < count_dimensions(bundle) && strcmp(gfb_bundle_dimension(bundle, 0, index)->name, name) != 0) index++;
   return index;
@@ -58,7 +57,7 @@ bool take_sizes_of_files(const gfb_bundle *bundle, uint32_t shape, const TensorF
     fits = !inputs[i].data || take_sizes_of_file(bundle, port, &inputs[i], found);
   const gfb_dimension *d;
   for (uint32_t i = 0; fits && (d = gfb_bundle_dimension(bundle, shape, i)); i++) {
-    if (found[i] == UNKNOWN_SIZE) found[i] = d->initial;
+    if (found[i] == UNKNOWN_SIZE) found[i] = d->follows_state ? d->min : d->initial;
     fits = found[i] >= d->min && found[i] <= d->max && (found[i] - d->min) % d->step == 0;
   }
   if (fits) memcpy(sizes, found, bytes);

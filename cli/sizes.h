@@ -18,4 +18,6 @@ uint32_t shape_for_sizes(const gfb_bundle *bundle, const int64_t *sizes);
 void set_sizes(gfb_runtime *runtime, const gfb_bundle *bundle, const int64_t *sizes);
 Phrase sizes_phrase(const gfb_bundle *bundle, const int64_t *sizes); /* "batch=8,seq=64" */
 
+uint32_t find_dimension(const gfb_bundle *bundle, const char *name); /* their count if there is no such one */
+
 #endif

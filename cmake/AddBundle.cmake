@@ -46,21 +46,34 @@ endfunction()
 
 function(gpufuse_add_bundle name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED;SELF_TEST" "MODEL;PRECISION;TUNE;TUNING_FILE"
-    "TARGETS;DIMS;SHAPES;OPTIONS")
+    "GRAPHS;STATES;TARGETS;DIMS;SHAPES;OPTIONS")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "gpufuse_add_bundle(${name}) does not understand: ${arg_UNPARSED_ARGUMENTS}")
-  elseif(NOT DEFINED arg_MODEL)
-    message(FATAL_ERROR "gpufuse_add_bundle(${name}) needs MODEL and a file")
+  elseif(NOT DEFINED arg_MODEL AND NOT arg_GRAPHS)
+    message(FATAL_ERROR "gpufuse_add_bundle(${name}) needs MODEL and a file, or GRAPHS and some NAME=FILE")
   endif()
   _gpufuse_find_compiler(compiler)
 
-  cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
+  set(flags "")
+  set(models "")
+  if(DEFINED arg_MODEL)
+    cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
+    list(APPEND flags "${arg_MODEL}")
+    list(APPEND models "${arg_MODEL}")
+  endif()
+  foreach(graph IN LISTS arg_GRAPHS)
+    if(NOT graph MATCHES "^([^=]+)=(.+)$")
+      message(FATAL_ERROR "gpufuse_add_bundle(${name}): GRAPHS takes NAME=FILE, not ${graph}")
+    endif()
+    cmake_path(ABSOLUTE_PATH CMAKE_MATCH_2 NORMALIZE OUTPUT_VARIABLE model)
+    list(APPEND flags --graph "${CMAKE_MATCH_1}=${model}")
+    list(APPEND models "${model}")
+  endforeach()
   if(DEFINED arg_TUNING_FILE)
     cmake_path(ABSOLUTE_PATH arg_TUNING_FILE NORMALIZE)
   endif()
-  set(keywords TARGETS PRECISION DIMS SHAPES TUNE TUNING_FILE)
-  set(spellings --target --precision --dim --shape --tune --tuning-file)
-  set(flags "")
+  set(keywords STATES TARGETS PRECISION DIMS SHAPES TUNE TUNING_FILE)
+  set(spellings --state --target --precision --dim --shape --tune --tuning-file)
   foreach(keyword flag IN ZIP_LISTS keywords spellings)
     foreach(value IN LISTS arg_${keyword})
       list(APPEND flags ${flag} "${value}")
@@ -76,9 +89,9 @@ function(gpufuse_add_bundle name)
   file(MAKE_DIRECTORY "${folder}")
   add_custom_command(
     OUTPUT "${bundle}" "${folder}/${name}.h"
-    COMMAND "${compiler}" "${arg_MODEL}" -o "${bundle}" --header "${folder}/${name}.h" --depfile "${folder}/${name}.d"
+    COMMAND "${compiler}" -o "${bundle}" --header "${folder}/${name}.h" --depfile "${folder}/${name}.d"
             ${flags} ${arg_OPTIONS}
-    DEPENDS "${compiler}" "${arg_MODEL}"
+    DEPENDS "${compiler}" ${models}
     DEPFILE "${folder}/${name}.d"
     COMMENT "Compiling the bundle ${name}.gfb"
     VERBATIM)

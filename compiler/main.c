@@ -19,17 +19,19 @@ static double input_elements(const ShapeSet *set) {
 static void lower_shape_sets(Compilation *c) {
   for (ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++) {
     c->at_work = set;
-    set->unplanned = lower_model(c->ctx, c->model, &set->options);
+    set->unplanned = lower_model(c->ctx, set->model, &set->options);
     if (graph_is_ranged(set->unplanned)) set->ranged = set->unplanned;
-    show_graph(c, set);
     if (!c->leading || input_elements(set) > input_elements(c->leading)) c->leading = set;
   }
   c->at_work = NULL;
+  check_kept_nodes(c);
+  bind_states(c);
+  for (int i = 0; i < c->sets.count; i++) show_graph(c, &c->sets.at[i]);
 }
 
 static Plan *plan_workload(Compilation *c, const Target *target, ShapeSet *set) {
   c->at_work = set;
-  Graph *graph = set->unplanned ? set->unplanned : lower_model(c->ctx, c->model, &set->options);
+  Graph *graph = set->unplanned ? set->unplanned : lower_model(c->ctx, set->model, &set->options);
   set->unplanned = NULL;
 
   PlanOptions options = plan_options(c, target, &c->weights);
@@ -65,7 +67,8 @@ static void compile_target(Compilation *c, const Target *target) {
 static void release_model(const Compilation *c) {
   const void **kept = NEW_ARRAY(c->ctx, const void *, c->weights.stored.count);
   for (int i = 0; i < c->weights.stored.count; i++) kept[i] = c->weights.stored.at[i].data;
-  onnx_release_tensors(c->ctx, c->model, kept, c->weights.stored.count);
+  for (int i = 0; i < c->models.count; i++)
+    onnx_release_tensors(c->ctx, c->models.at[i], kept, c->weights.stored.count);
 }
 
 /* A bundle that fails --verify does not replace the previous one. */
@@ -81,7 +84,8 @@ static void write_bundle(const Compilation *c) {
 static void run_steps(Context *ctx, void *compilation) {
   Compilation *c = compilation;
   const Options *options = c->options;
-  c->model = onnx_read_model(ctx, options->model);
+  for (int i = 0; i < options->graphs.count; i++)
+    PUSH(ctx, c->models, onnx_read_model(ctx, options->graphs.at[i].path));
   bind_options(c);
   read_tuning(c);
   claim_destinations(c);

@@ -1,9 +1,10 @@
 #include "answers.h"
 
+#include "halves.h"
+
 #include <math.h>
 
 enum { FLOAT_STEPS = 1024 }; /* from 0 to 1, so that a half holds each input exactly */
-enum { HALF_SIGN = 0x8000, HALF_FRACTION_BITS = 10, HALF_ONE = 1 << HALF_FRACTION_BITS, HALF_BIAS = 15 };
 
 /* The n-th number of SplitMix64, in a stream for each input and output. */
 static uint64_t random_number(uint32_t seed, uint32_t stream, uint64_t n) {
@@ -18,14 +19,6 @@ static uint16_t half_of_steps(int steps) {
   int significand = steps < 0 ? -steps : steps, exponent = HALF_BIAS;
   for (; significand < HALF_ONE; significand *= 2) exponent--;
   return (uint16_t)((steps < 0 ? HALF_SIGN : 0) | exponent << HALF_FRACTION_BITS | (significand - HALF_ONE));
-}
-
-static float float_of_half(uint16_t half) {
-  int exponent = half >> HALF_FRACTION_BITS & 31, fraction = half % HALF_ONE;
-  float magnitude = (float)fraction * 0x1p-24F;
-  if (exponent) magnitude = (float)(HALF_ONE + fraction) * 0x1p-25F * (float)(1U << exponent);
-  if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
-  return half & HALF_SIGN ? -magnitude : magnitude;
 }
 
 /* Wider integers are 0 or 1, which is valid as an index and as a mask. */
@@ -52,7 +45,7 @@ void gfbi_make_up_input(const gfb_file_self_test *test, uint32_t index, uint32_t
 
 static float element_as_float(uint32_t type, const void *data, uint64_t i) {
   switch (type) {
-  case GFB_FLOAT16: return float_of_half(((const uint16_t *)data)[i]);
+  case GFB_FLOAT16: return gfbi_float_of_half(((const uint16_t *)data)[i]);
   case GFB_FLOAT32: return ((const float *)data)[i];
   case GFB_FLOAT64: return (float)((const double *)data)[i];
   case GFB_INT8: return ((const int8_t *)data)[i];

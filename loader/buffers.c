@@ -44,6 +44,11 @@ gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, cons
     *offset = (size_t)weight->offset;
     return gfbi_weights_buffer(runtime, weight->section, buffer, error);
   }
+  if (tensor->place == GFB_PLACE_STATE) {
+    *buffer = runtime->states[tensor->index].buffer;
+    *offset = 0;
+    return GFB_OK;
+  }
   const gfb_file_arena *arena = &binding->workload->arenas[tensor->index];
   if (!runtime->slots[arena->slot].buffer) TRY(make_slot(runtime, binding, arena, error));
   *buffer = runtime->slots[arena->slot].buffer;
@@ -61,13 +66,13 @@ static gfb_status set_fixed_argument(gfb_runtime *runtime, const Binding *bindin
     cl_uint offset = (cl_uint)(region.origin / GFB_FILE_TENSOR_ALIGNMENT);
     return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof offset, &offset);
   }
-  if (argument.kind == GFB_ARGUMENT_TENSOR && buffer && !*view) {
+  bool is_part = argument.kind == GFB_ARGUMENT_TENSOR && tensor->place != GFB_PLACE_STATE;
+  if (is_part && buffer && !*view) {
     cl_int code = CL_SUCCESS;
     *view = runtime->cl.CreateSubBuffer(buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
     TRY(check_driver(error, code, "CreateSubBuffer"));
   }
-  return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof(cl_mem),
-            argument.kind == GFB_ARGUMENT_TENSOR ? view : &buffer);
+  return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof(cl_mem), is_part ? view : &buffer);
 }
 
 /* Those of inputs and outputs can change, and are set before a run. */

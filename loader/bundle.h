@@ -71,6 +71,12 @@ typedef struct {
   uint32_t formula_count, demand_count, axis_count;
 } SizeTables;
 
+typedef struct {
+  gfb_tensor info; /* at its capacity */
+  gfb_file_state file;
+  uint64_t stored_size; /* bytes */
+} State;
+
 struct gfb_bundle {
   const uint8_t *bytes;
   size_t size;
@@ -88,7 +94,11 @@ struct gfb_bundle {
   Target *targets;
   SelfTest *self_tests; /* by shape set */
   SizeTables sizes;
-  uint32_t port_count, weight_count, arena_count, program_count;
+  gfb_graph *graphs;
+  State *states;
+  const gfb_file_state_axis *state_axes;
+  uint32_t input_slots, port_count; /* of every shape set, whose graph may use fewer */
+  uint32_t state_axis_count, weight_count, arena_count, program_count;
 
   Lock lock;
   uint32_t references;
@@ -135,13 +145,14 @@ static inline bool dimension_takes(const gfb_dimension *dimension, int64_t size)
 }
 
 /* query.c */
+const gfb_graph *gfbi_graph_of(const gfb_bundle *bundle, uint32_t shape);
 gfb_status gfbi_check_shape(const gfb_bundle *bundle, uint32_t shape, gfb_error *error);
 
 static inline bool is_port(const gfb_tensor *tensor) { return tensor->place <= GFB_PLACE_OUTPUT; }
 
 /* Inputs and outputs are numbered together, inputs first. */
 static inline uint32_t port_number(const gfb_bundle *bundle, const gfb_tensor *tensor) {
-  return tensor->index + (tensor->place == GFB_PLACE_OUTPUT ? bundle->model.input_count : 0);
+  return tensor->index + (tensor->place == GFB_PLACE_OUTPUT ? bundle->input_slots : 0);
 }
 
 static inline const gfb_tensor *shape_ports(const gfb_bundle *bundle, uint32_t shape) {
@@ -152,6 +163,9 @@ static inline const gfb_tensor *shape_ports(const gfb_bundle *bundle, uint32_t s
 static inline uint64_t tensor_offset(const gfb_bundle *bundle, const gfb_tensor *tensor) {
   return tensor->place == GFB_PLACE_WEIGHT ? bundle->weights[tensor->index].offset : tensor->offset;
 }
+
+/* Sizes are at most 2^44 but may be many, so their sum stops short of wrapping. */
+static inline uint64_t add_bytes(uint64_t total, uint64_t size) { return total >> 60 ? total : total + size; }
 
 static inline bool fits_within(uint64_t offset, uint64_t size, uint64_t limit) {
   return offset <= limit && size <= limit - offset;

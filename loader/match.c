@@ -118,6 +118,7 @@ static gfb_status match_buffer(uint64_t size, const char *name, const gfb_device
 static gfb_status match_tensor(const gfb_bundle *bundle, const Workload *workload, const gfb_tensor *tensor,
                                const gfb_device *device, gfb_error *error) {
   if (!tensor->size || is_port(tensor)) return GFB_OK;
+  if (tensor->place == GFB_PLACE_STATE) return match_buffer(tensor->size, tensor->name, device, error);
   const gfb_file_weight *weight = tensor->place == GFB_PLACE_WEIGHT ? &bundle->weights[tensor->index] : NULL;
   uint64_t buffer = weight ? bundle->sections[weight->section].file.size : workload->arenas[tensor->index].size;
   return match_buffer(buffer, tensor->name, device, error);
@@ -134,6 +135,7 @@ static gfb_status match_memory(const gfb_bundle *bundle, const Workload *workloa
   for (uint32_t i = 0; i < workload->info.tensor_count; i++)
     TRY(match_tensor(bundle, workload, &workload->tensors[i], device, error));
   for (uint32_t i = 0; i < workload->info.arena_count; i++) total += workload->arenas[i].size;
+  for (uint32_t i = 0; i < bundle->model.state_count; i++) total = add_bytes(total, bundle->states[i].stored_size);
   if (total <= device->global_memory) return GFB_OK;
   return FAIL(error, GFB_ERROR_DEVICE_MEMORY, "it needs %" PRIu64 " bytes of memory, and the device has %" PRIu64,
               total, device->global_memory);

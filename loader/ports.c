@@ -2,6 +2,7 @@
  * checks all ports together and points the kernels at those that changed. */
 #include "runtime.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Kernels load and store whole vectors, of up to 16 floats, and a CPU faults on one that is not aligned. */
@@ -20,17 +21,16 @@ static gfb_status find_port(gfb_runtime *runtime, gfb_place place, const char *n
                             gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   if (!name) return FAIL(error, GFB_ERROR_ARGUMENT, "the tensor's name is a null pointer");
-  const gfb_tensor *ports = selected_ports(runtime);
-  for (uint32_t i = 0; i < runtime->bundle->port_count; i++) {
-    *tensor = &ports[i];
-    if (ports[i].place == place && !strcmp(ports[i].name, name)) return GFB_OK;
-  }
+  const gfb_tensor *(*port_at)(const gfb_runtime *, uint32_t) =
+      place == GFB_PLACE_INPUT ? gfb_runtime_input : gfb_runtime_output;
+  for (uint32_t i = 0; (*tensor = port_at(runtime, i)); i++)
+    if (!strcmp((*tensor)->name, name)) return GFB_OK;
   gfbi_set_error(error, GFB_ERROR_ARGUMENT, "there is no %s '%.200s'; the model has",
                  place == GFB_PLACE_INPUT ? "input" : "output", name);
-  int listed = 0;
-  for (uint32_t i = 0; i < runtime->bundle->port_count; i++)
-    if (ports[i].place == place) gfbi_extend_error(error, "%s '%.200s'", listed++ ? "," : "", ports[i].name);
-  if (!listed) gfbi_extend_error(error, " none");
+  const gfb_tensor *port;
+  for (uint32_t i = 0; (port = port_at(runtime, i)); i++)
+    gfbi_extend_error(error, "%s '%.200s'", i ? "," : "", port->name);
+  if (!port_at(runtime, 0)) gfbi_extend_error(error, " none");
   return GFB_ERROR_ARGUMENT;
 }
 
@@ -45,7 +45,7 @@ static gfb_status fail_size(const gfb_tensor *tensor, size_t size, gfb_error *er
   return GFB_ERROR_ARGUMENT;
 }
 
-static gfb_status check_host_buffer(const gfb_tensor *tensor, const void *data, size_t size, gfb_error *error) {
+gfb_status gfbi_check_host_buffer(const gfb_tensor *tensor, const void *data, size_t size, gfb_error *error) {
   if (size != tensor->size) return fail_size(tensor, size, error);
   if (size && !data) return FAIL(error, GFB_ERROR_ARGUMENT, "the data of '%s' is a null pointer", tensor->name);
   return GFB_OK;
@@ -71,14 +71,32 @@ gfb_status gfbi_read_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, 
   return GFB_OK;
 }
 
-gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
+/* The driver reads the copy later. A call that waits for the queue frees them all, so one that finds no room waits. */
+static gfb_status write_without_waiting(gfb_runtime *runtime, cl_mem buffer, size_t offset, const void *data,
+                                        size_t size, gfb_error *error) {
+  enum { MOST_BYTES = 16 << 10, ROOM_BYTES = 64 << 10 };
+  if (size <= MOST_BYTES && !runtime->small_inputs) runtime->small_inputs = malloc(ROOM_BYTES);
+  if (size > MOST_BYTES || !runtime->small_inputs || runtime->small_input_bytes + size > ROOM_BYTES)
+    return gfbi_write_buffer(runtime, buffer, offset, data, size, error);
+  void *copy = memcpy(runtime->small_inputs + runtime->small_input_bytes, data, size);
+  runtime->small_input_bytes += size;
+  TRY(gfbi_check_awaited(runtime, error));
+  return CL_QUEUE(runtime, error, EnqueueWriteBuffer, runtime->info.cl_queue, buffer, CL_FALSE, offset, size, copy, 0,
+                  NULL, gfbi_command_event(runtime));
+}
+
+static gfb_status set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, bool waits,
+                            gfb_error *error) {
   const gfb_tensor *tensor;
+  TRY(gfbi_check_usable(runtime, error));
+  TRY(follow_states(runtime, error));
   TRY(find_port(runtime, GFB_PLACE_INPUT, name, &tensor, error));
-  TRY(check_host_buffer(tensor, data, size, error));
+  TRY(gfbi_check_host_buffer(tensor, data, size, error));
   if (!size) return GFB_OK;
   Port *port = port_of(runtime, tensor);
   TRY(check_host_access(port, CL_MEM_HOST_READ_ONLY, error));
-  gfb_status status = gfbi_write_buffer(runtime, port_buffer(port), 0, data, size, error);
+  gfb_status status =
+      (waits ? gfbi_write_buffer : write_without_waiting)(runtime, port_buffer(port), 0, data, size, error);
   if (!port->bound) port->filled = !status;
   if (status) { /* the next run checks again that the input has a value */
     port->stale = true;
@@ -87,9 +105,17 @@ gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *dat
   return status;
 }
 
+gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
+  return set_input(runtime, name, data, size, true, error);
+}
+
+gfb_status gfb_enqueue_input(gfb_runtime *runtime, const char *name, const void *data, size_t size, gfb_error *error) {
+  return set_input(runtime, name, data, size, false, error);
+}
+
 static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, size_t offset, void *data,
                               size_t size, gfb_error *error) {
-  TRY(check_host_buffer(tensor, data, size, error));
+  TRY(gfbi_check_host_buffer(tensor, data, size, error));
   if (tensor->place == GFB_PLACE_OUTPUT && port_of(runtime, tensor)->changed_at == runtime->runs)
     return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
   if (!size) return GFB_OK;
@@ -226,7 +252,7 @@ void gfbi_release_ports(gfb_runtime *runtime) {
 }
 
 void gfbi_forget_outputs(gfb_runtime *runtime) {
-  for (uint32_t i = runtime->bundle->model.input_count; i < runtime->bundle->port_count; i++)
+  for (uint32_t i = runtime->bundle->input_slots; i < runtime->bundle->port_count; i++)
     runtime->ports[i].changed_at = runtime->runs;
 }
 
@@ -262,7 +288,7 @@ static gfb_status connect_unit(gfb_runtime *runtime, uint32_t id, gfb_error *err
 
 gfb_status gfbi_connect_ports(gfb_runtime *runtime, gfb_error *error) {
   const gfb_bundle *bundle = runtime->bundle;
-  for (uint32_t i = bundle->model.input_count; i < bundle->port_count; i++) TRY(check_overlaps(runtime, i, error));
+  for (uint32_t i = bundle->input_slots; i < bundle->port_count; i++) TRY(check_overlaps(runtime, i, error));
   for (uint32_t i = 0; i < runtime->selected->workload->info.unit_count; i++) TRY(connect_unit(runtime, i, error));
   runtime->staging = false;
   for (uint32_t i = 0; i < bundle->port_count; i++) {

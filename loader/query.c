@@ -31,13 +31,28 @@ gfb_status gfbi_check_shape(const gfb_bundle *bundle, uint32_t shape, gfb_error 
               bundle->model.shape_count);
 }
 
+const gfb_graph *gfbi_graph_of(const gfb_bundle *bundle, uint32_t shape) {
+  const gfb_graph *graph = bundle->graphs;
+  while (shape >= graph->first_shape + graph->shape_count) graph++;
+  return graph;
+}
+
+const gfb_graph *gfb_bundle_graph(const gfb_bundle *bundle, uint32_t index) {
+  return bundle && index < bundle->model.graph_count ? &bundle->graphs[index] : NULL;
+}
+
+const gfb_tensor *gfb_bundle_state(const gfb_bundle *bundle, uint32_t index) {
+  return bundle && index < bundle->model.state_count ? &bundle->states[index].info : NULL;
+}
+
 const gfb_tensor *gfb_bundle_input(const gfb_bundle *bundle, uint32_t shape, uint32_t index) {
-  return has_shape(bundle, shape) && index < bundle->model.input_count ? shape_ports(bundle, shape) + index : NULL;
+  if (!has_shape(bundle, shape) || index >= gfbi_graph_of(bundle, shape)->input_count) return NULL;
+  return shape_ports(bundle, shape) + index;
 }
 
 const gfb_tensor *gfb_bundle_output(const gfb_bundle *bundle, uint32_t shape, uint32_t index) {
-  if (!has_shape(bundle, shape) || index >= bundle->model.output_count) return NULL;
-  return shape_ports(bundle, shape) + bundle->model.input_count + index;
+  if (!has_shape(bundle, shape) || index >= gfbi_graph_of(bundle, shape)->output_count) return NULL;
+  return shape_ports(bundle, shape) + bundle->input_slots + index;
 }
 
 const gfb_dimension *gfb_bundle_dimension(const gfb_bundle *bundle, uint32_t shape, uint32_t index) {

@@ -51,13 +51,15 @@ gfb_status gfbi_read_checks(Reader *reader);
 /* size_tables.c, likewise */
 gfb_status gfbi_read_size_tables(Reader *reader);
 
+/* state_tables.c. The first two come before the shape sets, and the last after the sizes. */
+gfb_status gfbi_read_graphs(Reader *reader);
+gfb_status gfbi_read_states(Reader *reader);
+gfb_status gfbi_read_state_axes(Reader *reader);
+
 #define REQUIRE(reader, condition, what)                                                                               \
   do {                                                                                                                 \
     if (!(condition)) return FAIL_DAMAGED((reader)->error, "%s", what);                                                \
   } while (0)
-
-/* Sizes are at most 2^44 but may be many, so their sum stops short of wrapping. */
-static inline uint64_t add_bytes(uint64_t total, uint64_t size) { return total >> 60 ? total : total + size; }
 
 static inline void count_once(SharedSize *shared, uint64_t *total) {
   if (shared->counted_in != total) *total = add_bytes(*total, shared->size);

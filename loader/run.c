@@ -52,12 +52,15 @@ static gfb_status enqueue_run(gfb_runtime *runtime, cl_command_queue queue, cl_e
   TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, queue, events, error));
   if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_OUTPUT, queue, error));
   runtime->runs++;
+  gfbi_advance_states(runtime);
   return GFB_OK;
 }
 
 static gfb_status get_ready(gfb_runtime *runtime, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   TRY(gfbi_check_awaited(runtime, error));
+  TRY(follow_states(runtime, error));
+  TRY(gfbi_check_states(runtime, error));
   return runtime->ready ? GFB_OK : gfbi_connect_ports(runtime, error);
 }
 
@@ -114,6 +117,7 @@ gfb_status gfbi_read_times(const OpenCL *cl, cl_event event, uint64_t *start, ui
 gfb_status gfb_profile(gfb_runtime *runtime, uint64_t *start_ns, uint64_t *end_ns, uint32_t count, gfb_error *error) {
   if (count && (!start_ns || !end_ns)) return FAIL_NULL(error);
   TRY(gfbi_check_usable(runtime, error));
+  TRY(follow_states(runtime, error)); /* which may lead to another workload */
   uint32_t units = runtime->selected->workload->info.unit_count;
   if (count != units)
     return FAIL(error, GFB_ERROR_ARGUMENT, "there are %" PRIu32 " unit workloads, not %" PRIu32, units, count);

@@ -86,6 +86,7 @@ static void release_device_objects(gfb_runtime *runtime) {
     runtime->bindings[i].report = NULL;
   }
   gfbi_release_ports(runtime);
+  gfbi_release_states(runtime);
   gfbi_release_weights(runtime);
   cl->ReleaseCommandQueue(runtime->info.cl_queue);
 }
@@ -95,6 +96,7 @@ static void leave_device(gfb_runtime *runtime) {
   if (runtime->info.cl_queue) release_device_objects(runtime);
   if (runtime->info.cl_context) runtime->cl.ReleaseContext(runtime->info.cl_context);
   runtime->info = (gfb_runtime_info){.context_ns = runtime->info.context_ns};
+  runtime->selected = NULL;
   runtime->lost.status = GFB_OK;
 }
 
@@ -105,8 +107,11 @@ static gfb_status try_device(gfb_runtime *runtime, const gfb_device *device, con
   TRY(open_context(runtime, options->cl_context, error));
   TRY(open_queue(runtime, options->cl_queue, error));
   runtime->info.context_ns += gfbi_clock_ns() - start;
+  TRY(gfbi_clear_states(runtime, error));
   TRY(gfb_select_shape(runtime, options->shape, error));
-  return gfbi_bind_all_shapes(runtime, error);
+  TRY(gfbi_bind_all_shapes(runtime, error));
+  gfb_status status = follow_states(runtime, error);
+  return status == GFB_ERROR_ARGUMENT ? GFB_OK : status; /* the app's own sizes may yet suit the states */
 }
 
 /* Takes the first device on which the bundle loads. If there is none, the status is that of the most preferred. */
@@ -145,8 +150,11 @@ static gfb_status set_up(gfb_runtime *runtime, gfb_runtime_options *options, gfb
   runtime->programs = calloc(bundle->program_count + 1, sizeof(LoadedProgram));
   runtime->slots = calloc(bundle->arena_count + 1, sizeof(Slot));
   runtime->ports = calloc(bundle->port_count + 1, sizeof(Port));
-  if (!runtime->bindings || !runtime->programs || !runtime->slots || !runtime->ports ||
-      !copy_text(options->target, &runtime->target_name) || !copy_text(options->cache_dir, &runtime->cache_dir))
+  runtime->states = calloc(bundle->model.state_count + 1, sizeof(LiveState));
+  runtime->graph_shapes = calloc(bundle->model.graph_count, sizeof(uint32_t));
+  if (!runtime->states || !runtime->graph_shapes || !runtime->bindings || !runtime->programs || !runtime->slots ||
+      !runtime->ports || !copy_text(options->target, &runtime->target_name) ||
+      !copy_text(options->cache_dir, &runtime->cache_dir))
     return FAIL_MEMORY(error);
   if (bundle->model.dimension_count) TRY(gfbi_allocate_sizes(bundle, &runtime->proposed, error));
   TRY(start_drivers(runtime, options, error));
@@ -182,6 +190,9 @@ static void destroy(gfb_runtime *runtime) {
   free(runtime->programs);
   free(runtime->slots);
   free(runtime->ports);
+  free(runtime->states);
+  free(runtime->graph_shapes);
+  free(runtime->small_inputs);
   free(runtime->proposed.dimensions);
   free(runtime->target_name);
   free(runtime->cache_dir);

@@ -57,6 +57,12 @@ typedef struct {
   bool stale;          /* the kernels do not point to the buffer in use */
 } Port;
 
+typedef struct {
+  gfb_tensor info; /* at its present shape */
+  cl_mem buffer;
+  bool blank; /* all zeros, which may be taken at any shape */
+} LiveState;
+
 struct gfb_runtime {
   OpenCL cl;
   gfb_runtime_info info;
@@ -70,7 +76,11 @@ struct gfb_runtime {
   LoadedProgram *programs;      /* as in the bundle */
   Slot *slots;
   Port *ports;
-  Sizes proposed; /* while they are checked */
+  LiveState *states;
+  uint32_t *graph_shapes; /* by graph: which of its shape sets it last had, counted from its first */
+  Sizes proposed;         /* while they are checked */
+  uint8_t *small_inputs;  /* copies for the writes that gfb_enqueue_input() has not waited for */
+  size_t small_input_bytes;
   struct SharedWeights *weights;
   cl_command_queue profiling_queue;
   char *device_report; /* a line for each device that was passed over */
@@ -79,16 +89,17 @@ struct gfb_runtime {
   size_t awaited_count, awaited_capacity;
 
   uint64_t runs;
-  bool ready;     /* nothing has changed since the last run was checked */
-  bool staging;   /* a port is staged */
-  bool cache_due; /* a program is unsaved */
-  gfb_error lost; /* the failure that ended it, if any */
+  bool ready;       /* nothing has changed since the last run was checked */
+  bool state_moved; /* the sizes have yet to follow the states */
+  bool staging;     /* a port is staged */
+  bool cache_due;   /* a program is unsaved */
+  gfb_error lost;   /* the failure that ended it, if any */
 };
 
 /* select.c */
 void gfbi_release_binding(gfb_runtime *runtime, Binding *binding);
 gfb_status gfbi_bind_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *error); /* unless it is ready */
-/* Readies the other shape sets of a bundle with ranges, so that no change of size builds anything. */
+/* Readies the other shape sets of a bundle with ranges or states, so that no change of size builds anything. */
 gfb_status gfbi_bind_all_shapes(gfb_runtime *runtime, gfb_error *error);
 /* Adds a line to the binding's report. `code` is NULL when the whole target was passed over. */
 gfb_status gfbi_report(Binding *binding, const Target *target, const gfb_file_code *code, const char *reason,
@@ -122,6 +133,21 @@ gfb_status gfbi_allocate_sizes(const gfb_bundle *bundle, Sizes *sizes, gfb_error
 /* Gives a binding that has just got its kernels its ports, at the initial sizes. */
 gfb_status gfbi_start_sizes(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
 
+static inline gfb_status follow_states(gfb_runtime *runtime, gfb_error *error) {
+  return runtime->state_moved ? gfb_set_sizes(runtime, NULL, 0, error) : GFB_OK;
+}
+
+/* state.c */
+gfb_status gfbi_clear_states(gfb_runtime *runtime, gfb_error *error); /* and makes their buffers, the first time */
+void gfbi_release_states(gfb_runtime *runtime);
+void gfbi_resize_state(LiveState *state, uint32_t axis, int64_t size);
+/* Puts those that follow a state into `sizes`, by dimension. `given` are the app's, which must not differ. */
+gfb_status gfbi_sizes_of_states(const gfb_runtime *runtime, const gfb_size *given, uint32_t count, int64_t *sizes,
+                                gfb_error *error);
+void gfbi_size_blank_states(gfb_runtime *runtime);                          /* once the sizes are set */
+gfb_status gfbi_check_states(const gfb_runtime *runtime, gfb_error *error); /* before a run */
+void gfbi_advance_states(gfb_runtime *runtime);                             /* after it */
+
 /* weights.c */
 gfb_status gfbi_weights_buffer(gfb_runtime *runtime, uint32_t section, cl_mem *buffer, gfb_error *error);
 void gfbi_release_weights(gfb_runtime *runtime);
@@ -139,6 +165,7 @@ gfb_status gfbi_take_overflows(gfb_runtime *runtime, const Binding *binding, con
                                gfb_error *error);
 
 /* ports.c */
+gfb_status gfbi_check_host_buffer(const gfb_tensor *tensor, const void *data, size_t size, gfb_error *error);
 gfb_status gfbi_read_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, void *data, size_t size,
                             gfb_error *error);
 gfb_status gfbi_write_buffer(gfb_runtime *runtime, cl_mem buffer, size_t offset, const void *data, size_t size,
@@ -185,6 +212,7 @@ gfb_status gfbi_run_stage(gfb_runtime *runtime, const Binding *binding, gfb_stag
   do {                                                                                                                 \
     TRY(gfbi_check_awaited(runtime, error));                                                                           \
     TRY(CL_QUEUE(runtime, error, name, __VA_ARGS__));                                                                  \
+    (runtime)->small_input_bytes = 0;                                                                                  \
     TRY(gfbi_check_awaited(runtime, error));                                                                           \
   } while (0)
 

@@ -137,6 +137,10 @@ gfb_status gfbi_bind_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *erro
   Binding *binding = &runtime->bindings[shape];
   if (binding->target) return GFB_OK;
   gfb_error outcome = {GFB_ERROR_NO_TARGET, 0, ""};
+  if (binding->report && runtime->bundle->model.state_count) { /* a second self-test would overwrite the state */
+    (void)fail_with_report(runtime, binding, &outcome);
+    return error ? (*error = outcome).status : outcome.status;
+  }
   free(binding->report);
   binding->report = NULL;
   gfb_status status = try_targets(runtime, binding, shape, &outcome);
@@ -154,7 +158,7 @@ gfb_status gfbi_bind_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *erro
 /* A set that does not suit the device is left for gfb_select_shape() to say why, if the app ever wants it. */
 gfb_status gfbi_bind_all_shapes(gfb_runtime *runtime, gfb_error *error) {
   const gfb_model *model = &runtime->bundle->model;
-  for (uint32_t shape = 0; model->dimension_count && shape < model->shape_count; shape++) {
+  for (uint32_t shape = 0; (model->dimension_count || model->state_count) && shape < model->shape_count; shape++) {
     gfb_error cause;
     if (ends_the_search(gfbi_bind_shape(runtime, shape, &cause))) return (*error = cause).status;
   }
@@ -169,7 +173,11 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   TRY(gfbi_bind_shape(runtime, shape, error));
   runtime->selected = binding;
   binding->unchecked = true;
+  const gfb_graph *graph = gfbi_graph_of(runtime->bundle, shape);
   runtime->info.shape = shape;
+  runtime->info.graph = (uint32_t)(graph - runtime->bundle->graphs);
+  runtime->graph_shapes[runtime->info.graph] = shape - graph->first_shape;
+  runtime->state_moved = runtime->bundle->model.state_count > 0;
   runtime->info.sizes = binding->sizes.dimensions;
   runtime->info.target = (uint32_t)(binding->target - runtime->bundle->targets);
   runtime->info.code_kind = binding->code_kind;
@@ -178,4 +186,17 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   runtime->info.report = binding->report ? binding->report : "";
   gfbi_reset_ports(runtime);
   return GFB_OK;
+}
+
+gfb_status gfb_select_graph(gfb_runtime *runtime, const char *name, gfb_error *error) {
+  TRY(gfbi_check_usable(runtime, error));
+  if (!name) return FAIL_NULL(error);
+  const gfb_graph *graph;
+  for (uint32_t i = 0; (graph = gfb_bundle_graph(runtime->bundle, i)); i++)
+    if (!strcmp(graph->name, name))
+      return gfb_select_shape(runtime, graph->first_shape + runtime->graph_shapes[i], error);
+  gfbi_set_error(error, GFB_ERROR_ARGUMENT, "there is no graph '%.200s'; the bundle has", name);
+  for (uint32_t i = 0; (graph = gfb_bundle_graph(runtime->bundle, i)); i++)
+    gfbi_extend_error(error, "%s '%.200s'", i ? "," : "", graph->name);
+  return GFB_ERROR_ARGUMENT;
 }

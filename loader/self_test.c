@@ -51,7 +51,7 @@ static gfb_status blame_driver(const gfb_runtime *runtime, gfb_error *error) {
 
 static gfb_status check_output(const Trial *trial, const gfb_file_self_test *record, const float *expected,
                                gfb_error *error) {
-  uint32_t number = trial->runtime->bundle->model.input_count + record->output;
+  uint32_t number = trial->runtime->bundle->input_slots + record->output;
   const gfb_tensor *port = &trial->ports[number];
   TRY(gfbi_read_buffer(trial->runtime, trial->buffers[number], 0, trial->host, (size_t)port->size, error));
   gfbi_pick_answers(record, port->type, element_count(port), trial->host, trial->answers);
@@ -69,7 +69,8 @@ static gfb_status run_trial(const Trial *trial, gfb_error *error) {
   for (uint32_t i = 0; i < runtime->bundle->port_count; i++) TRY(make_port(trial, i, error));
   for (uint32_t i = 0; i < trial->binding->workload->info.unit_count; i++) TRY(connect_unit(trial, i, error));
   TRY(gfbi_run_stage(runtime, trial->binding, GFB_STAGE_RUN, error));
-  const OverflowFlag *overflow = NULL; /* which is not the app's to hear of */
+  TRY(gfbi_clear_states(runtime, error)); /* which were blank, as the runtime is still being created */
+  const OverflowFlag *overflow = NULL;    /* which is not the app's to hear of */
   TRY(gfbi_take_overflows(runtime, trial->binding, &overflow, error));
 
   const float *expected = trial->test->answers;

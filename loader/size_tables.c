@@ -22,8 +22,12 @@ static gfb_status read_dimensions(Reader *reader) {
   for (uint32_t i = 0; i < total; i++) {
     const gfb_file_dimension *record = &records[i];
     gfb_dimension *dimension = &bundle->sizes.dimensions[i];
-    *dimension = (gfb_dimension){gfbi_read_string(reader, record->name), record->min, record->max, record->step,
-                                 record->initial};
+    *dimension = (gfb_dimension){gfbi_read_string(reader, record->name),
+                                 record->min,
+                                 record->max,
+                                 record->step,
+                                 record->initial,
+                                 .follows_state = 0};
     REQUIRE(reader, dimension->name && record->name == records[i % each].name, "its shape sets differ in a dimension");
     REQUIRE(reader, dimension->min >= 0 && dimension->step > 0 && dimension_takes(dimension, dimension->initial),
             "a dimension has no range");

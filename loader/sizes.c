@@ -21,6 +21,7 @@ typedef struct {
   const gfb_size *sizes;
   uint32_t count;
   const int64_t *kept;
+  const gfb_graph *graph;
 } Request;
 
 static const char *dimension_name(const gfb_bundle *bundle, uint32_t index) {
@@ -72,13 +73,16 @@ static void refuse_sizes(const Request *request, const char *verdict, gfb_error 
   }
 }
 
-static gfb_status find_shape(const Request *request, uint32_t *shape, gfb_error *error) {
-  const gfb_bundle *bundle = request->bundle;
+static gfb_status check_names(const Request *request, gfb_error *error) {
   for (uint32_t i = 0; i < request->count; i++)
     if (!request->sizes || !request->sizes[i].dimension) return FAIL_NULL(error);
   for (uint32_t i = 0; i < request->count; i++) TRY(check_name(request, &request->sizes[i], error));
-  uint32_t fewest = UINT32_MAX;
-  for (uint32_t i = 0; i < bundle->model.shape_count; i++) {
+  return GFB_OK;
+}
+
+static gfb_status find_shape(const Request *request, uint32_t *shape, gfb_error *error) {
+  uint32_t first = request->graph->first_shape, end = first + request->graph->shape_count, fewest = UINT32_MAX;
+  for (uint32_t i = first; i < end; i++) {
     uint32_t ranges = count_ranges(request, i);
     if (ranges >= fewest) continue;
     fewest = ranges;
@@ -86,15 +90,17 @@ static gfb_status find_shape(const Request *request, uint32_t *shape, gfb_error 
   }
   if (fewest != UINT32_MAX) return GFB_OK;
   refuse_sizes(request, "the bundle was not compiled for", error);
-  for (uint32_t i = 0; i < bundle->model.shape_count; i++)
-    gfbi_extend_error(error, "%s '%.200s'", i ? " and" : ", but for", bundle->labels[i]);
+  for (uint32_t i = first; i < end; i++)
+    gfbi_extend_error(error, "%s '%.200s'", i > first ? " and" : ", but for", request->bundle->labels[i]);
   return GFB_ERROR_ARGUMENT;
 }
 
 gfb_status gfb_bundle_find_sizes(const gfb_bundle *bundle, const gfb_size *sizes, uint32_t count, uint32_t *shape,
                                  gfb_error *error) {
   if (!bundle || !shape) return FAIL_NULL(error);
-  return find_shape(&(Request){bundle, sizes, count, NULL}, shape, error);
+  Request request = {bundle, sizes, count, NULL, bundle->graphs};
+  TRY(check_names(&request, error));
+  return find_shape(&request, shape, error);
 }
 
 /* ---- Checking the proposed sizes ---- */
@@ -220,11 +226,21 @@ static gfb_status propose(gfb_runtime *runtime, const Request *request, uint32_t
 
 gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t count, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
-  Request request = {runtime->bundle, sizes, count, runtime->info.sizes};
+  int64_t *kept = runtime->proposed.dimensions;
+  Request request = {runtime->bundle, sizes, count, kept, &runtime->bundle->graphs[runtime->info.graph]};
+  TRY(check_names(&request, error));
+  if (!kept) { /* no dimensions, and none named */
+    runtime->state_moved = false;
+    return GFB_OK;
+  }
+  memcpy(kept, runtime->info.sizes, runtime->bundle->model.dimension_count * sizeof *kept);
+  TRY(gfbi_sizes_of_states(runtime, sizes, count, kept, error));
   uint32_t shape = 0;
   TRY(find_shape(&request, &shape, error));
-  if (!request.kept) return GFB_OK; /* no dimensions, and none named */
-  TRY(gfbi_bind_shape(runtime, shape, error));
+  if (!runtime->bindings[shape].target) { /* making it ready overwrites `kept` */
+    TRY(gfbi_bind_shape(runtime, shape, error));
+    return gfb_set_sizes(runtime, sizes, count, error);
+  }
   TRY(propose(runtime, &request, shape, error));
   Binding *binding = &runtime->bindings[shape];
   size_t bytes = runtime->bundle->model.dimension_count * sizeof(int64_t);
@@ -238,16 +254,20 @@ gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t c
     }
     gfbi_forget_outputs(runtime);
   }
-  return gfb_select_shape(runtime, shape, error);
+  TRY(gfb_select_shape(runtime, shape, error));
+  gfbi_size_blank_states(runtime);
+  runtime->state_moved = false;
+  return GFB_OK;
 }
 
 const gfb_tensor *gfb_runtime_input(const gfb_runtime *runtime, uint32_t index) {
-  return runtime && index < runtime->bundle->model.input_count ? &runtime->selected->ports[index] : NULL;
+  if (!runtime || index >= runtime->bundle->graphs[runtime->info.graph].input_count) return NULL;
+  return &runtime->selected->ports[index];
 }
 
 const gfb_tensor *gfb_runtime_output(const gfb_runtime *runtime, uint32_t index) {
-  if (!runtime || index >= runtime->bundle->model.output_count) return NULL;
-  return &runtime->selected->ports[runtime->bundle->model.input_count + index];
+  if (!runtime || index >= runtime->bundle->graphs[runtime->info.graph].output_count) return NULL;
+  return &runtime->selected->ports[runtime->bundle->input_slots + index];
 }
 
 const gfb_unit *gfb_runtime_unit(const gfb_runtime *runtime, uint32_t id) {

@@ -108,8 +108,7 @@ static gfb_status read_model(Reader *reader) {
   model->name = gfbi_read_string(reader, record->name);
   model->producer = gfbi_read_string(reader, record->producer);
   model->fingerprint = record->fingerprint;
-  model->input_count = record->input_count;
-  model->output_count = record->output_count;
+  bundle->input_slots = record->input_count;
   model->shape_count = tables[GFB_SECTION_SHAPES].count;
   model->property_count = tables[GFB_SECTION_PROPERTIES].count;
   model->target_count = tables[GFB_SECTION_TARGETS].count;
@@ -148,12 +147,13 @@ static bool has_dense_size(const gfb_tensor *tensor) {
 static gfb_status read_port(Reader *reader, uint32_t number) {
   gfb_bundle *bundle = reader->bundle;
   const gfb_file_tensor *records = reader->tables[GFB_SECTION_PORTS].records;
-  const gfb_tensor *first = &bundle->ports[number];
-  bool input = number < bundle->model.input_count;
+  bool input = number < bundle->input_slots;
   uint64_t largest = 0;
   for (uint32_t shape = 0; shape < bundle->model.shape_count; shape++) {
     uint32_t i = shape * bundle->port_count + number;
     gfb_tensor *port = &bundle->ports[i];
+    const gfb_graph *graph = gfbi_graph_of(bundle, shape);
+    const gfb_tensor *first = shape_ports(bundle, graph->first_shape) + number;
     TRY(gfbi_read_tensor(reader, &records[i], port));
     if (!gfb_type_size(port->type))
       return FAIL_TOO_NEW(reader->error, "'%s' has type %" PRIu32, port->name, port->type);
@@ -161,6 +161,8 @@ static gfb_status read_port(Reader *reader, uint32_t number) {
             "an input or output is out of order");
     REQUIRE(reader, has_dense_size(port), "an input's or output's size is not that of its shape");
     REQUIRE(reader, port->name == first->name && port->type == first->type, "its shape sets differ in a name or type");
+    REQUIRE(reader, port->index < (input ? graph->input_count : graph->output_count) || !port->size,
+            "a port has no graph");
     if (port->size > largest) largest = port->size;
   }
   reader->io_bytes = add_bytes(reader->io_bytes, largest);
@@ -286,11 +288,14 @@ static gfb_status read_all(Reader *reader) {
   TRY(allocate_arrays(reader));
   TRY(read_model(reader));
   TRY(read_properties(reader));
+  TRY(gfbi_read_graphs(reader));
+  TRY(gfbi_read_states(reader));
   TRY(read_shapes(reader));
   TRY(read_weights(reader));
   TRY(read_slots(reader));
   TRY(read_targets(reader));
   TRY(gfbi_read_size_tables(reader));
+  TRY(gfbi_read_state_axes(reader));
   return gfbi_read_checks(reader);
 }
 

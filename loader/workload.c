@@ -16,7 +16,7 @@ gfb_status gfbi_read_tensor(Reader *reader, const gfb_file_tensor *record, gfb_t
   REQUIRE(reader, record->rank <= GFB_MAX_RANK, "a tensor has too many axes");
   if (record->size > GFB_FILE_MAX_BYTES)
     return FAIL_DAMAGED(reader->error, "'%s' claims %" PRIu64 " bytes", tensor->name, record->size);
-  bool plain = record->storage == 0 && record->place <= GFB_PLACE_ARENA;
+  bool plain = record->storage == 0 && record->place <= GFB_PLACE_STATE;
   for (uint32_t i = 0; i < record->rank; i++) {
     REQUIRE(reader, record->dims[i] >= 0, "a tensor has a negative dimension");
     tensor->dims[i] = record->dims[i];
@@ -31,6 +31,12 @@ static gfb_status place_tensor(Reader *reader, Workload *workload, uint32_t shap
     const gfb_tensor *port =
         (tensor->place == GFB_PLACE_INPUT ? gfb_bundle_input : gfb_bundle_output)(bundle, shape, tensor->index);
     REQUIRE(reader, port && port->size == tensor->size, "a tensor does not match its input or output");
+  } else if (tensor->place == GFB_PLACE_STATE) {
+    REQUIRE(reader,
+            tensor->index < bundle->model.state_count && bundle->states[tensor->index].stored_size == tensor->size &&
+                !tensor->offset,
+            "a tensor does not match its state");
+    workload->info.persistent_bytes = add_bytes(workload->info.persistent_bytes, tensor->size);
   } else if (tensor->place == GFB_PLACE_WEIGHT) {
     REQUIRE(reader, tensor->index < bundle->weight_count && bundle->weights[tensor->index].size == tensor->size,
             "a tensor does not match its weight");
@@ -67,7 +73,8 @@ static gfb_status read_argument(Reader *reader, const Workload *workload, const 
           "an argument has no buffer");
   REQUIRE(reader, tensor_offset(reader->bundle, tensor) / GFB_FILE_TENSOR_ALIGNMENT <= UINT32_MAX,
           "an argument's offset is too large");
-  REQUIRE(reader, unit->info.stage == GFB_STAGE_RUN || !is_port(tensor), "its Prepare stage uses an input or output");
+  REQUIRE(reader, unit->info.stage == GFB_STAGE_RUN || (!is_port(tensor) && tensor->place != GFB_PLACE_STATE),
+          "its Prepare stage uses an input or output");
   if (!(record->access & GFB_WRITE)) return GFB_OK;
   REQUIRE(reader, tensor->place != GFB_PLACE_INPUT && tensor->place != GFB_PLACE_WEIGHT,
           "a kernel writes an input or a weight");
@@ -135,7 +142,7 @@ static gfb_status read_units(Reader *reader, Workload *workload, const Target *t
 }
 
 static gfb_status check_outputs(Reader *reader, const Workload *workload, uint32_t shape) {
-  for (uint32_t i = 0; i < reader->bundle->model.output_count; i++) {
+  for (uint32_t i = 0; i < gfbi_graph_of(reader->bundle, shape)->output_count; i++) {
     const gfb_tensor *output = gfb_bundle_output(reader->bundle, shape, i);
     if (output->size && reader->written_by[i] != workload)
       return FAIL_DAMAGED(reader->error, "nothing writes the output '%s'", output->name);

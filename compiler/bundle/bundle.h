@@ -41,7 +41,7 @@ typedef struct {
   Shape shape;
 } BundlePort;
 
-/* One set of input shapes. All sets list the same names and types in the same order. */
+/* One set of input shapes. All sets of a graph list the same names and types in the same order. */
 typedef struct {
   const char *label; /* "batch=8,seq=64" */
   Vec(BundlePort) inputs, outputs;
@@ -51,6 +51,8 @@ typedef struct {
   BundleFormulas formulas;
   Vec(BundleDemand) demands;
   Vec(BundleRangedAxis) ranged_axes;
+
+  Vec(gfb_file_state_axis) state_axes; /* the writer fills in their `shape` */
 } BundleShapeSet;
 
 /* With neither flag an arena is scratch: shape sets share it, and it holds anything when a run starts. */
@@ -66,8 +68,8 @@ typedef struct {
   Type type; /* type and shape are for people to read; for an input or output the writer takes them from the port */
   Shape shape;
   gfb_place place;
-  int index;            /* into the shape set's inputs or outputs, Bundle.weights, or the workload's arenas */
-  int64_t offset, size; /* bytes, for GFB_PLACE_ARENA only. A kernel gets a null pointer for a tensor of 0 bytes. */
+  int index;            /* into the shape set's inputs or outputs, Bundle.states or weights, or the workload's arenas */
+  int64_t offset, size; /* bytes, for an arena or a state only. A kernel gets a null pointer for a tensor of 0 bytes. */
 } BundleTensor;
 
 typedef struct {
@@ -145,10 +147,25 @@ typedef struct {
   const float *answers;
 } BundleSelfTest;
 
+/* Its shape sets follow those of the graph before it. */
+typedef struct {
+  const char *name;
+  int shape_sets;
+} BundleGraph;
+
+typedef struct {
+  const char *name;
+  Type type, storage;
+  Shape capacity, least;
+  int cache_axis; /* or -1 */
+} BundleState;
+
 typedef struct {
   const char *name, *producer;
   uint64_t fingerprint;
   Vec(gfb_property) properties;
+  Vec(BundleGraph) graphs; /* empty for one without a name */
+  Vec(BundleState) states;
   Vec(BundleShapeSet) shape_sets;
   Vec(BundleBytes) weights; /* for all targets and shapes; unused ones are not stored */
   Vec(int) weight_blocks;   /* for each weight, or empty for all 0: those with one number share a buffer */
@@ -156,7 +173,8 @@ typedef struct {
   Vec(BundleSelfTest) self_tests; /* those of a shape set together */
 } Bundle;
 
-bool bundle_has_ranges(const Bundle *bundle); /* in any shape set */
+bool bundle_has_ranges(
+    const Bundle *bundle); /* in any shape set; or it has states, which may pick among sets by their sizes */
 
 /* Writes a temporary file beside `path`, checks it with the loader's reader, and renames it over `path`; on failure
  * the previous file is untouched. The same description gives the same bytes. Returns the file's size. */

@@ -21,6 +21,17 @@ static uint32_t moved(uint32_t formula, uint32_t first) {
   return formula == GFB_FILE_NO_FORMULA ? formula : first + formula;
 }
 
+static void add_state_axes(Writer *w, int shape_set, uint32_t first) {
+  const BundleShapeSet *set = &w->bundle->shape_sets.at[shape_set];
+  for (int i = 0; i < set->state_axes.count; i++) {
+    gfb_file_state_axis record = set->state_axes.at[i];
+    record.shape = (uint32_t)shape_set;
+    record.before_formula = moved(record.before_formula, first);
+    record.after_formula = moved(record.after_formula, first);
+    ADD_RECORD(w, STATE_AXES, record);
+  }
+}
+
 static void add_sizes_of_shape_set(Writer *w, int shape_set) {
   const BundleShapeSet *set = &w->bundle->shape_sets.at[shape_set];
   for (int i = 0; i < set->dimensions.count; i++) {
@@ -36,22 +47,29 @@ static void add_sizes_of_shape_set(Writer *w, int shape_set) {
   }
   for (int i = 0; i < set->ranged_axes.count; i++) {
     BundleRangedAxis a = set->ranged_axes.at[i];
-    int port = shape_set * (set->inputs.count + set->outputs.count) + a.port;
+    int place = a.port < set->inputs.count ? a.port : a.port - set->inputs.count + w->input_slots;
+    int port = shape_set * (w->input_slots + w->output_slots) + place;
     gfb_file_ranged_axis record = {(uint32_t)port, (uint32_t)a.axis, first + a.formula, add_string(w, a.name)};
     ADD_RECORD(w, RANGED_AXES, record);
   }
+  add_state_axes(w, shape_set, first);
 }
 
 bool bundle_has_ranges(const Bundle *bundle) {
   for (const BundleShapeSet *set = bundle->shape_sets.at; set < bundle->shape_sets.at + bundle->shape_sets.count; set++)
     for (int i = 0; i < set->dimensions.count; i++)
-      if (set->dimensions.at[i].range.min < set->dimensions.at[i].range.max) return true;
+      if (set->dimensions.at[i].range.min < set->dimensions.at[i].range.max || bundle->states.count) return true;
   return false;
 }
 
 void add_sizes_of_shape_sets(Writer *w) {
-  if (!bundle_has_ranges(w->bundle)) return;
-  for (int i = 0; i < w->bundle->shape_sets.count; i++) add_sizes_of_shape_set(w, i);
+  bool has_ranges = bundle_has_ranges(w->bundle);
+  for (int i = 0; i < w->bundle->shape_sets.count; i++) {
+    if (has_ranges)
+      add_sizes_of_shape_set(w, i);
+    else
+      add_state_axes(w, i, 0);
+  }
 }
 
 void add_sizes_of_workload(Writer *w, const BundleWorkload *workload, int shape_set) {

@@ -52,10 +52,14 @@ static gfb_file_tensor tensor_record(Writer *w, const char *name, Type type, con
   return record;
 }
 
+/* A graph with fewer ports than another has empty ones without a name in their place. */
 static gfb_file_tensor port_record(Writer *w, const BundleShapeSet *set, gfb_place place, int index) {
+  static const BundlePort FILLER = {"", TYPE_U8, {.rank = 1}};
   bool input = place == GFB_PLACE_INPUT;
-  CHECK(w->ctx, index >= 0 && index < (input ? set->inputs.count : set->outputs.count));
-  const BundlePort *port = input ? &set->inputs.at[index] : &set->outputs.at[index];
+  CHECK(w->ctx, index >= 0 && index < (input ? w->input_slots : w->output_slots));
+  const BundlePort *port = &FILLER;
+  if (index < (input ? set->inputs.count : set->outputs.count))
+    port = input ? &set->inputs.at[index] : &set->outputs.at[index];
   gfb_file_tensor record = tensor_record(w, port->name, port->type, &port->shape);
   record.place = place;
   record.index = (uint32_t)index;
@@ -66,9 +70,9 @@ static gfb_file_tensor port_record(Writer *w, const BundleShapeSet *set, gfb_pla
 static void add_shape_set(Writer *w, const BundleShapeSet *set) {
   gfb_file_shape record = {add_string(w, set->label)};
   ADD_RECORD(w, SHAPES, record);
-  for (int i = 0; i < set->inputs.count + set->outputs.count; i++) {
-    gfb_file_tensor port = i < set->inputs.count ? port_record(w, set, GFB_PLACE_INPUT, i)
-                                                 : port_record(w, set, GFB_PLACE_OUTPUT, i - set->inputs.count);
+  for (int i = 0; i < w->input_slots + w->output_slots; i++) {
+    gfb_file_tensor port = i < w->input_slots ? port_record(w, set, GFB_PLACE_INPUT, i)
+                                              : port_record(w, set, GFB_PLACE_OUTPUT, i - w->input_slots);
     ADD_RECORD(w, PORTS, port);
   }
 }
@@ -89,7 +93,7 @@ static void add_tensor(Writer *w, const BundleShapeSet *set, const BundleTensor 
                                 : tensor_record(w, tensor->name, tensor->type, &tensor->shape);
   record.place = tensor->place;
   if (tensor->place == GFB_PLACE_WEIGHT) place_weight(w, tensor->index, &record);
-  if (tensor->place == GFB_PLACE_ARENA) {
+  if (tensor->place == GFB_PLACE_ARENA || tensor->place == GFB_PLACE_STATE) {
     record.index = (uint32_t)tensor->index;
     record.offset = (uint64_t)tensor->offset;
     record.size = (uint64_t)tensor->size;
@@ -201,10 +205,14 @@ static void add_target(Writer *w, const BundleTarget *target) {
 }
 
 static void add_model(Writer *w, const Bundle *bundle) {
+  for (int i = 0; i < bundle->shape_sets.count; i++) {
+    w->input_slots = (int)max_i64(w->input_slots, bundle->shape_sets.at[i].inputs.count);
+    w->output_slots = (int)max_i64(w->output_slots, bundle->shape_sets.at[i].outputs.count);
+  }
   gfb_file_model model = {.name = add_string(w, bundle->name),
                           .fingerprint = bundle->fingerprint,
-                          .input_count = (uint32_t)bundle->shape_sets.at[0].inputs.count,
-                          .output_count = (uint32_t)bundle->shape_sets.at[0].outputs.count};
+                          .input_count = (uint32_t)w->input_slots,
+                          .output_count = (uint32_t)w->output_slots};
   model.producer = add_string(w, bundle->producer);
   ADD_RECORD(w, MODEL, model);
   for (int i = 0; i < bundle->properties.count; i++) {
@@ -231,6 +239,7 @@ void build_tables(Writer *w) {
   add_model(w, bundle);
   for (int i = 0; i < bundle->shape_sets.count; i++) add_shape_set(w, &bundle->shape_sets.at[i]);
   add_sizes_of_shape_sets(w);
+  add_graphs_and_states(w);
   for (int i = 0; i < bundle->targets.count; i++) add_target(w, &bundle->targets.at[i]);
   for (int i = 0; i < bundle->self_tests.count; i++) add_self_test(w, &bundle->self_tests.at[i]);
 }

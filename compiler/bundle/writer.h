@@ -31,7 +31,8 @@ typedef struct {
   Vec(int) used_weights;  /* the description's, in the order of their records */
   int *weight_numbers;    /* from the description's weights to 1 + their record's place, or 0 */
   uint32_t slot_count;
-  Vec(Contents) sections; /* the first release's tables, the codes, the weights, then later tables */
+  int input_slots, output_slots; /* the most that any graph has; every shape set has as many records */
+  Vec(Contents) sections;        /* the first release's tables, the codes, the weights, then later tables */
 } Writer;
 
 #define ADD_RECORD(writer, kind, record)                                                                               \
@@ -43,6 +44,8 @@ uint32_t add_string(Writer *writer, const char *string);
 /* sizes.c. The second comes before its workload's own record. */
 void add_sizes_of_shape_sets(Writer *writer);
 void add_sizes_of_workload(Writer *writer, const BundleWorkload *workload, int shape_set);
+
+void add_graphs_and_states(Writer *writer); /* states.c */
 
 void lay_out_weights(Writer *writer);
 

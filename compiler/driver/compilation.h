@@ -5,7 +5,7 @@
 #include "driver/options.h"
 #include "target/build.h"
 
-/* The model at one set of input shapes. */
+/* One graph at one set of input shapes. */
 typedef struct {
   const OnnxModel *model;
   const char *label; /* "batch=8,seq=64" */
@@ -17,7 +17,8 @@ typedef struct {
 typedef struct {
   Context *ctx;
   const Options *options;
-  OnnxModel *model;
+  Vec(OnnxModel *) models; /* by graph */
+  States states;
   OnnxNames files_read;
   Vec(ConstBinding) samples; /* --input */
   Vec(ShapeSet) sets;
@@ -35,8 +36,13 @@ typedef struct {
 
 /* bind.c: gives the command line's names their meaning in the model, and reads its tensor files. */
 void bind_options(Compilation *c);
+void check_kept_nodes(const Compilation *c); /* once all sets are lowered */
 
-/* inputs.c: the set's model with fixed shapes, as the host evaluator needs it. NULL stands for the initial sizes. */
+/* states.c: once all sets are lowered, takes the states out of their inputs and outputs. */
+void bind_states(Compilation *c);
+
+/* inputs.c: the set's model with fixed shapes and blank states, as the host evaluator needs it. NULL stands for the
+ * initial sizes. */
 Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes);
 
 /* targets.c */

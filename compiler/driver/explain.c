@@ -35,6 +35,7 @@ static const char *buffer_title(Context *ctx, const Buffer *buffer) {
 static const char *buffer_place(Context *ctx, const Buffer *buffer) {
   if (buffer->kind == BUFFER_INPUT) return "an input";
   if (buffer->kind == BUFFER_OUTPUT) return "an output";
+  if (buffer->kind == BUFFER_STATE) return "a state";
   if (buffer->kind == BUFFER_WEIGHT) return "a weight";
   return format(ctx, "arena %d at %lld", buffer->index, (long long)buffer->offset);
 }

@@ -80,17 +80,30 @@ static void keep_larger(BundlePort *port, const BundlePort *other) {
   if (shape_elements(&other->shape) > shape_elements(&port->shape)) *port = *other;
 }
 
-/* Each port with the shape at which it is largest, in any set. */
-static BundleShapeSet largest_ports(Context *ctx, const Bundle *bundle) {
-  const BundleShapeSet *sets = bundle->shape_sets.at;
+/* Each port of a graph with the shape at which it is largest, in any of its sets. */
+static BundleShapeSet largest_ports(Context *ctx, const BundleShapeSet *sets, int count) {
   BundleShapeSet largest = {0};
   for (int i = 0; i < sets->inputs.count; i++) PUSH(ctx, largest.inputs, sets->inputs.at[i]);
   for (int i = 0; i < sets->outputs.count; i++) PUSH(ctx, largest.outputs, sets->outputs.at[i]);
-  for (int k = 1; k < bundle->shape_sets.count; k++) {
+  for (int k = 1; k < count; k++) {
     for (int i = 0; i < sets->inputs.count; i++) keep_larger(&largest.inputs.at[i], &sets[k].inputs.at[i]);
     for (int i = 0; i < sets->outputs.count; i++) keep_larger(&largest.outputs.at[i], &sets[k].outputs.at[i]);
   }
   return largest;
+}
+
+static void print_graphs(Text *out, const char *prefix, const Bundle *bundle) {
+  const char *role = format(out->ctx, "%s_GRAPH", prefix);
+  const BundleShapeSet *sets = bundle->shape_sets.at;
+  Map taken = {0};
+  for (int i = 0; i < bundle->graphs.count; i++) {
+    BundleGraph graph = bundle->graphs.at[i];
+    const char *stem = unique_stem(out->ctx, role, graph.name, i, &taken);
+    text_printf(out, "\n/* For gfb_select_graph() */\n#define %s_NAME %s\n", stem, literal(out->ctx, graph.name));
+    BundleShapeSet largest = largest_ports(out->ctx, sets, graph.shape_sets);
+    print_ports(out, stem, &largest);
+    sets += graph.shape_sets;
+  }
 }
 
 void print_header(Text *out, const Bundle *bundle, const char *bundle_path) {
@@ -105,9 +118,11 @@ void print_header(Text *out, const Bundle *bundle, const char *bundle_path) {
   BundleShapeSet usual = *sets;
   if (bundle_has_ranges(bundle)) {
     print_dimensions(out, prefix, bundle);
-    usual = largest_ports(out->ctx, bundle);
+    usual = largest_ports(out->ctx, sets,
+                          bundle->graphs.count ? bundle->graphs.at[0].shape_sets : bundle->shape_sets.count);
   }
   print_ports(out, prefix, &usual);
+  print_graphs(out, prefix, bundle);
   for (int i = 0; i < bundle->shape_sets.count && bundle->shape_sets.count > 1; i++) {
     const char *stem = format(out->ctx, "%s_SHAPE_%d", prefix, i);
     text_printf(out, "\n/* After gfb_select_shape(runtime, %d, &error) */\n", i);

@@ -57,6 +57,7 @@ const int64_t *sample_sizes(const Compilation *c, const ShapeSet *set, int sampl
 
 Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes) {
   LowerOptions options = set->options;
+  options.blank_states = true;
   if (set->ranged) options.pinned = sizes ? sizes : usual_dimension_values(set->ranged);
   return lower_model(c->ctx, set->model, &options);
 }

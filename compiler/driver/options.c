@@ -11,6 +11,8 @@
 // clang-format off
 #define FLAGS(X)                                                                                                       \
   X(OUTPUT, "-o", "OUT.gfb", "the bundle to write")                                                                    \
+  X(GRAPH, "--graph", "NAME=MODEL", "one of several graphs, which share their weights and their state")                \
+  X(STATE, "--state", "OUTPUT=INPUT", "keep an output on the device as the next run's input; * stands for any text")   \
   X(DIM, "--dim", "NAME=N|MIN..MAX[/STEP]", "a dimension's size or range; lists with commas compile the cross product")                  \
   X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape, in which a size may be a range too")                                                   \
   X(CONST, "--const", "INPUT=VALUE", "fix an input's value: numbers with commas, or a .npy or .pb file")                                   \
@@ -54,7 +56,7 @@ static const struct {
 const char *compiler_version(void) { return "gpufusec " GPUFUSE_VERSION; }
 
 void print_help(Text *out) {
-  text_printf(out, "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
+  text_printf(out, "Usage: gpufusec [MODEL] [--graph NAME=MODEL]... -o OUT.gfb [OPTION...]\n"
                    "Compiles an ONNX model (.onnx, .onnxtxt or its folder) to a bundle of OpenCL kernels.\n\n");
   for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++)
     text_printf(out, "  %-26s %s\n", format(out->ctx, "%s %s", FLAG_TABLE[i].name, FLAG_TABLE[i].value),
@@ -171,6 +173,35 @@ static void add_name(Context *ctx, OnnxNames *list, const char *name) {
   if (!names_hold(*list, name)) PUSH(ctx, *list, name);
 }
 
+static void add_graph(Context *ctx, Options *o, const char *name, const char *path) {
+  for (int i = 0; i < o->graphs.count; i++)
+    if (!strcmp(o->graphs.at[i].name, name)) fail(ctx, "two graphs are named '%s'", name);
+  PUSH(ctx, o->graphs, (GraphFile){name, path});
+}
+
+/* The name goes into labels, which have commas between their parts. */
+static void add_named_graph(Context *ctx, Options *o, const char *text) {
+  size_t length = strcspn(text, "=,");
+  if (!length || text[length] != '=' || !text[length + 1]) bad_value(ctx, FLAG_GRAPH, text);
+  add_graph(ctx, o, copy_string(ctx, text, length), text + length + 1);
+  o->has_named_graphs = true;
+}
+
+static int count_stars(const char *text) {
+  int stars = 0;
+  for (; *text; text++) stars += *text == '*';
+  return stars;
+}
+
+static void add_state(Context *ctx, Options *o, const char *text) {
+  const char *equals = strchr(text + 1, '=');
+  if (!equals || !equals[1]) bad_value(ctx, FLAG_STATE, text);
+  StatePattern pattern = {copy_string(ctx, text, (size_t)(equals - text)), equals + 1};
+  if (count_stars(pattern.output) > 1 || count_stars(pattern.output) != count_stars(pattern.input))
+    fail(ctx, "--state %s: each side must have one *, or neither any", text);
+  PUSH(ctx, o->states, pattern);
+}
+
 static void set_once(Context *ctx, Flag flag, const char **option, const char *value) {
   if (*option && strcmp(*option, value) != 0) fail(ctx, "%s is given twice", FLAG_TABLE[flag].name);
   *option = value;
@@ -179,6 +210,8 @@ static void set_once(Context *ctx, Flag flag, const char **option, const char *v
 static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   switch (flag) {
   case FLAG_OUTPUT: set_once(ctx, flag, &o->output, value); break;
+  case FLAG_GRAPH: add_named_graph(ctx, o, value); break;
+  case FLAG_STATE: add_state(ctx, o, value); break;
   case FLAG_DIM: add_dim(ctx, o, value); break;
   case FLAG_SHAPE: add_shape(ctx, o, value); break;
   case FLAG_CONST: add_file(ctx, flag, &o->consts, value); break;
@@ -239,9 +272,18 @@ static int parse_flag(Context *ctx, Options *o, char **words) {
   return joined ? 1 : 2;
 }
 
+static void put_first(Context *ctx, Options *o, const char *model) {
+  add_graph(ctx, o, "main", model);
+  GraphFile first = o->graphs.at[o->graphs.count - 1];
+  memmove(o->graphs.at + 1, o->graphs.at, (size_t)(o->graphs.count - 1) * sizeof first);
+  o->graphs.at[0] = first;
+}
+
 static void complete(Context *ctx, Options *o) {
   bool looks_inside = o->explain || o->dump_ir || o->dot || o->emit_cl;
-  if (!o->model) fail(ctx, "no model is given");
+  if (!o->graphs.count) fail(ctx, "no model is given");
+  if (o->graphs.count > 1 && o->lower.cut_from.count + o->lower.cut_to.count)
+    fail(ctx, "--cut-from and --cut-to are for one graph; cut each model beforehand, with onnx.utils.extract_model");
   if (!o->output && (!looks_inside || o->verify || o->self_test || o->header || o->depfile))
     fail(ctx, "no bundle is named: add -o OUT.gfb");
   if (o->inputs.count && !o->verify && !o->half)
@@ -251,17 +293,19 @@ static void complete(Context *ctx, Options *o) {
 
 Options parse_options(Context *ctx, int argc, char **argv) {
   Options o = {0};
+  const char *model = NULL;
   bool flags = true;
   for (int i = 1; i < argc; i++) {
     if (flags && !strcmp(argv[i], "--"))
       flags = false;
     else if (flags && argv[i][0] == '-')
       i += parse_flag(ctx, &o, argv + i) - 1;
-    else if (o.model)
-      fail(ctx, "there are two models, '%s' and '%s'", o.model, argv[i]);
+    else if (model)
+      fail(ctx, "there are two models, '%s' and '%s'; give each as --graph NAME=MODEL", model, argv[i]);
     else
-      o.model = argv[i];
+      model = argv[i];
   }
+  if (model) put_first(ctx, &o, model);
   if (!o.help && !o.version && !o.list_ops) complete(ctx, &o);
   return o;
 }

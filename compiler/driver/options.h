@@ -13,7 +13,19 @@ typedef struct {
 } DimValues;
 
 typedef struct {
-  const char *model, *output;
+  const char *name, *path;
+} GraphFile;
+
+/* Both have one *, or neither has. */
+typedef struct {
+  const char *output, *input;
+} StatePattern;
+
+typedef struct {
+  Vec(GraphFile) graphs; /* a MODEL without --graph comes first, and is called "main" */
+  bool has_named_graphs;
+  const char *output;
+  Vec(StatePattern) states;
   Vec(DimValues) dims;
   LowerOptions lower;       /* less its dims and consts, which need the model */
   OnnxNames consts, inputs; /* NAME=FILE, unsplit, since either side may hold '=' */

@@ -55,7 +55,7 @@ void fit_half_ranges_to(Compilation *c, ShapeSet *set, const int64_t *sizes, con
   bool kept = false;
   while (keep_large_values(c, set, sizes, inputs, source)) kept = true;
   for (int i = 0; i < c->sets.count && kept; i++)
-    c->sets.at[i].unplanned = lower_model(c->ctx, c->model, &c->sets.at[i].options);
+    c->sets.at[i].unplanned = lower_model(c->ctx, c->sets.at[i].model, &c->sets.at[i].options);
 }
 
 static void fit_sample(Compilation *c, int sample, const char *source) {

@@ -22,7 +22,9 @@ static void test_set(Compilation *c, AnswerOptions options) {
 
 void add_self_test(Compilation *c) {
   if (!c->options->self_test) return;
-  int all_outputs = c->leading->unplanned->outputs.count;
+  int all_outputs = 0;
+  for (int i = 0; i < c->sets.count; i++)
+    all_outputs = (int)max_i64(all_outputs, c->sets.at[i].unplanned->outputs.count);
   int outputs = (int)min_i64(max_i64(all_outputs, 1), MOST_TESTS);
   int sets = (int)min_i64(c->sets.count, MOST_TESTS / outputs);
   if (outputs < all_outputs || sets < c->sets.count)

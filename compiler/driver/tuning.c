@@ -36,8 +36,11 @@ typedef struct {
   const ShapeSet *set;
 } TunedSet;
 
+/* States are plain inputs and outputs here, so that every timed run is the same. */
 static Plan *plan_set(Context *ctx, const ShapeSet *set, const PlanOptions *options) {
-  return plan_graph(lower_model(ctx, set->model, &set->options), options);
+  LowerOptions lowering = set->options;
+  lowering.states.count = 0;
+  return plan_graph(lower_model(ctx, set->model, &lowering), options);
 }
 
 /* With the weights as the leading set will lay them out, since that is how they ship. */

@@ -168,7 +168,9 @@ static void fuse_map(Fuser *f, Tensor *t) {
   InlineCost cost = f->costs[t->id] = inline_cost(&f->fusion, f->costs, t);
   state->view = is_view(t, cost) && !state->sealed && !t->home.is_part;
 
-  if (t->pinned)
+  if (t->home.comes_last)
+    start_map_group(f, t, NULL);
+  else if (t->pinned)
     start_map_group(f, t, "a product reads it faster in this layout");
   else if (join_as_map(f, t))
     return;
@@ -316,6 +318,21 @@ static Readers *list_readers(Graph *graph, const Tensors *order) {
   return readers;
 }
 
+/* What is to replace a state must be whole in memory before the old value goes, since it may be made from that. */
+static void mark_results(const Fuser *f) {
+  Tensors results = graph_results(f->fusion.graph);
+  for (int i = 0; i < results.count; i++) {
+    Fused *result = state_of(f, results.at[i]);
+    result->output = result->stored = true;
+    if (!results.at[i]->home.comes_last) continue;
+    Tensors operands = operands_of(results.at[i]);
+    for (int k = 0; k < operands.count; k++) {
+      Fused *waiting = state_of(f, operands.at[k]);
+      waiting->output = waiting->sealed = true;
+    }
+  }
+}
+
 Fusion fuse(Graph *graph, int arguments) {
   int count = graph->tensors.count;
   Fuser f = {.fusion = {graph, fusion_order(graph), NEW_ARRAY(graph->ctx, Fused, count), .tensor_count = count},
@@ -323,10 +340,7 @@ Fusion fuse(Graph *graph, int arguments) {
              .arguments = arguments,
              .costs = NEW_ARRAY(graph->ctx, InlineCost, count)};
   f.readers = list_readers(graph, &f.fusion.order);
-  for (int i = 0; i < graph->outputs.count; i++) {
-    Fused *output = state_of(&f, graph->outputs.at[i].tensor);
-    output->output = output->stored = true;
-  }
+  mark_results(&f);
   seal_compared_tensors(&f.fusion);
   for (int i = 0; i < f.fusion.order.count; i++) visit(&f, f.fusion.order.at[i]);
   for (int i = 0; i < f.fusion.groups.count; i++) map_release(f.ctx, &f.fusion.groups.at[i]->reads);

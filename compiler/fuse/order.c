@@ -30,7 +30,7 @@ Tensors fusion_order(Graph *graph) {
     for (int j = 0; j < loads.count; j++)
       if (depth[loads.at[j]->tensor->id] > depth[t->id]) depth[t->id] = depth[loads.at[j]->tensor->id];
     depth[t->id] += tensor_needs_kernel(t) && !t->constant;
-    ranked[i] = (Ranked){t, depth[t->id], i};
+    ranked[i] = (Ranked){t, t->home.comes_last ? order.count : depth[t->id], i};
   }
   qsort(ranked, (size_t)order.count, sizeof *ranked, compare_ranked);
   for (int i = 0; i < order.count; i++) order.at[i] = ranked[i].tensor;

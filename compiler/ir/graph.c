@@ -10,6 +10,14 @@ Graph *graph_create(Context *ctx) {
   return graph;
 }
 
+Tensors graph_results(const Graph *graph) {
+  Tensors results = {0};
+  for (int i = 0; i < graph->outputs.count; i++) PUSH(graph->ctx, results, graph->outputs.at[i].tensor);
+  for (int i = 0; i < graph->states.count; i++)
+    if (graph->states.at[i].written) PUSH(graph->ctx, results, graph->states.at[i].written);
+  return results;
+}
+
 void graph_output(Graph *graph, const char *name, Tensor *tensor) {
   PUSH(graph->ctx, graph->outputs, (Port){name, tensor});
 }

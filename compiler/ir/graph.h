@@ -31,12 +31,17 @@ typedef struct {
 /* In place of an operator that combines an old value with a new one: keep the new one. */
 #define COMBINE_REPLACE OP_SELECT
 
-/* A tensor's place in a concatenation whose parts are written straight into it; see rewrite/concatenations.c. */
+/* A tensor's place in a concatenation whose parts are written straight into it, or in a state; see
+ * rewrite/concatenations.c and ops/state.c. */
 typedef struct {
   Tensor *whole; /* NULL for most tensors */
   int axis;
   int64_t offset;
   bool is_part; /* else it is a concatenation of parts, which nothing need compute */
+
+  /* In a state. */
+  Expr place, inside; /* unless NULL: where along the axis the element at its coordinates lies, and whether it does */
+  bool comes_last;    /* it replaces values that other steps read */
 } Home;
 
 /* How a map is an older tensor with a part put into it, as a cache is with its new rows. Past both, it holds nothing
@@ -86,7 +91,18 @@ typedef struct {
   Tensor *tensor;
 } Port;
 
+typedef Vec(Port) Ports;
 typedef Vec(Tensor *) Tensors;
+
+/* What a run does with one of the bundle's states. */
+typedef struct {
+  int index;
+  Tensor *store;   /* an input of no port, as large as the state may ever be */
+  Tensor *written; /* the map whose home is there; or NULL */
+  bool reads;
+  Shape before, after;      /* the first if it reads, and the second if it writes */
+  int dimensions[MAX_RANK]; /* which one each axis of `before` sets; or -1 */
+} StateUse;
 
 typedef struct {
   const char *name;
@@ -104,7 +120,8 @@ typedef struct {
 struct Graph {
   Context *ctx;
   Tensors tensors;
-  Vec(Port) inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
+  Ports inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
+  Vec(StateUse) states;
   Vec(Dimension) dimensions;
   Vec(Demand) demands;
   int sample;           /* the SAMPLE_ at which likely sizes are taken */
@@ -118,6 +135,7 @@ struct Graph {
 
 Graph *graph_create(Context *ctx);
 void graph_output(Graph *graph, const char *name, Tensor *tensor);
+Tensors graph_results(const Graph *graph); /* what a run leaves behind: its outputs, and what it writes to states */
 
 /* All of these fail on a negative extent or more than MAX_ELEMENTS. A body's type is value_type(type). */
 Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape);

@@ -10,7 +10,8 @@ Tensors live_tensors(Graph *graph) { return graph_needed(graph, is_constant, NUL
 int *count_readers(Graph *graph, const Tensors *live) {
   int *readers = NEW_ARRAY(graph->ctx, int, graph->tensors.count);
   Tensor **last = NEW_ARRAY(graph->ctx, Tensor *, graph->tensors.count);
-  for (int i = 0; i < graph->outputs.count; i++) readers[graph->outputs.at[i].tensor->id]++;
+  Tensors results = graph_results(graph);
+  for (int i = 0; i < results.count; i++) readers[results.at[i]->id]++;
   for (int i = 0; i < live->count; i++) {
     Exprs loads = tensor_loads(live->at[i]);
     for (int j = 0; j < loads.count; j++) {

@@ -141,7 +141,6 @@ Tensors tensors_needed(Graph *graph, Tensor *const *roots, int count, LeafTest i
 }
 
 Tensors graph_needed(Graph *graph, LeafTest is_leaf, const void *user) {
-  Tensor **roots = NEW_ARRAY(graph->ctx, Tensor *, graph->outputs.count);
-  for (int i = 0; i < graph->outputs.count; i++) roots[i] = graph->outputs.at[i].tensor;
-  return tensors_needed(graph, roots, graph->outputs.count, is_leaf, user);
+  Tensors roots = graph_results(graph);
+  return tensors_needed(graph, roots.at, roots.count, is_leaf, user);
 }

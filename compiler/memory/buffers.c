@@ -15,9 +15,12 @@ Buffer *new_buffer(Memory *memory, BufferKind kind, Type type, Shape shape) {
 }
 
 static void add_port(Memory *memory, BufferKind kind, int index, Port port) {
+  static const char *const reasons[] = {[BUFFER_INPUT] = "an input of the graph",
+                                        [BUFFER_OUTPUT] = "an output of the graph",
+                                        [BUFFER_STATE] = "it is kept for the next run"};
   Buffer *buffer = new_buffer(memory, kind, port.tensor->type, port.tensor->shape);
   buffer->name = port.name;
-  buffer->reason = kind == BUFFER_INPUT ? "an input of the graph" : "an output of the graph";
+  buffer->reason = reasons[kind];
   buffer->index = index;
   buffer->holds = port.tensor;
   map_put(memory->ctx, &memory->buffer_of, port.tensor, buffer);
@@ -27,6 +30,10 @@ void add_port_buffers(Memory *memory) {
   const Graph *graph = memory->fusion->graph;
   for (int i = 0; i < graph->inputs.count; i++) add_port(memory, BUFFER_INPUT, i, graph->inputs.at[i]);
   for (int i = 0; i < graph->outputs.count; i++) add_port(memory, BUFFER_OUTPUT, i, graph->outputs.at[i]);
+  for (int i = 0; i < graph->states.count; i++) {
+    const StateUse *use = &graph->states.at[i];
+    add_port(memory, BUFFER_STATE, use->index, (Port){use->store->name, use->store});
+  }
 }
 
 static Layout layout_following(const Tensor *t, Coords at, const Axes *order) {
@@ -70,8 +77,21 @@ void add_group_buffers(Memory *memory, const Group *group, const Axes *order) {
   }
 }
 
+static Expr seen_at(Expr e, Coords at) {
+  Bindings bindings = {0};
+  bind_coords(&bindings, 0, at);
+  return ex_substitute(e, &bindings);
+}
+
+Expr is_in_buffer(const Tensor *t, Coords at) {
+  return t->home.inside ? seen_at(t->home.inside, at) : ex_bool(t->graph, true);
+}
+
 Expr position_in_buffer(const Memory *memory, const Tensor *t, Coords at) {
-  if (t->home.whole) at.at[t->home.axis] = ix_add(at.at[t->home.axis], t->home.offset);
+  if (t->home.place)
+    at.at[t->home.axis] = seen_at(t->home.place, at);
+  else if (t->home.offset)
+    at.at[t->home.axis] = ix_add(at.at[t->home.axis], t->home.offset);
   return layout_position(t->graph, &buffer_of(memory, t)->layout, at);
 }
 

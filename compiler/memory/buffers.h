@@ -9,6 +9,7 @@
 typedef enum {
   BUFFER_INPUT,
   BUFFER_OUTPUT,
+  BUFFER_STATE,
   BUFFER_WEIGHT,
   BUFFER_SCRATCH,  /* lives during a part of a run */
   BUFFER_PREPARED, /* written by the Prepare stage */
@@ -24,7 +25,7 @@ typedef struct Buffer {
   Type type;
   Shape shape; /* as it lies in memory */
   int64_t bytes;
-  int index;      /* into the graph's inputs or outputs, Weights.stored, or the plan's arenas */
+  int index;      /* into the graph's inputs or outputs, the bundle's states, Weights.stored, or the plan's arenas */
   int pool;       /* its arena, or a weight's block */
   int64_t offset; /* in that */
   Tensor *memory; /* one axis over its elements, for the steps' loads */
@@ -36,7 +37,11 @@ typedef struct Buffer {
 
 typedef Vec(Buffer *) Buffers;
 
-static inline bool buffer_is_port(const Buffer *b) { return b->kind == BUFFER_INPUT || b->kind == BUFFER_OUTPUT; }
+/* Whether it is a buffer of its own on the device, and no part of a pool. */
+static inline bool buffer_is_port(const Buffer *b) {
+  return b->kind == BUFFER_INPUT || b->kind == BUFFER_OUTPUT || b->kind == BUFFER_STATE;
+}
+
 static inline bool buffer_is_in_arena(const Buffer *b) { return !buffer_is_port(b) && b->kind != BUFFER_WEIGHT; }
 
 typedef struct {
@@ -61,6 +66,7 @@ static inline Buffer *buffer_of(const Memory *memory, const Tensor *t) {
 }
 
 Expr position_in_buffer(const Memory *memory, const Tensor *t, Coords at); /* of a tensor of the graph that has one */
+Expr is_in_buffer(const Tensor *t, Coords at); /* false where data puts it outside a state */
 
 Expr load_buffer(Expr guard, const Buffer *buffer, Expr position);
 

@@ -51,8 +51,17 @@ static Tensor *concatenated_in_one_map(Tensor *const *parts, int count, int axis
   return shape.dim[axis] ? tensor_map(parts[0]->type, shape, concatenation(&shape, parts, count, axis)) : parts[0];
 }
 
+static Tensor *appended(Tensor *const *parts, int axis) {
+  Tensor *t = concatenated_in_one_map(parts, 2, axis);
+  if (t == parts[0] || t == parts[1] || !tensor_elements(parts[1])) return t;
+  Expr place = ex_add(size_of(parts[0], axis), tensor_coords(parts[1]).at[axis]);
+  t->splice = KEEP(t->graph->ctx, Splice, parts[0], parts[1], axis, place);
+  return t;
+}
+
 Tensor *concatenated(Tensor *const *parts, int count, int axis) {
   if (count == 1) return parts[0];
+  if (count == 2) return appended(parts, axis);
   if (count <= MAX_OPERANDS) return concatenated_in_one_map(parts, count, axis);
   int groups = (int)ceil_div(count, MAX_OPERANDS);
   Tensor **joined = NEW_ARRAY(parts[0]->graph->ctx, Tensor *, groups);

@@ -175,10 +175,16 @@ void lower_tensor_scatter(Node *n) {
   bool circular = attr_choice(n, "mode", "linear circular");
   if (!circular) expect_indices(n, starts, "write_indices", 0, capacity->hi - length->lo + 1);
   Coords at = tensor_coords(cache);
-  Expr step = starts ? ex_sub(at.at[axis], ex_cast(ex_load(starts, COORDS(at.at[0])), TYPE_INDEX)) : at.at[axis];
-  if (circular) step = size_mod(step, capacity);
+  Expr start = starts ? ex_cast(ex_load(starts, COORDS(at.at[0])), TYPE_INDEX) : ex_index(n->graph, 0);
+  if (!circular) {
+    n->out[0] = spliced(cache, update, axis, start, capacity);
+    return;
+  }
+  Expr step = size_mod(ex_sub(at.at[axis], start), capacity);
   Expr body = load_or(ix_inside(step, length), update, coords_with(at, axis, step), load_each(cache));
+  Expr place = size_mod(ex_add(start, tensor_coords(update).at[axis]), capacity);
   n->out[0] = tensor_map(cache->type, cache->shape, body);
+  n->out[0]->splice = KEEP(n->ctx, Splice, cache, update, axis, place);
 }
 
 void lower_one_hot(Node *n) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/cuts.h"
+#include "ops/state.h"
 
 typedef struct {
   Context *ctx;
@@ -246,7 +247,7 @@ static void lower_once(Context *ctx, void *user) {
   *l = (Lowering){.ctx = ctx, .graph = graph_create(ctx), .model = model, .options = e.options};
   e.scope = (Scope){.lowering = l, .opsets = &model->opsets, .path = ""};
   index_model(&e);
-  check_option_names(&e);
+  if (!e.options->shared) check_option_names(&e);
   add_dimensions(l->graph, e.options);
 
   l->outputs = output_names(&e);
@@ -261,7 +262,8 @@ static void lower_once(Context *ctx, void *user) {
   lower_nodes(&e.scope, nodes);
   for (int i = 0; i < l->outputs.count; i++) define_output(&e, l->outputs.at[i]);
   if (l->cuts.count) drop_inputs_before_cuts(&e, &read_after_cuts);
-  check_kept_nodes(&e);
+  if (!e.options->shared) check_kept_nodes(&e);
+  keep_states(l->graph, model, e.options);
   map_release(ctx, &e.scope.values);
   attempt->graph = l->graph;
 }

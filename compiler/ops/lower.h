@@ -25,6 +25,16 @@ typedef struct {
   OnnxTensor value;
 } ConstBinding;
 
+/* An output and the input that it feeds, in any of a bundle's graphs. */
+typedef struct {
+  const char *input, *output;
+  Type type, storage;
+  Shape capacity, least; /* the greatest size of each axis, and the one that it starts with */
+  int cache_axis;        /* along which rows are appended; or -1 */
+} State;
+
+typedef Vec(State) States;
+
 /* Zeroed options change nothing. A name that the model does not have is an error. */
 typedef struct {
   Vec(DimBinding) dims;     /* --dim: one size or range for each symbolic dimension */
@@ -33,6 +43,10 @@ typedef struct {
   OnnxNames keep_fp32;      /* --keep-fp32: nodes whose tensors get Origin.keep_fp32 */
   OnnxNames cut_from;       /* --cut-from: tensors that become inputs; inputs that are then unused go */
   OnnxNames cut_to;         /* --cut-to: tensors that replace the outputs */
+
+  States states;
+  bool blank_states; /* for the host evaluator: they are zeros, and nothing writes them */
+  bool shared;       /* with other models, so that a name may be for one of those */
 
   /* If not NULL, a size for each of the dimensions that the graph would otherwise have, which then has fixed shapes. */
   const int64_t *pinned;

@@ -266,7 +266,7 @@ static Lengths read_lengths(const Node *n, Heads h) {
   Expr tokens = size_of(h.q, 2), zero = ex_index(n->graph, 0), past_length = past ? size_of(past, 2) : zero;
   expect_scalar(n, total, "total_sequence_length");
   REQUIRE(n, demand_equal(shape_count(n->graph, &last->shape), size_of(h.q, 0)), "seqlens_k needs one for each sample");
-  Expr place = ex_load(reshaped(last, SIZES(size_of(h.q, 0))), COORDS(tensor_coords(h.q).at[0]));
+  Expr place = ex_load(last, coords_unflatten(tensor_coords(h.q).at[0], &last->shape));
 
   Lengths lengths = {.keys = ix_add(ex_cast(place, TYPE_INDEX), 1), .length = ex_add(past_length, tokens)};
   Expr all = ex_cast(load_scalar(total), TYPE_INDEX);

@@ -13,7 +13,9 @@ static void verify_step(const Plan *plan, const Step *step, int *written_in) {
     Argument argument = step->arguments.at[i];
     const Buffer *buffer = argument.buffer;
     bool given = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_WEIGHT;
-    CHECK(ctx, argument.written ? !given : given || (written_in[buffer->id] && written_in[buffer->id] <= step->phase));
+    bool is_ready =
+        given || buffer->kind == BUFFER_STATE || (written_in[buffer->id] && written_in[buffer->id] <= step->phase);
+    CHECK(ctx, argument.written ? !given : is_ready);
     CHECK(ctx, !buffer_is_in_arena(buffer) || buffer->offset + buffer->bytes <= plan->arenas.at[buffer->index].bytes);
     for (int j = 0; j < i; j++) CHECK(ctx, !overlap(buffer, step->arguments.at[j].buffer));
     if (argument.written) written_in[buffer->id] = step->phase + 1;

@@ -14,10 +14,21 @@ static Unit *new_unit(Context *ctx, const Step *first) {
 }
 
 /* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
+/* What a step puts in, or else what is filled. */
+static Expr state_elements_moved(const Step *step, const Buffer *buffer) {
+  Graph *graph = buffer->memory->graph;
+  const StateUse *use = graph->states.at;
+  while (use->store != buffer->holds) use++;
+  if (step->arguments.at[find_argument(&step->arguments, buffer)].written)
+    return shape_count(graph, &use->written->shape);
+  return shape_count(graph, use->written ? &use->after : &use->before);
+}
+
 Expr bytes_moved(const Step *step, const Buffer *buffer) {
   Graph *graph = buffer->memory->graph;
   if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return ex_index(graph, 0);
   Expr elements = shape_count(graph, &buffer->shape);
+  if (buffer->kind == BUFFER_STATE) elements = state_elements_moved(step, buffer);
   if (step->group && !step->group->root) elements = ex_min(elements, axes_count(graph, &step->group->domain));
   return ix_mul(elements, type_size(buffer->type));
 }

@@ -80,9 +80,10 @@ void hook_stores(HookBuilder *b, const Group *group, Stores which) {
     const Fused *member = fused(b->planner->fusion, group->members.at[i]);
     bool wanted = which == STORE_ALL || member->per_row == (which == STORE_ROWS);
     if (!member->stored || !wanted) continue;
-    Buffer *buffer = buffer_of(b->planner->memory, group->members.at[i]);
-    hook_store(b, buffer, position_in_buffer(b->planner->memory, group->members.at[i], member->at), member->valid,
-               member->value);
+    const Memory *memory = b->planner->memory;
+    const Tensor *t = group->members.at[i];
+    Expr guard = ex_and(member->valid, is_in_buffer(t, member->at));
+    hook_store(b, buffer_of(memory, t), position_in_buffer(memory, t, member->at), guard, member->value);
   }
 }
 

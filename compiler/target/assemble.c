@@ -19,6 +19,10 @@ static BundleTensor describe_buffer(const Buffer *buffer) {
   case BUFFER_INPUT: tensor.place = GFB_PLACE_INPUT; break;
   case BUFFER_OUTPUT: tensor.place = GFB_PLACE_OUTPUT; break;
   case BUFFER_WEIGHT: tensor.place = GFB_PLACE_WEIGHT; break;
+  case BUFFER_STATE:
+    tensor.place = GFB_PLACE_STATE;
+    tensor.size = buffer->bytes;
+    break;
   default:
     tensor.place = GFB_PLACE_ARENA;
     tensor.offset = buffer->offset;

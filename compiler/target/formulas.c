@@ -76,6 +76,18 @@ static void add_ranged_axes(Formulas *f, BundleShapeSet *set, int port, const Sh
   }
 }
 
+static void add_state_axes(Formulas *f, BundleShapeSet *set, const StateUse *use) {
+  for (int axis = 0; axis < use->store->shape.rank; axis++) {
+    gfb_file_state_axis record = {.state = (uint32_t)use->index, .axis = (uint32_t)axis};
+    record.dimension = use->reads && use->dimensions[axis] >= 0 ? (uint32_t)use->dimensions[axis] : GFB_FILE_NONE;
+    record.before = use->reads ? use->before.dim[axis] : GFB_FILE_UNTOUCHED;
+    record.after = use->written ? use->after.dim[axis] : GFB_FILE_UNTOUCHED;
+    record.before_formula = formula_of(f, use->before.size[axis]);
+    record.after_formula = formula_of(f, use->after.size[axis]);
+    PUSH(f->ctx, set->state_axes, record);
+  }
+}
+
 void assemble_sizes(const Graph *graph, BundleShapeSet *set) {
   Formulas f = {graph->ctx, &set->formulas, {0}};
   const int64_t *initial = usual_dimension_values(graph);
@@ -93,6 +105,7 @@ void assemble_sizes(const Graph *graph, BundleShapeSet *set) {
   for (int i = 0; i < graph->inputs.count; i++) add_ranged_axes(&f, set, i, &graph->inputs.at[i].tensor->shape);
   for (int i = 0; i < graph->outputs.count; i++)
     add_ranged_axes(&f, set, graph->inputs.count + i, &graph->outputs.at[i].tensor->shape);
+  for (int i = 0; i < graph->states.count; i++) add_state_axes(&f, set, &graph->states.at[i]);
 }
 
 static uint32_t formula_of_argument(Formulas *f, SizeArgument argument) {

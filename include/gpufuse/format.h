@@ -67,7 +67,10 @@ typedef struct {
   X(DEMANDS, gfb_file_demand, 16, GFB_SECTION_REQUIRED)                                                                \
   X(RANGED_AXES, gfb_file_ranged_axis, 16, GFB_SECTION_REQUIRED)                                                       \
   X(RANGED_UNITS, gfb_file_ranged_unit, 24, GFB_SECTION_REQUIRED)                                                      \
-  X(SIZE_ARGUMENTS, gfb_file_size_argument, 4, GFB_SECTION_REQUIRED)
+  X(SIZE_ARGUMENTS, gfb_file_size_argument, 4, GFB_SECTION_REQUIRED)                                                   \
+  X(GRAPHS, gfb_file_graph, 16, GFB_SECTION_REQUIRED)                                                                  \
+  X(STATES, gfb_file_state, 216, GFB_SECTION_REQUIRED)                                                                 \
+  X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -240,5 +243,30 @@ typedef struct {
 typedef struct {
   uint32_t formula;
 } gfb_file_size_argument;
+
+/* Its children are its shape sets. The model counts the most ports of any graph; past its own, a set has empty ones. */
+typedef struct {
+  uint32_t name, shape_count, input_count, output_count;
+} gfb_file_graph;
+
+#define GFB_FILE_NONE UINT32_MAX
+#define GFB_FILE_UNTOUCHED (-1)
+
+/* One buffer of a runtime, for all graphs and targets. It is row-major at its capacity, whatever its present shape. */
+typedef struct {
+  uint32_t name, type, stored_type, rank;
+  uint32_t cache_axis; /* along which rows are appended; or GFB_FILE_NONE */
+  uint32_t reserved;
+  int64_t capacity[GFB_MAX_RANK], least[GFB_MAX_RANK];
+} gfb_file_state;
+
+/* What a run of one shape set needs of an axis of a state, and makes of it. Each of the two is a size, or the bound of
+ * a formula; or GFB_FILE_UNTOUCHED, where the run does not read the state, or does not write it. */
+typedef struct {
+  uint32_t shape, state, axis;
+  uint32_t dimension; /* which the axis sets; or GFB_FILE_NONE */
+  uint32_t before_formula, after_formula;
+  int64_t before, after;
+} gfb_file_state_axis;
 
 #endif

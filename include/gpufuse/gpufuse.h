@@ -52,7 +52,8 @@ typedef enum gfb_status {
   GFB_ERROR_DRIVER = 9,        /* an OpenCL call failed */
   GFB_ERROR_DEVICE_LOST = 10,  /* a launch, copy or wait failed; the runtime now answers so until it is released */
   GFB_ERROR_OVERFLOW = 11,     /* from gfb_check_overflow() alone; the runtime is unharmed */
-  GFB_ERROR_SELF_TEST = 12     /* the driver gave wrong answers to the bundle's self-test */
+  GFB_ERROR_SELF_TEST = 12,    /* the driver gave wrong answers to the bundle's self-test */
+  GFB_ERROR_STATE_FULL = 13    /* a cache is longer than a run can take; the state is whole */
 } gfb_status;
 
 /* Yours to allocate; its size never changes. */
@@ -91,6 +92,11 @@ GFB_API void gfb_runtime_release(gfb_runtime *runtime);
 GFB_API gfb_status gfb_set_input(gfb_runtime *runtime, const char *name, const void *data, size_t size,
                                  gfb_error *error);
 
+/* The same, but it does not wait for an input of up to 16 KB, which it copies; except once in every 64 KB or so that
+ * are enqueued with no wait between them. */
+GFB_API gfb_status gfb_enqueue_input(gfb_runtime *runtime, const char *name, const void *data, size_t size,
+                                     gfb_error *error);
+
 /* Enqueues one run and returns: no allocation, no look-up, no wait. Each input that the graph reads must have been set
  * or bound. */
 GFB_API gfb_status gfb_run(gfb_runtime *runtime, gfb_error *error);
@@ -107,7 +113,7 @@ GFB_API gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error);
  * nothing at all where no launch can overflow. */
 GFB_API gfb_status gfb_check_overflow(gfb_runtime *runtime, const char **launch, gfb_error *error);
 
-/* ---- 2. The model, its inputs and outputs, its shapes ---- */
+/* ---- 2. The model, its inputs and outputs, its shapes, its graphs and its state ---- */
 
 /* The numbers are those of ONNX's TensorProto.DataType. A bool is one byte, 0 or 1. */
 typedef enum gfb_type {
@@ -132,7 +138,8 @@ typedef enum gfb_place {
   GFB_PLACE_INPUT = 0,
   GFB_PLACE_OUTPUT = 1,
   GFB_PLACE_WEIGHT = 2,
-  GFB_PLACE_ARENA = 3
+  GFB_PLACE_ARENA = 3,
+  GFB_PLACE_STATE = 4
 } gfb_place;
 
 #define GFB_MAX_RANK 12
@@ -144,7 +151,7 @@ typedef struct gfb_tensor {
   int64_t dims[GFB_MAX_RANK];
   uint64_t size;   /* bytes; may be 0 */
   uint32_t place;  /* a gfb_place */
-  uint32_t index;  /* which input, output, stored weight or arena */
+  uint32_t index;  /* which input, output, stored weight, arena or state */
   uint64_t offset; /* bytes into its arena */
   /* Of an input or an output. NULL for a fixed axis; for a ranged one its dimension's name, or a formula of such. */
   const char *axis_names[GFB_MAX_RANK];
@@ -156,11 +163,13 @@ typedef struct gfb_model {
   uint64_t fingerprint; /* of the source model, whatever the targets and options */
   uint64_t file_size;
   uint32_t format_version;
-  uint32_t input_count, output_count;
-  uint32_t shape_count; /* compiled sets of input shapes, numbered from 0; at least 1 */
+  uint32_t input_count, output_count; /* of the first graph */
+  uint32_t shape_count;               /* compiled sets of input shapes, numbered from 0; at least 1 */
   uint32_t property_count, target_count, section_count;
   uint32_t self_test_count; /* how many of the shape sets have a self-test */
   uint32_t dimension_count; /* 0 unless some size is set at run time; see gfb_set_sizes() */
+  uint32_t graph_count;     /* at least 1 */
+  uint32_t state_count;
 } gfb_model;
 
 /* One entry of the model's metadata_props. */
@@ -190,6 +199,7 @@ typedef struct gfb_dimension {
   const char *name;       /* as for --dim; or INPUT.AXIS, such as "image.2", for a range of --shape */
   int64_t min, max, step; /* min, min + step, ... max */
   int64_t initial;        /* until gfb_set_sizes(); the model takes these together */
+  uint32_t follows_state; /* 1 if it is the size of a state, such as a cache's length, which you need not set */
 } gfb_dimension;
 
 /* All shape sets list the same names in the same order. NULL for an index past the end. */
@@ -203,9 +213,9 @@ typedef struct gfb_size {
 
 /* Sets those dimensions for later runs, and leaves the others as they are. It builds nothing, allocates nothing and
  * waits for nothing, and earlier runs are not affected. If a size changes, the outputs are forgotten, and so is each
- * input whose shape changes; bindings stay. Where the sizes belong to another shape set, it switches to that as
- * gfb_select_shape() does. Sizes that are out of range, or that the model refuses, give GFB_ERROR_ARGUMENT and change
- * nothing. */
+ * input whose shape changes; bindings stay. Where the sizes belong to another shape set of the graph, it switches to
+ * that as gfb_select_shape() does. Sizes that are out of range, or that the model refuses, give GFB_ERROR_ARGUMENT and
+ * change nothing. */
 GFB_API gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t count, gfb_error *error);
 
 /* An input or an output at the present sizes, at which it is dense. NULL for an index past the end. Valid until the
@@ -213,9 +223,47 @@ GFB_API gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, ui
 GFB_API const gfb_tensor *gfb_runtime_input(const gfb_runtime *runtime, uint32_t index);
 GFB_API const gfb_tensor *gfb_runtime_output(const gfb_runtime *runtime, uint32_t index);
 
-/* The shape set that takes those sizes; of several, the first with the fewest ranges. Needs no device. */
+/* The first graph's shape set that takes those sizes; of several, the first with the fewest ranges. Needs no device. */
 GFB_API gfb_status gfb_bundle_find_sizes(const gfb_bundle *bundle, const gfb_size *sizes, uint32_t count,
                                          uint32_t *shape, gfb_error *error);
+
+/* A bundle may hold several graphs, such as an encoder and a decoder, each with its own inputs, outputs and shape sets.
+ * They share the weights and the state. One that was not given a name is called "main". */
+typedef struct gfb_graph {
+  const char *name;
+  uint32_t first_shape, shape_count;
+  uint32_t input_count, output_count;
+} gfb_graph;
+
+GFB_API const gfb_graph *gfb_bundle_graph(const gfb_bundle *bundle, uint32_t index); /* NULL past the end */
+
+/* gfb_select_shape() for the set at which that graph last was, with the sizes that it had. */
+GFB_API gfb_status gfb_select_graph(gfb_runtime *runtime, const char *name, gfb_error *error);
+
+/* A state is an output that stays on the device as an input of later runs, and has that input's name. Each runtime has
+ * its own. A cache is a state to which runs append rows; it has a name in `axis_names` for that axis alone.
+ *
+ * After a run, the next call that sets sizes, sets an input or runs gives the dimensions that follow a state their new
+ * sizes, as gfb_set_sizes() would; so read the outputs first. That call gives GFB_ERROR_STATE_FULL past their bounds.
+ * The state's other sizes, such as the batch, must stay as they are until it is reset.
+ *
+ * The first call describes a state at its capacity, and the second as it is now. Both give NULL past the end. */
+GFB_API const gfb_tensor *gfb_bundle_state(const gfb_bundle *bundle, uint32_t index);
+GFB_API const gfb_tensor *gfb_runtime_state(const gfb_runtime *runtime, uint32_t index);
+
+/* Makes every state zeros, at its least size, as it was at first. Until it is written, it takes any sizes that you set.
+ * Does not wait. */
+GFB_API gfb_status gfb_reset_state(gfb_runtime *runtime, gfb_error *error);
+
+/* Keeps the first `length` rows of every cache, and leaves other states as they are. Moves nothing, and does not wait.
+ */
+GFB_API gfb_status gfb_cut_state(gfb_runtime *runtime, int64_t length, gfb_error *error);
+
+/* Both wait for earlier runs, and copy a state dense and in the model's type. `dims` is its new shape, or NULL for the
+ * present one. */
+GFB_API gfb_status gfb_get_state(gfb_runtime *runtime, const char *name, void *data, size_t size, gfb_error *error);
+GFB_API gfb_status gfb_set_state(gfb_runtime *runtime, const char *name, const int64_t *dims, const void *data,
+                                 size_t size, gfb_error *error);
 
 /* ---- 3. Sharing OpenCL with the app ---- */
 
@@ -389,6 +437,7 @@ typedef struct gfb_runtime_info {
   const char *report;       /* a line for each device, target or alternative that was passed over, with the reason */
   uint32_t self_test;       /* a gfb_self_test */
   const int64_t *sizes;     /* the present value of each dimension, by its index */
+  uint32_t graph;
 } gfb_runtime_info;
 
 GFB_API const gfb_runtime_info *gfb_runtime_describe(const gfb_runtime *runtime);

@@ -31,6 +31,7 @@ class Port(NamedTuple):
 class Dimension(NamedTuple):
     c_name: bytes
     sizes: range
+    follows_state: bool
 
 
 class ShapeSet(NamedTuple):
@@ -84,6 +85,17 @@ def _port(tensor: c.gfb_tensor) -> Port:
     return Port(c.decode(tensor.name), tensor.name, dtype, tensor_shape(tensor), names)
 
 
+class Graph:
+    """Its names and types are the same in all its sets."""
+
+    def __init__(self, c_name: bytes, sets: list[ShapeSet]) -> None:
+        self.c_name, self.sets = c_name, sets
+        self.inputs, self.outputs, self.dimensions = sets[0].inputs, sets[0].outputs, sets[0].dimensions
+        self.input_types = {port.name: port.dtype for port in self.inputs}
+        self.output_numbers = {port.name: number for number, port in enumerate(self.outputs)}
+        self.set_of_shapes = {tuple(port.shape for port in each.inputs): each for each in sets}
+
+
 class Bundle:
     def __init__(self, source: StrPath | Bytes) -> None:
         self.handle = _open(source)
@@ -92,15 +104,21 @@ class Bundle:
         self.producer = c.decode(model.producer)
         properties = (c.gfb_bundle_property(self.handle.pointer, i).contents for i in range(model.property_count))
         self.metadata = {c.decode(entry.key): c.decode(entry.value) for entry in properties}
-        self.sets = [
+        self._dimension_count = model.dimension_count
+        graphs = (c.gfb_bundle_graph(self.handle.pointer, i).contents for i in range(model.graph_count))
+        self.graphs = {c.decode(graph.name): Graph(graph.name, self._sets(graph)) for graph in graphs}
+        self.states = [_port(c.gfb_bundle_state(self.handle.pointer, i).contents) for i in range(model.state_count)]
+
+    def _sets(self, graph: c.gfb_graph) -> list[ShapeSet]:
+        return [
             ShapeSet(
                 number,
                 c.decode(c.gfb_bundle_shape_label(self.handle.pointer, number)),
-                self._ports(c.gfb_bundle_input, number, model.input_count),
-                self._ports(c.gfb_bundle_output, number, model.output_count),
-                self._dimensions(number, model.dimension_count),
+                self._ports(c.gfb_bundle_input, number, graph.input_count),
+                self._ports(c.gfb_bundle_output, number, graph.output_count),
+                self._dimensions(number, self._dimension_count),
             )
-            for number in range(model.shape_count)
+            for number in range(graph.first_shape, graph.first_shape + graph.shape_count)
         ]
 
     def _ports(self, query: Callable[..., Any], shape_set: int, count: int) -> list[Port]:
@@ -108,7 +126,9 @@ class Bundle:
 
     def _dimensions(self, shape_set: int, count: int) -> dict[str, Dimension]:
         found = (c.gfb_bundle_dimension(self.handle.pointer, shape_set, i).contents for i in range(count))
-        return {c.decode(d.name): Dimension(d.name, range(d.min, d.max + 1, d.step)) for d in found}
+        return {
+            c.decode(d.name): Dimension(d.name, range(d.min, d.max + 1, d.step), bool(d.follows_state)) for d in found
+        }
 
     def target_name(self, index: int) -> str:
         return c.decode(c.gfb_bundle_target(self.handle.pointer, index).contents.name)
@@ -116,7 +136,7 @@ class Bundle:
 
 def sizes_in(shape_set: ShapeSet, shapes: Sequence[Shape]) -> dict[str, int] | None:
     """The sizes at which the set has inputs of those shapes, or None. Axes that are formulas are not checked."""
-    sizes = {name: dimension.sizes[0] for name, dimension in shape_set.dimensions.items() if len(dimension.sizes) == 1}
+    sizes = {name: d.sizes[0] for name, d in shape_set.dimensions.items() if len(d.sizes) == 1 and not d.follows_state}
     for port, shape in zip(shape_set.inputs, shapes, strict=True):
         if len(shape) != len(port.shape):
             return None

@@ -27,9 +27,11 @@ class ModelProto(Protocol):
 
 
 def compile(
-    model: StrPath | Bytes | ModelProto,
+    model: StrPath | Bytes | ModelProto | None,
     output: StrPath,
     *,
+    graphs: Mapping[str, StrPath | Bytes | ModelProto] | None = None,
+    states: Mapping[str, str] | None = None,
     dims: Mapping[str, Size | Iterable[Size]] | None = None,
     shapes: Mapping[str, Sequence[Size]] | None = None,
     consts: Mapping[str, Any] | None = None,
@@ -56,6 +58,8 @@ def compile(
 
     Each keyword is a flag of gpufusec; see `gpufusec --help`. A flag that may be repeated takes a list, or a dict:
 
+        graphs={"encoder": "encoder.onnx"}    with these, `model` may be None
+        states={"present.*": "past_key_values.*"}
         dims={"batch": [1, 8], "seq": 128}
         shapes={"image": (1, 3, 224, 224)}
         consts={"rate": 16000}            a number, a list, an array or a file's path
@@ -67,9 +71,14 @@ def compile(
     with tempfile.TemporaryDirectory(prefix="gpufuse-") as folder:
         scratch = Path(folder)
         command = [program("gpufusec")]
+        if isinstance(graphs, Mapping):
+            keywords["graphs"] = {
+                name: _model_file(graph, scratch, i) for i, (name, graph) in enumerate(graphs.items(), 1)
+            }
         for keyword, value in keywords.items():
             command += flags(keyword, value, scratch)
-        command += ["--", _model_file(model, scratch)]
+        if model is not None or not graphs:
+            command += ["--", _model_file(model, scratch)]
         try:
             done = subprocess.run(command, capture_output=True, env=_cpu_driver.child_environment(), check=False)
         except (OSError, ValueError) as error:
@@ -79,15 +88,15 @@ def compile(
     return Path(output)
 
 
-def _model_file(model: StrPath | Bytes | ModelProto, scratch: Path) -> str:
+def _model_file(model: StrPath | Bytes | ModelProto | None, scratch: Path, number: int = 0) -> str:
     if isinstance(model, str | os.PathLike):
         return os.fspath(model)
-    if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
+    if model is None or not (isinstance(model, Bytes) or hasattr(model, "SerializeToString")):
         raise Error(
             f"a model is a path, bytes or an onnx.ModelProto, not a {type(model).__name__}; "
             "export one of PyTorch's with torch.onnx.export"
         )
-    path = scratch / "<model>"
+    path = scratch / (f"<graph {number}>" if number else "<model>")
     path.write_bytes(model if isinstance(model, Bytes) else model.SerializeToString())
     return str(path)
 

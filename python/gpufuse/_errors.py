@@ -19,6 +19,7 @@ class Status(enum.IntEnum):
     DEVICE_LOST = 10
     OVERFLOW = 11
     SELF_TEST = 12
+    STATE_FULL = 13
 
 
 class Error(Exception):

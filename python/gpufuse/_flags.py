@@ -16,7 +16,14 @@ from ._errors import Error
 Size = int | range
 
 # A keyword is its flag's name, in the plural where it takes a dict.
-_DICT_KEYWORDS = {"dims": "--dim", "shapes": "--shape", "consts": "--const", "inputs": "--input"}
+_DICT_KEYWORDS = {
+    "dims": "--dim",
+    "shapes": "--shape",
+    "consts": "--const",
+    "inputs": "--input",
+    "graphs": "--graph",
+    "states": "--state",
+}
 
 
 def flag_of(keyword: str) -> str:
@@ -67,6 +74,8 @@ def _dict_values(keyword: str, given: Any, scratch: Path) -> Iterable[str]:
     for name, value in given.items():
         if keyword in ("dims", "shapes"):
             yield f"{name}={_sizes(keyword, value, ',' if keyword == 'dims' else 'x')}"
+        elif keyword in ("graphs", "states"):
+            yield f"{name}={value}"
         else:
             yield f"{name}={_tensor(value, scratch)}"
 

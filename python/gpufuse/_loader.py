@@ -44,7 +44,14 @@ class gfb_tensor(ctypes.Structure):
 
 
 class gfb_dimension(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("min", c_int64), ("max", c_int64), ("step", c_int64))
+    _fields_ = (
+        ("name", c_char_p),
+        ("min", c_int64),
+        ("max", c_int64),
+        ("step", c_int64),
+        ("initial", c_int64),
+        ("follows_state", c_uint32),
+    )
 
 
 class gfb_size(ctypes.Structure):
@@ -66,6 +73,18 @@ class gfb_model(ctypes.Structure):
         ("section_count", c_uint32),
         ("self_test_count", c_uint32),
         ("dimension_count", c_uint32),
+        ("graph_count", c_uint32),
+        ("state_count", c_uint32),
+    )
+
+
+class gfb_graph(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("first_shape", c_uint32),
+        ("shape_count", c_uint32),
+        ("input_count", c_uint32),
+        ("output_count", c_uint32),
     )
 
 
@@ -159,6 +178,8 @@ gfb_bundle_model = _declare("gfb_bundle_model", POINTER(gfb_model), _HANDLE)
 gfb_bundle_input = _declare("gfb_bundle_input", POINTER(gfb_tensor), _HANDLE, c_uint32, c_uint32)
 gfb_bundle_output = _declare("gfb_bundle_output", POINTER(gfb_tensor), _HANDLE, c_uint32, c_uint32)
 gfb_bundle_dimension = _declare("gfb_bundle_dimension", POINTER(gfb_dimension), _HANDLE, c_uint32, c_uint32)
+gfb_bundle_graph = _declare("gfb_bundle_graph", POINTER(gfb_graph), _HANDLE, c_uint32)
+gfb_bundle_state = _declare("gfb_bundle_state", POINTER(gfb_tensor), _HANDLE, c_uint32)
 gfb_bundle_property = _declare("gfb_bundle_property", POINTER(gfb_property), _HANDLE, c_uint32)
 gfb_bundle_shape_label = _declare("gfb_bundle_shape_label", c_char_p, _HANDLE, c_uint32)
 gfb_bundle_target = _declare("gfb_bundle_target", POINTER(gfb_target), _HANDLE, c_uint32)
@@ -167,13 +188,20 @@ gfb_runtime_create = _declare("gfb_runtime_create", _STATUS, _HANDLE, POINTER(gf
 gfb_runtime_release = _declare("gfb_runtime_release", None, _HANDLE)
 gfb_runtime_describe = _declare("gfb_runtime_describe", POINTER(gfb_runtime_info), _HANDLE)
 gfb_select_shape = _declare("gfb_select_shape", _STATUS, _HANDLE, c_uint32, _ERROR)
+gfb_select_graph = _declare("gfb_select_graph", _STATUS, _HANDLE, c_char_p, _ERROR)
 gfb_set_sizes = _declare("gfb_set_sizes", _STATUS, _HANDLE, POINTER(gfb_size), c_uint32, _ERROR)
 gfb_runtime_input = _declare("gfb_runtime_input", POINTER(gfb_tensor), _HANDLE, c_uint32)
 gfb_runtime_output = _declare("gfb_runtime_output", POINTER(gfb_tensor), _HANDLE, c_uint32)
-gfb_set_input = _declare("gfb_set_input", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
+gfb_enqueue_input = _declare("gfb_enqueue_input", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_run = _declare("gfb_run", _STATUS, _HANDLE, _ERROR)
 gfb_get_output = _declare("gfb_get_output", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_check_overflow = _declare("gfb_check_overflow", _STATUS, _HANDLE, POINTER(c_char_p), _ERROR)
+
+gfb_runtime_state = _declare("gfb_runtime_state", POINTER(gfb_tensor), _HANDLE, c_uint32)
+gfb_reset_state = _declare("gfb_reset_state", _STATUS, _HANDLE, _ERROR)
+gfb_cut_state = _declare("gfb_cut_state", _STATUS, _HANDLE, c_int64, _ERROR)
+gfb_get_state = _declare("gfb_get_state", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
+gfb_set_state = _declare("gfb_set_state", _STATUS, _HANDLE, c_char_p, POINTER(c_int64), c_void_p, c_size_t, _ERROR)
 
 gfb_devices_open = _declare("gfb_devices_open", _STATUS, c_void_p, _NEW_HANDLE, _ERROR)
 gfb_devices_close = _declare("gfb_devices_close", None, _HANDLE)

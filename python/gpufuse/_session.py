@@ -16,6 +16,7 @@ from ._arrays import Array, address, dense_array
 from ._bundle import (
     Bundle,
     Bytes,
+    Graph,
     Port,
     Shape,
     StrPath,
@@ -26,9 +27,9 @@ from ._bundle import (
     tensor_shape,
 )
 from ._errors import Error, OverflowWarning, Status
+from ._feeds import input_arrays, other_shapes, output_places, quoted, wrong_shapes
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # the others are NumPy's
-_MOST_SETS_LISTED = 8
 _SELF_TEST_FLAGS = {None: 0, True: c.GFB_ALWAYS_SELF_TEST, False: c.GFB_NO_SELF_TEST}
 _SELF_TEST_RESULTS = {c.GFB_SELF_TEST_PASSED: "passed", c.GFB_SELF_TEST_REMEMBERED: "remembered"}
 
@@ -50,16 +51,14 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def _quoted(names: Iterable[object]) -> str:
-    return ", ".join(map(repr, names)) or "none"
-
-
-def _shapes_text(names: Iterable[str], shapes: Iterable[Sequence[object]]) -> str:
-    return ", ".join(f"{name} [{', '.join(map(str, shape))}]" for name, shape in zip(names, shapes, strict=True))
-
-
-def _axes(port: Port) -> list[object]:
-    return [name or size for name, size in zip(port.axis_names, port.shape, strict=True)]
+def _describe(graph: Graph, ports_by_set: Iterable[Sequence[Port]]) -> list[NodeArg]:
+    dimensions = dimension_values(graph.sets)
+    described = []
+    for ports in zip(*ports_by_set, strict=True):
+        name, dtype = ports[0].name, ports[0].dtype
+        shape = symbolic_shape(ports, dimensions)
+        described.append(NodeArg(name, shape, f"tensor({_ONNX_TYPE_NAMES.get(dtype.name, dtype.name)})", dtype))
+    return described
 
 
 class InferenceSession:
@@ -103,35 +102,36 @@ class InferenceSession:
         runtime = c.Handle(c.gfb_runtime_create, c.gfb_runtime_release, self._bundle.handle.pointer, options)
         self._runtime: c.Handle | None = runtime
         self._lock = threading.Lock()  # over the runtime, the shapes and _error
-        self._input_shapes: tuple[Shape, ...] | None = None  # those that the runtime is set to
+        self._taken: tuple[Graph, tuple[Shape, ...]] | None = None  # what the runtime is set to, and stays at
         self._output_shapes: list[Shape] = []
         self._error = ctypes.pointer(c.gfb_error())
-
-        # Names and types are the same in every set.
-        first = self._first = self._bundle.sets[0]
-        self._input_types = {port.name: port.dtype for port in first.inputs}
-        self._output_numbers = {port.name: number for number, port in enumerate(first.outputs)}
-        self._sets = {tuple(port.shape for port in each.inputs): each for each in self._bundle.sets}
+        self._first = next(iter(self._bundle.graphs.values()))
 
     def run(
-        self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: None = None
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: None = None,
+        *,
+        graph: str | None = None,
     ) -> list[Array]:
         """Returns new arrays for the named outputs, or for all. `run_options` is only there for ONNX Runtime's None."""
         if run_options is not None:
             raise Error("a run has no options; they belong to InferenceSession()")
-        arrays = self._input_arrays(input_feed)
+        chosen = self._graph(graph)
+        arrays = input_arrays(chosen, input_feed)
         shapes = tuple([array.shape for array in arrays])
-        outputs = self._first.outputs
-        wanted = range(len(outputs)) if output_names is None else self._output_places(output_names)
+        outputs = chosen.outputs
+        wanted = range(len(outputs)) if output_names is None else output_places(chosen, output_names)
 
         error = self._error
         with self._lock:
             runtime = self._open_runtime()
-            if shapes != self._input_shapes:
-                self._take_shapes(runtime, shapes)
+            if (chosen, shapes) != self._taken:
+                self._take_shapes(runtime, chosen, shapes)
             results = [np.empty(self._output_shapes[i], outputs[i].dtype) for i in wanted]
-            for port, array in zip(self._first.inputs, arrays, strict=True):
-                if c.gfb_set_input(runtime, port.c_name, address(array), array.nbytes, error):
+            for port, array in zip(chosen.inputs, arrays, strict=True):
+                if c.gfb_enqueue_input(runtime, port.c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
             if c.gfb_run(runtime, error):
                 raise c.exception(error.contents)
@@ -145,11 +145,56 @@ class InferenceSession:
             warnings.warn(checked.message, OverflowWarning, stacklevel=2)
         return results
 
-    def get_inputs(self) -> list[NodeArg]:
-        return self._describe([each.inputs for each in self._bundle.sets])
+    def get_inputs(self, graph: str | None = None) -> list[NodeArg]:
+        chosen = self._graph(graph)
+        return _describe(chosen, (each.inputs for each in chosen.sets))
 
-    def get_outputs(self) -> list[NodeArg]:
-        return self._describe([each.outputs for each in self._bundle.sets])
+    def get_outputs(self, graph: str | None = None) -> list[NodeArg]:
+        chosen = self._graph(graph)
+        return _describe(chosen, (each.outputs for each in chosen.sets))
+
+    @property
+    def graphs(self) -> list[str]:
+        return list(self._bundle.graphs)
+
+    def reset_state(self) -> None:
+        """Makes every state zeros and every cache empty, as they were at first."""
+        with self._lock:
+            self._check(c.gfb_reset_state(self._open_runtime(), self._error))
+
+    def cut_state(self, length: int) -> None:
+        """Keeps the first `length` positions of every cache."""
+        with self._lock:
+            self._check(c.gfb_cut_state(self._open_runtime(), length, self._error))
+
+    def get_state(self) -> dict[str, Array]:
+        """A copy of each state, by the name of its input, as the model would take it."""
+        copies = {}
+        with self._lock:
+            runtime = self._open_runtime()
+            for index, port in enumerate(self._bundle.states):
+                array = copies[port.name] = np.empty(
+                    tensor_shape(c.gfb_runtime_state(runtime, index).contents), port.dtype
+                )
+                self._check(c.gfb_get_state(runtime, port.c_name, address(array), array.nbytes, self._error))
+        return copies
+
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Replaces those states, and leaves the others."""
+        ports = {port.name: port for port in self._bundle.states}
+        if unknown := [name for name in values if name not in ports]:
+            raise Error(f"there is no state {quoted(unknown)}; the bundle has {quoted(ports)}")
+        arrays = {name: dense_array(name, value, ports[name].dtype) for name, value in values.items()}
+        for name, array in arrays.items():
+            if array.ndim != len(ports[name].shape):
+                raise Error(f"the state {name!r} has {len(ports[name].shape)} axes, not {array.ndim}")
+        with self._lock:
+            runtime = self._open_runtime()
+            for name, array in arrays.items():
+                dims = (ctypes.c_int64 * array.ndim)(*array.shape)
+                self._check(
+                    c.gfb_set_state(runtime, ports[name].c_name, dims, address(array), array.nbytes, self._error)
+                )
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(self._bundle.name, self._bundle.producer, dict(self._bundle.metadata))
@@ -190,74 +235,39 @@ class InferenceSession:
             raise Error("the session is closed")
         return self._runtime.pointer
 
-    def _describe(self, ports_by_set: Sequence[Sequence[Port]]) -> list[NodeArg]:
-        dimensions = dimension_values(self._bundle.sets)
-        described = []
-        for ports in zip(*ports_by_set, strict=True):
-            name, dtype = ports[0].name, ports[0].dtype
-            shape = symbolic_shape(ports, dimensions)
-            described.append(NodeArg(name, shape, f"tensor({_ONNX_TYPE_NAMES.get(dtype.name, dtype.name)})", dtype))
-        return described
-
-    def _input_arrays(self, feed: Mapping[str, Any]) -> list[Array]:
-        """In the model's order. Each input is needed in each run, although the loader would keep its last value."""
-        if type(feed) is not dict or feed.keys() != self._input_types.keys():
-            self._check_names(feed)
-        arrays = []
-        for name, dtype in self._input_types.items():
-            value = feed[name]
-            ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.c_contiguous
-            arrays.append(value if ready else dense_array(name, value, dtype))
-        return arrays
-
-    def _check_names(self, feed: object) -> None:
-        known = _quoted(self._input_types)
-        if not isinstance(feed, Mapping):
-            raise Error(f"the inputs must be a dict of arrays, not a {type(feed).__name__}; the model has {known}")
-        if unknown := [name for name in feed if name not in self._input_types]:
-            raise Error(f"there is no input {_quoted(unknown)}; the model has {known}")
-        if missing := [name for name in self._input_types if name not in feed]:
-            raise Error(f"no value is given for the input {_quoted(missing)}; the model has {known}")
-
-    def _output_places(self, names: Iterable[str]) -> Sequence[int]:
-        if isinstance(names, str):
-            raise Error(f"the outputs' names must be a list, as in [{names!r}], or None for all")
-        places = []
-        for name in names:
-            if not isinstance(name, str) or name not in self._output_numbers:
-                raise Error(f"there is no output {name!r}; the model has {_quoted(self._output_numbers)}")
-            places.append(self._output_numbers[name])
-        return places or range(len(self._first.outputs))
-
-    def _take_shapes(self, runtime: ctypes.c_void_p, shapes: tuple[Shape, ...]) -> None:
-        self._input_shapes = None
-        if self._first.dimensions:
-            self._set_sizes(runtime, shapes)
-        elif shapes not in self._sets:
-            raise self._wrong_shapes(shapes)
-        elif c.gfb_select_shape(runtime, self._sets[shapes].number, self._error):
+    def _check(self, status: int) -> None:
+        if status:
             raise c.exception(self._error.contents)
-        count = len(self._first.outputs)
-        self._output_shapes = [tensor_shape(c.gfb_runtime_output(runtime, i).contents) for i in range(count)]
-        self._input_shapes = shapes
 
-    def _set_sizes(self, runtime: ctypes.c_void_p, shapes: tuple[Shape, ...]) -> None:
-        sizes = next((found for each in self._bundle.sets if (found := sizes_in(each, shapes)) is not None), None)
+    def _graph(self, name: str | None) -> Graph:
+        graphs = self._bundle.graphs
+        if name is None:
+            return self._first
+        if name not in graphs:
+            raise Error(f"there is no graph {name!r}; the bundle has {quoted(graphs)}")
+        return graphs[name]
+
+    def _take_shapes(self, runtime: ctypes.c_void_p, graph: Graph, shapes: tuple[Shape, ...]) -> None:
+        self._taken = None
+        if graph.dimensions:
+            self._set_sizes(runtime, graph, shapes)
+        elif shapes in graph.set_of_shapes:
+            self._check(c.gfb_select_shape(runtime, graph.set_of_shapes[shapes].number, self._error))
+        else:
+            raise wrong_shapes(graph, shapes)
+        self._output_shapes = [
+            tensor_shape(c.gfb_runtime_output(runtime, i).contents) for i in range(len(graph.outputs))
+        ]
+        if not (graph.dimensions and self._bundle.states):  # which would move the sizes
+            self._taken = graph, shapes
+
+    def _set_sizes(self, runtime: ctypes.c_void_p, graph: Graph, shapes: tuple[Shape, ...]) -> None:
+        sizes = next((found for each in graph.sets if (found := sizes_in(each, shapes)) is not None), None)
         if sizes is None:
-            raise self._wrong_shapes(shapes)
-        named = [c.gfb_size(self._first.dimensions[name].c_name, size) for name, size in sizes.items()]
-        if c.gfb_set_sizes(runtime, (c.gfb_size * len(named))(*named), len(named), self._error):
-            raise c.exception(self._error.contents)
-        if shapes != tuple(tensor_shape(c.gfb_runtime_input(runtime, i).contents) for i in range(len(shapes))):
-            raise self._wrong_shapes(shapes)
-
-    def _wrong_shapes(self, shapes: Sequence[Shape]) -> Error:
-        sets = self._bundle.sets
-        lines = [f"the inputs are {_shapes_text(self._input_types, shapes)}, but the bundle takes"]
-        for shape_set in sets[:_MOST_SETS_LISTED]:
-            label = f" ({shape_set.label})" if shape_set.label else ""
-            lines.append(f"  {_shapes_text(self._input_types, map(_axes, shape_set.inputs))}{label}")
-        if len(sets) > _MOST_SETS_LISTED:
-            lines.append(f"  and {len(sets) - _MOST_SETS_LISTED} more sets of shapes")
-        lines.append("reshape or pad the inputs, or compile for their sizes with dims= or shapes=")
-        return Error("\n".join(lines))
+            raise wrong_shapes(graph, shapes)
+        named = [c.gfb_size(graph.dimensions[name].c_name, size) for name, size in sizes.items()]
+        self._check(c.gfb_select_graph(runtime, graph.c_name, self._error))
+        self._check(c.gfb_set_sizes(runtime, (c.gfb_size * len(named))(*named), len(named), self._error))
+        due = tuple(tensor_shape(c.gfb_runtime_input(runtime, i).contents) for i in range(len(shapes)))
+        if shapes != due:
+            raise other_shapes(graph, shapes, due)

@@ -7,7 +7,7 @@
  *
  * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With KEY_LANES
  * along the DEPTH: load_key(batch, key, column). With VALUE_LANES along the WIDTH: load_value(batch, key, column),
- * store(batch, query, column, sum). */
+ * store(batch, query, column, sum). With one: seen_keys(batch, query), past which a mask hides all. */
 
 #if THREADS > 1
 #define NEAR local
@@ -89,8 +89,9 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   GPU_UNROLL for (int i = 0; i < PADDED_WIDTH * QV; i++) out[i] = 0;
   EACH(x, QV) most[x] = -FLT_MAX, totals[x] = 0; /* not -infinity, which a masked score cannot be measured from */
 
+  const int seen = seen_keys(ARGUMENTS, batch, LESSER((index % tiles + 1) * THREADS * QV * LANES, QUERIES) - 1);
   NO_UNROLL
-  for (int key = 0; key < KEYS; key += BLOCK) {
+  for (int key = 0; key < seen; key += BLOCK) {
     const int count = KEYS % BLOCK ? LESSER(BLOCK, KEYS - key) : BLOCK;
     copy_block(ARGUMENTS, keys, values, batch, key, count);
     Vector scale[QV];

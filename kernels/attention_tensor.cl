@@ -53,12 +53,13 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   FETCH(load_query, shared, top, 64, QUERIES, D_PIECES)
   fetch_keys(ARGUMENTS, stages, batch, 0);
 
+  const int seen = seen_keys(ARGUMENTS, batch, LESSER(top + 64, QUERIES) - 1);
   NO_UNROLL
-  for (int iteration = 0; iteration < CEIL_DIV(KEYS, BLOCK); iteration++) {
+  for (int iteration = 0; iteration < CEIL_DIV(seen, BLOCK); iteration++) {
     const local uchar *stage = stages + (iteration & 1) * STAGE_BYTES;
     AWAIT_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if ((iteration + 1) * BLOCK < KEYS)
+    if ((iteration + 1) * BLOCK < seen)
       fetch_keys(ARGUMENTS, stages + (~iteration & 1) * STAGE_BYTES, batch, (iteration + 1) * BLOCK);
     if (QUERIES % 64 && top + THREAD / 32 * 16 >= QUERIES) continue;
     float s[BLOCK / 8][4];

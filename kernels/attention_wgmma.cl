@@ -74,13 +74,14 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   FETCH(load_query, queries, top, GROUP_QUERIES, QUERIES, D_PIECES)
   fetch_keys(ARGUMENTS, stages, batch, 0);
 
+  const int seen = seen_keys(ARGUMENTS, batch, LESSER(top + GROUP_QUERIES, QUERIES) - 1);
   NO_UNROLL
-  for (int block = 0; block < CEIL_DIV(KEYS, BLOCK); block++) {
+  for (int block = 0; block < CEIL_DIV(seen, BLOCK); block++) {
     const local uchar *stage = stages + (block & 1) * STAGE_BYTES;
     AWAIT_COPIES(0);
     WGMMA_PUBLISH();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if ((block + 1) * BLOCK < KEYS)
+    if ((block + 1) * BLOCK < seen)
       fetch_keys(ARGUMENTS, stages + (~block & 1) * STAGE_BYTES, batch, (block + 1) * BLOCK);
     float s[BLOCK / 8][4];
     multiply_keys((float *)s, queries + THREAD / 128 * PANEL_BYTES(64), stage);

@@ -78,11 +78,21 @@ static bool take_dot(const Match *match, Expr score, Expr dot) {
   return true;
 }
 
-static void recognise(Tensor *t) {
+/* A template for attention gives a tile many queries and all the keys. One query, as in decoding, is better off as the
+ * three steps that it is: their work is spread along the keys, and its scores are few. */
+static bool is_better_split(const Tensor *t, const Machine *machine) {
+  enum { MANY_KEYS = 256 };
+  Axes outer = axes_of(&t->shape, 0), queries = axes_among(&outer, t->lhs->vars & ~t->rhs->vars);
+  Axes heads = axes_among(&outer, t->lhs->vars & t->rhs->vars);
+  bool fills_device = !machine->cpu && axes_likely(&heads) >= machine->cores;
+  return axes_size(&queries) == 1 && (t->inner.size[0] || t->inner.dim[0] >= MANY_KEYS) && !fills_device;
+}
+
+static void recognise(Tensor *t, const Machine *machine) {
   Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, t->lhs->vars),
        width = axes_among(&outer, ~t->lhs->vars);
   if (t->inner.rank != 1 || t->inner.dim[0] < 2 || axes_size(&width) > MOST_DEPTH || t->rhs->type != TYPE_F32) return;
-  if (axes_are_ranged(&width)) return;
+  if (axes_are_ranged(&width) || is_better_split(t, machine)) return;
   Match match = {t, axes_size(&rows) * t->inner.dim[0], coords_of(t->graph, &t->inner, t->shape.rank).at[0]};
   Expr share = unfold(&match, t->lhs);
   if (!share || share->type != TYPE_F32) return;
@@ -95,7 +105,7 @@ static void recognise(Tensor *t) {
     if (take_dot(&match, score, loads.at[i])) t->nan_is_0 = nan_is_0;
 }
 
-void recognise_attention(Graph *graph) {
+void recognise_attention(Graph *graph, const Machine *machine) {
   Tensors live = live_tensors(graph);
   bool *after_sum = NEW_ARRAY(graph->ctx, bool, graph->tensors.count); /* through maps alone */
   for (int i = 0; i < live.count; i++) {
@@ -104,6 +114,6 @@ void recognise_attention(Graph *graph) {
     after_sum[t->id] = t->kind == TENSOR_REDUCE;
     Exprs loads = t->kind == TENSOR_MAP ? tensor_loads(t) : (Exprs){0};
     for (int j = 0; j < loads.count; j++) after_sum[t->id] |= after_sum[loads.at[j]->tensor->id];
-    if (t->kind == TENSOR_CONTRACT && t->lhs->op == OP_LOAD && after_sum[t->lhs->tensor->id]) recognise(t);
+    if (t->kind == TENSOR_CONTRACT && t->lhs->op == OP_LOAD && after_sum[t->lhs->tensor->id]) recognise(t, machine);
   }
 }

@@ -10,7 +10,7 @@ void separate_outputs(Graph *graph);
 void inline_scalars(Graph *graph);
 void factor_quantized_products(Graph *graph);
 void fold_scales(Graph *graph);
-void recognise_attention(Graph *graph);
+void recognise_attention(Graph *graph, const Machine *machine);
 void merge_siblings(Graph *graph);
 void widen_few_channels(Graph *graph);
 void spread_few_outputs(Graph *graph);

@@ -23,7 +23,7 @@ static const struct {
     /* Before siblings merge, while each contraction still has a scale of its own. */
     {PASS(fold_scales)},
     /* Before its two contractions are merged or split beyond recognition. */
-    {PASS(recognise_attention)},
+    {.name = "recognise_attention", .run_for = recognise_attention},
     {PASS(merge_siblings)},
     /* After merging, so that siblings share one copy of their input. */
     {PASS(widen_few_channels), .for_tensor_cores = true},

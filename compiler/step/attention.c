@@ -54,6 +54,7 @@ void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_l
   b = begin_matrix(p, step, a, (MatrixHook){"store", store_lanes, &a->queries, &a->width, .along_rows = false});
   hook_vector(&b, "sum", SLOT_RESULT, TYPE_F32);
   hook_stores(&b, a->group, STORE_ALL);
+  add_seen_keys(p, step, a);
 }
 
 void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead head, int group_queries) {

@@ -31,6 +31,9 @@ Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how
 /* score(batch, query, key, dot) with lanes along the queries, and store(batch, query, column, sum) along the width. */
 void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes);
 
+/* seen_keys(batch, query): how many of the first keys that query, and those before it, may have any weight on. */
+void add_seen_keys(Planner *p, Step *step, const Attention *a);
+
 typedef struct {
   int64_t depth, width;
 } PaddedHead;

@@ -31,7 +31,8 @@ include(cmake/Package.cmake)
 include(cmake/AddBundle.cmake)
 
 if(PROJECT_IS_TOP_LEVEL AND TARGET gpufusec AND NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(bundles EXCLUDE_FROM_ALL) # the target `demo`
+  add_subdirectory(bundles EXCLUDE_FROM_ALL) # the targets `demo` and `generate`
+  set_target_properties(generate PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${BUILD_TESTING}>>)
 endif()
 
 if(BUILD_TESTING AND NOT GPUFUSE_LOADER_ONLY)

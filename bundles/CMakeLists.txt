@@ -11,3 +11,7 @@ gpufuse_add_bundle(outline MODEL outline.onnxtxt TARGETS cpu portable)
 
 add_executable(demo outline.c)
 target_link_libraries(demo PRIVATE gpufuse::loader outline)
+
+# For a decoder of your own; see docs/chat.md.
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE gpufuse::loader)

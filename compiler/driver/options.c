@@ -56,7 +56,8 @@ static const struct {
 const char *compiler_version(void) { return "gpufusec " GPUFUSE_VERSION; }
 
 void print_help(Text *out) {
-  text_printf(out, "Usage: gpufusec [MODEL] [--graph NAME=MODEL]... -o OUT.gfb [OPTION...]\n"
+  text_printf(out, "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
+                   "       gpufusec --graph NAME=MODEL... -o OUT.gfb [OPTION...]\n"
                    "Compiles an ONNX model (.onnx, .onnxtxt or its folder) to a bundle of OpenCL kernels.\n\n");
   for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++)
     text_printf(out, "  %-26s %s\n", format(out->ctx, "%s %s", FLAG_TABLE[i].name, FLAG_TABLE[i].value),

@@ -92,7 +92,8 @@ static Subjects read_subjects(Context *ctx, const Command *command) {
     if (options->targets.count != 1) fail(ctx, "name one --target, before the first --");
     if (subjects.count && strcmp(options->targets.at[0], subjects.at[0].options->targets.at[0]) != 0)
       fail(ctx, "all models must have the same --target");
-    Compilation c = {.ctx = ctx, .options = options, .model = onnx_read_model(ctx, options->model)};
+    Compilation c = {.ctx = ctx, .options = options};
+    PUSH(ctx, c.models, onnx_read_model(ctx, options->graphs.at[0].path));
     bind_options(&c);
     for (int k = 0; k < c.sets.count; k++) PUSH(ctx, subjects, (Subject){options, &c.sets.at[k]});
   }
@@ -119,7 +120,7 @@ static void measure_all(Context *ctx, const Command *command, const Subjects *su
     const Subject *subject = &subjects->at[i];
     double left = deadline - seconds_now();
     if (i && left <= 0) {
-      warn(ctx, "the time ran out before %s; the same command goes on from there", subject->options->model);
+      warn(ctx, "the time ran out before %s; the same command goes on from there", subject->options->graphs.at[0].path);
       return;
     }
     TuningSubject tuned = {plan_subject, subject, subject->options->half};
@@ -127,7 +128,7 @@ static void measure_all(Context *ctx, const Command *command, const Subjects *su
     Text text = {.ctx = ctx};
     timings_print(&text, timings);
     write_file(&text, command->path);
-    note(ctx, "%d timings after %s %s", timings->all.count, subject->options->model, subject->set->label);
+    note(ctx, "%d timings after %s %s", timings->all.count, subject->options->graphs.at[0].path, subject->set->label);
   }
 }
 

@@ -19,6 +19,9 @@ gpufuse_add_cmocka_test(loader_faults SOURCES test_faults.c LIBRARIES loader_spy
 set(ranged_bundle "${PROJECT_SOURCE_DIR}/tests/golden/sizes/pairs.gfb")
 gpufuse_add_cmocka_test(loader_sizes SOURCES test_sizes.c LIBRARIES loader_spy)
 target_compile_definitions(test_loader_sizes PRIVATE BUNDLE="${ranged_bundle}")
+set(stateful_bundle "${PROJECT_SOURCE_DIR}/tests/golden/state/log.gfb")
+gpufuse_add_cmocka_test(loader_state SOURCES test_state.c LIBRARIES loader_spy)
+target_compile_definitions(test_loader_state PRIVATE BUNDLE="${stateful_bundle}")
 
 find_package(Threads REQUIRED)
 gpufuse_add_cmocka_test(loader_threads SOURCES test_threads.c LIBRARIES loader_fixture Threads::Threads)
@@ -39,7 +42,7 @@ add_executable(write_samples write_samples.c)
 target_link_libraries(write_samples PRIVATE loader_sample gpufuse_toolkit)
 add_custom_command(OUTPUT "${samples}/bundles/sample.gfb" DEPENDS write_samples VERBATIM
   COMMAND ${CMAKE_COMMAND} -E make_directory "${samples}/bundles" "${samples}/tensors"
-  COMMAND write_samples "${samples}" "${ranged_bundle}")
+  COMMAND write_samples "${samples}" "${ranged_bundle}" "${stateful_bundle}")
 add_custom_target(loader_samples ALL DEPENDS "${samples}/bundles/sample.gfb")
 gpufuse_add_test(loader_tool "${CMAKE_CURRENT_SOURCE_DIR}/tool.sh" $<TARGET_FILE:gpufuse> ${CMAKE_COMMAND} "${samples}")
 

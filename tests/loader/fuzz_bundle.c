@@ -19,6 +19,7 @@ static void walk_workload(const gfb_workload *workload, const gfb_target *target
     if (tensor->place == GFB_PLACE_WEIGHT) require(tensor->size <= workload->weight_bytes);
     if (tensor->place == GFB_PLACE_ARENA && tensor->size)
       require(tensor->offset + tensor->size <= workload->persistent_bytes + workload->scratch_bytes);
+    if (tensor->place == GFB_PLACE_STATE) require(tensor->size <= workload->persistent_bytes);
     if (is_port(tensor)) require(tensor->size <= workload->io_bytes);
   }
   const gfb_unit *unit;

@@ -67,3 +67,4 @@ expect 'loader 0' "${first[@]}" version
 expect portable "${first[@]}" run today.gfb
 reads_later_bundles "${first[@]}"
 expect 'status 4: .* requires a section of kind .*' "${first[@]}" run "$source/tests/golden/sizes/pairs.gfb"
+expect 'status 4: .* requires a section of kind .*' "${first[@]}" run "$source/tests/golden/state/log.gfb"

@@ -22,6 +22,12 @@ void image_seal(Image image);
 static inline gfb_file_header *image_header(Image image) { return (gfb_file_header *)image.bytes; }
 static inline gfb_file_section *image_sections(Image image) { return (gfb_file_section *)(image_header(image) + 1); }
 
+static inline uint8_t *image_first_record(Image image, gfb_file_section_kind kind) {
+  const gfb_file_section *section = image_sections(image);
+  while (section->kind != kind) section++;
+  return image.bytes + section->offset;
+}
+
 /* The records of a table in an expanded image. */
 #define IMAGE_TABLE(image, kind, Record) ((Record *)((image).bytes + image_sections(image)[GFB_SECTION_##kind].offset))
 

@@ -167,6 +167,13 @@ static cl_int count_event(cl_int code, const cl_event *event) {
   static cl_int spy_##name parameters {                                                                                \
     return FAILS(name) ? spy.failure : count_event(spy.real.name(__VA_ARGS__), event);                                 \
   }
+#define TRANSFER(name, host_parameter)                                                                                 \
+  static cl_int spy_##name(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t at, size_t bytes,             \
+                           host_parameter, WAIT) {                                                                     \
+    spy.waits += blocks;                                                                                               \
+    if (FAILS(name)) return spy.failure;                                                                               \
+    return count_event(spy.real.name(queue, memory, blocks, at, bytes, host, count, list, event), event);              \
+  }
 
 static cl_int spy_EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                                        const size_t *offset, const size_t *global, const size_t *local, WAIT) {
@@ -192,6 +199,7 @@ static cl_int spy_SetKernelArg(cl_kernel kernel, cl_uint index, size_t size, con
 
 /* Even one that fails leaves the device idle, as a lost device is. */
 static cl_int spy_Finish(cl_command_queue queue) {
+  spy.waits++;
   cl_int code = spy.real.Finish(queue);
   return FAILS(Finish) ? spy.failure : code;
 }
@@ -218,10 +226,8 @@ static cl_int spy_BuildProgram(cl_program p, cl_uint n, const cl_device_id *d, c
   (void)snprintf(spy.build_options, sizeof spy.build_options, "%s", o);
   return FAILS(BuildProgram) ? spy.failure : spy.real.BuildProgram(p, n, d, o, f, u);
 }
-COMMAND(EnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, void *v, WAIT),
-      q, m, b, at, n, v, count, list, event)
-COMMAND(EnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool b, size_t at, size_t n, const void *v, WAIT),
-      q, m, b, at, n, v, count, list, event)
+TRANSFER(EnqueueReadBuffer, void *host)
+TRANSFER(EnqueueWriteBuffer, const void *host)
 COMMAND(EnqueueFillBuffer, (cl_command_queue q, cl_mem m, const void *v, size_t width, size_t at, size_t n, WAIT),
       q, m, v, width, at, n, count, list, event)
 COMMAND(EnqueueBarrierWithWaitList, (cl_command_queue q, WAIT), q, count, list, event)

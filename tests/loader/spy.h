@@ -35,6 +35,7 @@ typedef struct {
 
   long calls[CALL_COUNT], total_calls, allocations;
   long live_objects, live_allocations;
+  long waits; /* calls that block until the queue is done */
   long events, host_pointer_buffers, read_only_buffers;
   long misaligned_arguments; /* buffers on host memory that is not aligned to 64 bytes */
   cl_int batch_modifier;

@@ -254,7 +254,7 @@ static void a_later_target_takes_no_other_with_it(void **state) {
   PASSES_OVER(UNIT(UNIT_COUNT + 1).stage = 2, "stage 2"); /* in the second shape set */
   PASSES_OVER(TENSOR(T_BIAS).storage = 1, "'bias'");
   PASSES_OVER(TENSOR(T_BIAS).strides[0] = 8, "'bias'");
-  PASSES_OVER(TENSOR(T_BIAS).place = 4, "'bias'");
+  PASSES_OVER(TENSOR(T_BIAS).place = GFB_PLACE_STATE + 1, "'bias'");
   PASSES_OVER(IMAGE_TABLE(i, ARENAS, gfb_file_arena)[2].flags = 4, "flags 4");
   PASSES_OVER(for (int k = 0; k < 2; k++) IMAGE_TABLE(i, CODES, gfb_file_code)[k].kind = 4, "later loader");
   PASSES_OVER(FIRST_TARGET.features = later_feature, "later loader");

@@ -176,12 +176,6 @@ static void half_set_sizes_never_run(void **state) {
   assert_refused(f, gfb_run(f->runtime, &f->error), GFB_ERROR_DEVICE_LOST, "SetKernelArg");
 }
 
-static uint8_t *first_record(Image image, gfb_file_section_kind kind) {
-  const gfb_file_section *section = image_sections(image);
-  while (section->kind != kind) section++;
-  return image.bytes + section->offset;
-}
-
 #define FIELD(kind, record, field) GFB_SECTION_##kind, offsetof(gfb_file_##record, field)
 
 static void wrong_records_are_refused(void **state) {
@@ -211,7 +205,7 @@ static void wrong_records_are_refused(void **state) {
   Fixture *f = *state;
   for (int i = 0; i < COUNT_OF(faults); i++) {
     Image image = image_expand(f->ctx, image_read(f->ctx, BUNDLE), 0);
-    memcpy(first_record(image, faults[i].kind) + faults[i].offset, &far, sizeof far);
+    memcpy(image_first_record(image, faults[i].kind) + faults[i].offset, &far, sizeof far);
     image_seal(image);
     assert_refused(f, gfb_bundle_open_memory(image.bytes, image.size, NULL, &f->bundle, &f->error), faults[i].status,
                    faults[i].message);

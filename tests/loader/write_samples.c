@@ -1,4 +1,4 @@
-/* write_samples FOLDER RANGED-BUNDLE: the files that the tool's test reads, which are also the fuzzers' seeds. */
+/* write_samples FOLDER BUNDLE...: the files that the tool's test reads, which are also the fuzzers' seeds. */
 #include "base/text.h"
 #include "bundle/output.h"
 #include "image.h"
@@ -35,7 +35,7 @@ static void write_bundle(Context *ctx, const char *folder, const char *name, con
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) return 2;
+  if (argc < 2) return 2;
   Context *ctx = context_create();
   write_tensors(ctx, argv[1]);
   Bundle *bundle = sample_bundle(ctx, false);
@@ -59,8 +59,10 @@ int main(int argc, char **argv) {
   for (int i = 0; i < 2; i++) bundle->shape_sets.at[i].inputs.at[0].name = "spare=x";
   for (int i = 0; i < 20; i++) PUSH(ctx, bundle->properties, (gfb_property){format(ctx, "label%d", i), "bird"});
   write_bundle(ctx, argv[1], "names", bundle);
-  Image ranged = image_expand(ctx, image_read(ctx, argv[2]), 0);
-  output_file(ctx, format(ctx, "%s/bundles/ranged-expanded.gfb", argv[1]), ranged.bytes, (int64_t)ranged.size);
+  for (int i = 2; i < argc; i++) {
+    Image expanded = image_expand(ctx, image_read(ctx, argv[i]), 0);
+    output_file(ctx, format(ctx, "%s/bundles/expanded-%d.gfb", argv[1], i), expanded.bytes, (int64_t)expanded.size);
+  }
   context_destroy(ctx);
   return 0;
 }

@@ -59,7 +59,8 @@ static void add_case(OnnxModel *model, const Case *c) {
 }
 
 static void compile(Context *ctx, Batch *b) {
-  Options options = {.model = "cases", .output = b->path, .device = "0"};
+  Options options = {.output = b->path, .device = "0"};
+  PUSH(ctx, options.graphs, (GraphFile){"main", "cases"});
   PUSH(ctx, options.targets, b->target);
   for (Case *const *each = b->cases; each < b->cases + b->count; each++) {
     for (int i = 0; i < (*each)->options.dims.count; i++) {
@@ -68,10 +69,11 @@ static void compile(Context *ctx, Batch *b) {
       PUSH(ctx, options.dims, dim);
     }
   }
-  Compilation c = {.ctx = ctx, .options = &options, .model = &b->model};
+  Compilation c = {.ctx = ctx, .options = &options};
+  PUSH(ctx, c.models, &b->model);
   bind_options(&c);
   ShapeSet *set = c.sets.at;
-  set->unplanned = lower_model(ctx, c.model, &set->options);
+  set->unplanned = lower_model(ctx, set->model, &set->options);
   describe_model(&c);
   choose_targets(&c);
   const Target *target = c.targets.at;

@@ -1,0 +1,95 @@
+/* generate BUNDLE COUNT TOKEN...: continues a prompt of token ids by COUNT more, taking the likeliest each time.
+ * The bundle is a decoder whose cache is state; docs/chat.md makes one. */
+#include <gpufuse/gpufuse.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  gfb_bundle *bundle;
+  gfb_runtime *runtime;
+  gfb_error error;
+  int64_t past; /* the tokens in the cache */
+} Decoder;
+
+static void check(const Decoder *d, gfb_status status) {
+  if (!status) return;
+  (void)fprintf(stderr, "generate: %s\n", d->error.message);
+  exit(1);
+}
+
+static void *allocate(size_t bytes) {
+  void *memory = malloc(bytes);
+  if (!memory) abort();
+  return memory;
+}
+
+/* The past length follows the cache. Some exporters also name the total, which is then ours to set. */
+static void set_sizes(Decoder *d, int64_t count) {
+  gfb_size sizes[] = {{"sequence_length", count}, {"total_sequence_length", d->past + count}};
+  uint32_t named = 1;
+  const gfb_dimension *dimension;
+  for (uint32_t i = 0; (dimension = gfb_bundle_dimension(d->bundle, 0, i)); i++)
+    if (!strcmp(dimension->name, sizes[1].dimension)) named = 2;
+  check(d, gfb_set_sizes(d->runtime, sizes, named, &d->error));
+}
+
+/* Beside the tokens, a decoder may take their positions, and a mask that is 1 for every token so far. */
+static void set_input(Decoder *d, const gfb_tensor *input, const int64_t *tokens) {
+  int64_t *values = allocate((size_t)input->size);
+  for (int64_t i = 0; i < (int64_t)(input->size / sizeof *values); i++) {
+    if (!strcmp(input->name, "input_ids"))
+      values[i] = tokens[i];
+    else if (!strcmp(input->name, "position_ids"))
+      values[i] = d->past + i;
+    else
+      values[i] = 1;
+  }
+  check(d, gfb_enqueue_input(d->runtime, input->name, values, (size_t)input->size, &d->error));
+  free(values);
+}
+
+/* After the last of the tokens. The logits are [1, tokens, words]. */
+static int64_t likeliest_word(Decoder *d) {
+  const gfb_tensor *output = gfb_runtime_output(d->runtime, 0);
+  float *logits = allocate((size_t)output->size);
+  check(d, gfb_get_output(d->runtime, "logits", logits, (size_t)output->size, &d->error));
+  int64_t words = output->dims[2], best = 0;
+  const float *last = logits + (output->dims[1] - 1) * words;
+  for (int64_t word = 1; word < words; word++)
+    if (last[word] > last[best]) best = word;
+  free(logits);
+  return best;
+}
+
+static int64_t next_token(Decoder *d, const int64_t *tokens, int64_t count) {
+  set_sizes(d, count);
+  const gfb_tensor *input;
+  for (uint32_t i = 0; (input = gfb_runtime_input(d->runtime, i)); i++) set_input(d, input, tokens);
+  check(d, gfb_run(d->runtime, &d->error));
+  d->past += count;
+  return likeliest_word(d);
+}
+
+int main(int argc, char **argv) {
+  enum { FIRST_TOKEN = 3 };
+  if (argc <= FIRST_TOKEN) {
+    (void)fputs("usage: generate BUNDLE COUNT TOKEN...\n", stderr);
+    return 2;
+  }
+  Decoder d = {0};
+  check(&d, gfb_bundle_open(argv[1], NULL, &d.bundle, &d.error));
+  check(&d, gfb_runtime_create(d.bundle, NULL, &d.runtime, &d.error));
+
+  int64_t count = argc - FIRST_TOKEN, *tokens = allocate((size_t)count * sizeof *tokens);
+  for (int i = 0; i < count; i++) tokens[i] = strtoll(argv[FIRST_TOKEN + i], NULL, 10);
+  for (long left = strtol(argv[2], NULL, 10); left > 0; left--) {
+    tokens[0] = next_token(&d, tokens, count);
+    count = 1;
+    printf("%lld%c", (long long)tokens[0], left > 1 ? ' ' : '\n');
+  }
+  free(tokens);
+  gfb_runtime_release(d.runtime);
+  gfb_bundle_close(d.bundle);
+  return 0;
+}

@@ -13,6 +13,17 @@ for architecture in sm_75 sm_80 sm_86 sm_89 sm_90; do
 done
 exits 0 compile --target nvidia:sm_90 -o fp32.gfb
 
+# What the first release found on an H100 must still apply. This is an attention of MiniLM.
+cat >heads.onnxtxt <<'EOF'
+<ir_version: 10, opset_import: ["" : 23]>
+heads (float[32, 12, 128, 32] q, float[32, 12, 128, 32] k, float[32, 12, 128, 32] v) => (float[32, 12, 128, 32] y) {
+  y = Attention(q, k, v)
+}
+EOF
+exits 0 gpufusec heads.onnxtxt -o heads.gfb --target nvidia:sm_90 --precision fp16 --explain \
+  --tuning-file "$here/../bench/h100.tuning"
+holds out "attention_tensor block=32 stages=2"
+
 # ptxas succeeds where it has to serialize wgmma, and only says so.
 cat >slow-ptxas <<END
 #!/bin/bash

@@ -18,8 +18,14 @@ static void check(const Decoder *d, gfb_status status) {
   exit(1);
 }
 
+static void require(int holds, const gfb_tensor *port, const char *form) {
+  if (holds) return;
+  (void)fprintf(stderr, "generate: '%s' is not %s\n", port->name, form);
+  exit(1);
+}
+
 static void *allocate(size_t bytes) {
-  void *memory = malloc(bytes);
+  void *memory = calloc(bytes, 1);
   if (!memory) abort();
   return memory;
 }
@@ -36,6 +42,7 @@ static void set_sizes(Decoder *d, int64_t count) {
 
 /* Beside the tokens, a decoder may take their positions, and a mask that is 1 for every token so far. */
 static void set_input(Decoder *d, const gfb_tensor *input, const int64_t *tokens) {
+  require(input->type == GFB_INT64, input, "int64; is the cache compiled with --state?");
   int64_t *values = allocate((size_t)input->size);
   for (int64_t i = 0; i < (int64_t)(input->size / sizeof *values); i++) {
     if (!strcmp(input->name, "input_ids"))
@@ -49,11 +56,12 @@ static void set_input(Decoder *d, const gfb_tensor *input, const int64_t *tokens
   free(values);
 }
 
-/* After the last of the tokens. The logits are [1, tokens, words]. */
+/* After the last of the tokens. */
 static int64_t likeliest_word(Decoder *d) {
   const gfb_tensor *output = gfb_runtime_output(d->runtime, 0);
+  require(output->type == GFB_FLOAT32 && output->rank == 3, output, "float32[1, tokens, words]");
   float *logits = allocate((size_t)output->size);
-  check(d, gfb_get_output(d->runtime, "logits", logits, (size_t)output->size, &d->error));
+  check(d, gfb_get_output(d->runtime, output->name, logits, (size_t)output->size, &d->error));
   int64_t words = output->dims[2], best = 0;
   const float *last = logits + (output->dims[1] - 1) * words;
   for (int64_t word = 1; word < words; word++)

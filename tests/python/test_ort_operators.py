@@ -23,7 +23,7 @@ def longs(*values):
 
 
 def node(op, *inputs, outputs=1, domain="com.microsoft", constant=(), **attributes):
-    """`outputs` is a count, or the places of those that are wanted. The inputs at the places in `constant` are stored."""
+    """`outputs` is a count, or the places of those that are wanted. The inputs at the places `constant` are stored."""
     places = range(outputs) if isinstance(outputs, int) else outputs
     results = [f"y{i}" if i in places else "" for i in range(max(places) + 1)]
     names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]

@@ -18,7 +18,7 @@ long timed_call(gfb_runtime *runtime, int inputs, int ports, const char **names,
   struct timespec start, end;
   int failed = 0;
   clock_gettime(CLOCK_MONOTONIC, &start);
-  for (int i = 0; i < inputs; i++) failed |= gfb_set_input(runtime, names[i], data[i], sizes[i], NULL);
+  for (int i = 0; i < inputs; i++) failed |= gfb_enqueue_input(runtime, names[i], data[i], sizes[i], NULL);
   failed |= gfb_run(runtime, NULL);
   for (int i = inputs; i < ports; i++) failed |= gfb_get_output(runtime, names[i], data[i], sizes[i], NULL);
   clock_gettime(CLOCK_MONOTONIC, &end);

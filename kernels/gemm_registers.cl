@@ -58,7 +58,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Number *a, const Vector *b, i
 #endif
   Vector c[M0][NV];
   EACH(y, M0) EACH(x, NV) c[y][x] = 0;
-  _Pragma("unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
+  OPEN_UNROLL("unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
     Vector row[NV];
     if (STREAMS) PREFETCH(soon + k * 64);
     EACH(x, NV) row[x] = PACK_B ? b[k * NV + x] : panel[k * NV + x];

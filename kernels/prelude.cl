@@ -18,7 +18,21 @@
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
-/* Clang knows nothing of a group's size on NVIDIA, so a remainder tells it the range. PoCL 7 miscompiles that. */
+/* For a loop whose count may be a variable. PoCL 7's compiler can crash on the remainder that unrolling leaves. */
+#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ >= 18
+#define OPEN_UNROLL(pragma)
+#else
+#define OPEN_UNROLL(pragma) _Pragma(pragma)
+#endif
+
+/* For a value that outlives its place in local memory. PoCL 7 would load it again after a barrier, and not keep it. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define LOADED_ONCE volatile
+#else
+#define LOADED_ONCE
+#endif
+
+/* Clang knows nothing of a group's size on NVIDIA, so a remainder tells it the range. */
 #if CAPABILITY
 #define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0)
 #else

@@ -10,11 +10,11 @@
 #define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
 
 #if !CPU && LANES <= 2 && MOST_COLUMNS > 16 * SPLIT
-#define SOME_UNROLL _Pragma("unroll 16") /* for enough bytes to be on their way */
+#define SOME_UNROLL OPEN_UNROLL("unroll 16") /* for enough bytes to be on their way */
 #elif CPU || MOST_COLUMNS > 16 * SPLIT
-#define SOME_UNROLL _Pragma("unroll 4")
+#define SOME_UNROLL OPEN_UNROLL("unroll 4")
 #else
-#define SOME_UNROLL UNROLL
+#define SOME_UNROLL OPEN_UNROLL("unroll")
 #endif
 
 #define EACH_COLUMN(statement)                                                                                         \
@@ -37,7 +37,7 @@
     if (part < distance) *mine = join##n(ARGUMENTS, *mine, mine[distance * PITCH]);                                    \
   }                                                                                                                    \
   barrier(CLK_LOCAL_MEM_FENCE);                                                                                        \
-  total = mine[(part % SHUFFLED - part) * PITCH];                                                                      \
+  total = ((LOADED_ONCE local Result##n *)mine)[(part % SHUFFLED - part) * PITCH];                                     \
   barrier(CLK_LOCAL_MEM_FENCE);
 #else
 #define COMBINE_IN_MEMORY(n)

@@ -35,7 +35,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   Number total = start(ARGUMENTS);
 #if SPLIT > 1
   local Number *totals = (local Number *)shared;
-  _Pragma("unroll 8") for (int i = 0; i < STRETCH; i += TEAM) {
+  OPEN_UNROLL("unroll 8") for (int i = 0; i < STRETCH; i += TEAM) {
     total = join(ARGUMENTS, total, load_within(ARGUMENTS, row, first + i));
   }
   total = scan_team(ARGUMENTS, &total);

@@ -34,6 +34,7 @@ check_driver() {
   else
     check "$1" cpu check_kernels cpu fp16 1 "${graphs[@]}"
   fi
+  check "$1" ranges check_kernels $chosen fp32 1 "$here"/../kernels/ranged/*.onnxtxt ranges:4:4
   check "$1" models python3 "$here/two_models.py" run "$work/models" $chosen
   check "$1" checks "$here/../golden/checks.sh" gpufuse $chosen
   [[ $1 != pocl-7 ]] || check "$1" self-test python3 "$here/miscompiled.py"

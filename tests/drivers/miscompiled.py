@@ -1,6 +1,7 @@
-"""The self-test catches a real fault: PoCL 7.1 gets a Softmax wrong if a work-item's number passes through a remainder.
+"""The self-test catches a real fault: PoCL 7.1 gets a Softmax wrong by loading a row's maximum again after a barrier.
 
-The kernels avoid that form, so a copy of the compiler has it put back.
+The kernels guard against that, so a copy of the compiler has the guard taken out. A remainder in the work-item's
+number, as on NVIDIA, makes the fault show in this model.
 """
 
 import shutil
@@ -14,15 +15,19 @@ import numpy as np
 import bundles
 
 MODEL = '<ir_version: 8, opset_import: ["" : 17]> shares (float[4,100] x) => (float[4,100] y) { y = Softmax(x) }'
-FOR_NVIDIA = b"#if CAPABILITY\n#define THREAD "
-FOR_ALL = b"#if 1         \n#define THREAD "
+EDITS = {  # of equal lengths
+    b"#if CAPABILITY\n#define THREAD ": b"#if 1         \n#define THREAD ",
+    b"#define LOADED_ONCE volatile": b"#define LOADED_ONCE         ",
+}
 
 
 def write_faulty_compiler(path: Path) -> None:
     program = Path(shutil.which("gpufusec") or sys.exit("gpufusec is not on PATH")).read_bytes()
-    if FOR_NVIDIA not in program:
-        sys.exit("the prelude no longer has the remainder")
-    path.write_bytes(program.replace(FOR_NVIDIA, FOR_ALL))
+    for sound, faulty in EDITS.items():
+        if sound not in program:
+            sys.exit(f"the prelude no longer has {sound!r}")
+        program = program.replace(sound, faulty)
+    path.write_bytes(program)
     path.chmod(0o755)
 
 

@@ -167,6 +167,12 @@ static inline uint64_t tensor_offset(const gfb_bundle *bundle, const gfb_tensor 
 /* Sizes are at most 2^44 but may be many, so their sum stops short of wrapping. */
 static inline uint64_t add_bytes(uint64_t total, uint64_t size) { return total >> 60 ? total : total + size; }
 
+static inline void resize_tensor(gfb_tensor *tensor, uint32_t axis, int64_t size) {
+  tensor->dims[axis] = size;
+  tensor->size = gfb_type_size(tensor->type);
+  for (uint32_t i = 0; i < tensor->rank; i++) tensor->size *= (uint64_t)tensor->dims[i];
+}
+
 static inline bool fits_within(uint64_t offset, uint64_t size, uint64_t limit) {
   return offset <= limit && size <= limit - offset;
 }

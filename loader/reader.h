@@ -50,6 +50,15 @@ gfb_status gfbi_read_checks(Reader *reader);
 
 /* size_tables.c, likewise */
 gfb_status gfbi_read_size_tables(Reader *reader);
+void *gfbi_keep_records(Reader *reader, gfb_file_section_kind kind); /* a copy for the bundle; NULL without memory */
+
+static inline bool is_formula_of(const SizeTables *tables, uint32_t formula, uint32_t shape) {
+  return formula < tables->formula_count && tables->formulas[formula].shape == shape;
+}
+
+static inline bool is_none_or_formula_of(const SizeTables *tables, uint32_t formula, uint32_t shape) {
+  return formula == GFB_FILE_NO_FORMULA || is_formula_of(tables, formula, shape);
+}
 
 /* state_tables.c. The first two come before the shape sets, and the last after the sizes. */
 gfb_status gfbi_read_graphs(Reader *reader);

@@ -140,7 +140,6 @@ static inline gfb_status follow_states(gfb_runtime *runtime, gfb_error *error) {
 /* state.c */
 gfb_status gfbi_clear_states(gfb_runtime *runtime, gfb_error *error); /* and makes their buffers, the first time */
 void gfbi_release_states(gfb_runtime *runtime);
-void gfbi_resize_state(LiveState *state, uint32_t axis, int64_t size);
 /* Puts those that follow a state into `sizes`, by dimension. `given` are the app's, which must not differ. */
 gfb_status gfbi_sizes_of_states(const gfb_runtime *runtime, const gfb_size *given, uint32_t count, int64_t *sizes,
                                 gfb_error *error);

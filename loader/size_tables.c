@@ -6,8 +6,7 @@
 
 static uint32_t count_of(const Reader *reader, gfb_file_section_kind kind) { return reader->tables[kind].count; }
 
-/* NULL without memory. */
-static void *kept_records(Reader *reader, gfb_file_section_kind kind) {
+void *gfbi_keep_records(Reader *reader, gfb_file_section_kind kind) {
   const Table *table = &reader->tables[kind];
   void *copy = gfbi_bundle_allocate(reader->bundle, table->count, table->record_size);
   return copy ? memcpy(copy, table->records, table->count * table->record_size) : NULL;
@@ -33,14 +32,6 @@ static gfb_status read_dimensions(Reader *reader) {
             "a dimension has no range");
   }
   return GFB_OK;
-}
-
-static bool is_formula_of(const SizeTables *tables, uint32_t formula, uint32_t shape) {
-  return formula < tables->formula_count && tables->formulas[formula].shape == shape;
-}
-
-static bool is_none_or_formula_of(const SizeTables *tables, uint32_t formula, uint32_t shape) {
-  return formula == GFB_FILE_NO_FORMULA || is_formula_of(tables, formula, shape);
 }
 
 /* Each counts as a formula only once it is checked, so none can use a later one. */
@@ -124,10 +115,10 @@ gfb_status gfbi_read_size_tables(Reader *reader) {
   }
   tables->dimensions = gfbi_bundle_allocate(bundle, count_of(reader, GFB_SECTION_DIMENSIONS), sizeof(gfb_dimension));
   tables->demands = gfbi_bundle_allocate(bundle, count_of(reader, GFB_SECTION_DEMANDS), sizeof(Demand));
-  tables->formulas = kept_records(reader, GFB_SECTION_FORMULAS);
-  tables->axes = kept_records(reader, GFB_SECTION_RANGED_AXES);
-  const gfb_file_ranged_unit *units = kept_records(reader, GFB_SECTION_RANGED_UNITS);
-  const gfb_file_size_argument *arguments = kept_records(reader, GFB_SECTION_SIZE_ARGUMENTS);
+  tables->formulas = gfbi_keep_records(reader, GFB_SECTION_FORMULAS);
+  tables->axes = gfbi_keep_records(reader, GFB_SECTION_RANGED_AXES);
+  const gfb_file_ranged_unit *units = gfbi_keep_records(reader, GFB_SECTION_RANGED_UNITS);
+  const gfb_file_size_argument *arguments = gfbi_keep_records(reader, GFB_SECTION_SIZE_ARGUMENTS);
   if (!tables->dimensions || !tables->demands || !tables->formulas || !tables->axes || !units || !arguments)
     return FAIL_MEMORY(reader->error);
   TRY(read_dimensions(reader));

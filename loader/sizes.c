@@ -175,9 +175,7 @@ static void size_ports(gfb_runtime *runtime, Binding *binding, uint32_t shape) {
     gfb_tensor *port = &binding->ranged_ports[number];
     int64_t size = binding->sizes.formulas[axis->formula];
     if (port->dims[axis->axis] == size) continue;
-    port->dims[axis->axis] = size;
-    port->size = gfb_type_size(port->type);
-    for (uint32_t i = 0; i < port->rank; i++) port->size *= (uint64_t)port->dims[i];
+    resize_tensor(port, axis->axis, size);
     if (binding != runtime->selected || port->place != GFB_PLACE_INPUT) continue;
     runtime->ports[number].filled = false;
     runtime->ports[number].stale = true;
@@ -224,6 +222,21 @@ static gfb_status propose(gfb_runtime *runtime, const Request *request, uint32_t
   return check_limits(bundle, runtime->bindings[shape].workload, shape, sizes, error);
 }
 
+/* A failure leaves some kernels with the new sizes and some with the old, so it ends the runtime. */
+static gfb_status change_to_proposed(gfb_runtime *runtime, uint32_t shape, gfb_error *error) {
+  Binding *binding = &runtime->bindings[shape];
+  size_t bytes = runtime->bundle->model.dimension_count * sizeof(int64_t);
+  if (!memcmp(binding->sizes.dimensions, runtime->proposed.dimensions, bytes)) return GFB_OK;
+  gfb_error cause;
+  if (apply_proposed(runtime, binding, shape, false, &cause)) {
+    runtime->lost = cause;
+    runtime->lost.status = GFB_ERROR_DEVICE_LOST;
+    return gfbi_check_usable(runtime, error);
+  }
+  gfbi_forget_outputs(runtime);
+  return GFB_OK;
+}
+
 gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t count, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   int64_t *kept = runtime->proposed.dimensions;
@@ -242,18 +255,7 @@ gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t c
     return gfb_set_sizes(runtime, sizes, count, error);
   }
   TRY(propose(runtime, &request, shape, error));
-  Binding *binding = &runtime->bindings[shape];
-  size_t bytes = runtime->bundle->model.dimension_count * sizeof(int64_t);
-  if (memcmp(binding->sizes.dimensions, runtime->proposed.dimensions, bytes) != 0) {
-    gfb_error cause;
-    if (apply_proposed(runtime, binding, shape, false,
-                       &cause)) { /* some kernels have the new sizes, and some the old */
-      runtime->lost = cause;
-      runtime->lost.status = GFB_ERROR_DEVICE_LOST;
-      return gfbi_check_usable(runtime, error);
-    }
-    gfbi_forget_outputs(runtime);
-  }
+  TRY(change_to_proposed(runtime, shape, error));
   TRY(gfb_select_shape(runtime, shape, error));
   gfbi_size_blank_states(runtime);
   runtime->state_moved = false;

@@ -11,13 +11,6 @@
        a++)                                                                                                            \
     if (a->shape == (shape_set))
 
-void gfbi_resize_state(LiveState *state, uint32_t axis, int64_t size) {
-  gfb_tensor *tensor = &state->info;
-  tensor->dims[axis] = size;
-  tensor->size = gfb_type_size(tensor->type);
-  for (uint32_t i = 0; i < tensor->rank; i++) tensor->size *= (uint64_t)tensor->dims[i];
-}
-
 /* ---- Buffers ---- */
 
 gfb_status gfbi_clear_states(gfb_runtime *runtime, gfb_error *error) {
@@ -34,7 +27,7 @@ gfb_status gfbi_clear_states(gfb_runtime *runtime, gfb_error *error) {
     state->info = described->info;
     state->blank = true;
     for (uint32_t axis = 0; axis < state->info.rank; axis++)
-      gfbi_resize_state(state, axis, described->file.least[axis]);
+      resize_tensor(&state->info, axis, described->file.least[axis]);
   }
   return GFB_OK;
 }
@@ -94,7 +87,7 @@ void gfbi_size_blank_states(gfb_runtime *runtime) {
   EACH_AXIS(a, runtime->bundle, runtime->info.shape) {
     LiveState *state = &runtime->states[a->state];
     if (a->dimension != GFB_FILE_NONE && state->blank && runtime->info.sizes[a->dimension] <= a->before)
-      gfbi_resize_state(state, a->axis, runtime->info.sizes[a->dimension]);
+      resize_tensor(&state->info, a->axis, runtime->info.sizes[a->dimension]);
   }
 }
 
@@ -123,7 +116,7 @@ gfb_status gfbi_check_states(const gfb_runtime *runtime, gfb_error *error) {
 void gfbi_advance_states(gfb_runtime *runtime) {
   EACH_AXIS(a, runtime->bundle, runtime->info.shape) {
     if (a->after == GFB_FILE_UNTOUCHED) continue;
-    gfbi_resize_state(&runtime->states[a->state], a->axis, size_now(runtime, a->after, a->after_formula));
+    resize_tensor(&runtime->states[a->state].info, a->axis, size_now(runtime, a->after, a->after_formula));
     runtime->states[a->state].blank = false;
     runtime->state_moved = true;
   }
@@ -156,7 +149,7 @@ gfb_status gfb_cut_state(gfb_runtime *runtime, int64_t length, gfb_error *error)
   if (!has_cache) return FAIL(error, GFB_ERROR_ARGUMENT, "the bundle has no state that grows, and so none to cut");
   for (uint32_t i = 0; i < bundle->model.state_count; i++) {
     uint32_t axis = bundle->states[i].file.cache_axis;
-    if (axis != GFB_FILE_NONE) gfbi_resize_state(&runtime->states[i], axis, length);
+    if (axis != GFB_FILE_NONE) resize_tensor(&runtime->states[i].info, axis, length);
   }
   runtime->state_moved = true;
   return GFB_OK;

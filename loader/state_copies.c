@@ -104,7 +104,7 @@ gfb_status gfb_set_state(gfb_runtime *runtime, const char *name, const int64_t *
       return FAIL(error, GFB_ERROR_ARGUMENT,
                   "axis %" PRIu32 " of the state '%.200s' has room for %" PRId64 ", and cannot have size %" PRId64,
                   axis, name, described->info.dims[axis], dims[axis]);
-    gfbi_resize_state(&next, axis, dims[axis]);
+    resize_tensor(&next.info, axis, dims[axis]);
   }
   TRY(gfbi_check_host_buffer(&next.info, data, size, error));
   if (size) TRY(write_state(runtime, described, &next, data, error));

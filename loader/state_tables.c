@@ -1,6 +1,4 @@
 /* Reads the tables of a bundle's graphs, and of the states that they share. */
-#include <string.h>
-
 #include "reader.h"
 
 gfb_status gfbi_read_graphs(Reader *reader) {
@@ -70,18 +68,14 @@ gfb_status gfbi_read_states(Reader *reader) {
 
 static bool is_size_within(const gfb_bundle *bundle, uint32_t shape, int64_t bound, uint32_t formula,
                            int64_t capacity) {
-  const SizeTables *tables = &bundle->sizes;
-  if (formula != GFB_FILE_NO_FORMULA && (formula >= tables->formula_count || tables->formulas[formula].shape != shape))
-    return false;
-  return bound >= GFB_FILE_UNTOUCHED && bound <= capacity;
+  return is_none_or_formula_of(&bundle->sizes, formula, shape) && bound >= GFB_FILE_UNTOUCHED && bound <= capacity;
 }
 
 gfb_status gfbi_read_state_axes(Reader *reader) {
   gfb_bundle *bundle = reader->bundle;
   const Table *table = &reader->tables[GFB_SECTION_STATE_AXES];
-  gfb_file_state_axis *axes = gfbi_bundle_allocate(bundle, table->count, sizeof *axes);
+  const gfb_file_state_axis *axes = bundle->state_axes = gfbi_keep_records(reader, GFB_SECTION_STATE_AXES);
   if (!axes) return FAIL_MEMORY(reader->error);
-  bundle->state_axes = memcpy(axes, table->records, table->count * sizeof *axes);
   bundle->state_axis_count = table->count;
   for (const gfb_file_state_axis *a = axes; a < axes + table->count; a++) {
     REQUIRE(reader,

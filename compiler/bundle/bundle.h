@@ -173,8 +173,8 @@ typedef struct {
   Vec(BundleSelfTest) self_tests; /* those of a shape set together */
 } Bundle;
 
-bool bundle_has_ranges(
-    const Bundle *bundle); /* in any shape set; or it has states, which may pick among sets by their sizes */
+/* In any shape set; or it has states, which may pick among sets by their sizes. */
+bool bundle_has_ranges(const Bundle *bundle);
 
 /* Writes a temporary file beside `path`, checks it with the loader's reader, and renames it over `path`; on failure
  * the previous file is untouched. The same description gives the same bytes. Returns the file's size. */

@@ -40,9 +40,7 @@ static const char *describe(const Planner *p, const void *problem) {
 }
 
 static int threads_of(const Tile *t) { return (t->bm / t->m0) * (t->bn / t->n0); }
-static int64_t iterations_of(const Problem *q, const Tile *t) {
-  return ceil_div(q->depth->hi, t->bk * t->split);
-} /* at most */
+static int64_t most_iterations(const Problem *q, const Tile *t) { return ceil_div(q->depth->hi, t->bk * t->split); }
 
 /* A column of A and a row of B in local memory. Each has a vector to spare, for the banks' sake. */
 static int vectors_a_k(const Tile *t) { return t->bm / LANES + 1 + t->bn / LANES + 1; }
@@ -105,7 +103,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 static void add_factor_hooks(Planner *p, Step *step, const Problem *q, const Tile *t) {
   const Gemm *gemm = q->gemm;
   FactorHook a = {gemm->type, LANES, .along_k = runs_along_k(p, gemm, gemm->a, &gemm->m)};
-  a.padded_k = iterations_of(q, t) * t->split * t->bk * q->packing;
+  a.padded_k = most_iterations(q, t) * t->split * t->bk * q->packing;
   FactorHook b = a;
   if (gemm->weight.constant) {
     Layout in_words = weight_along_k(gemm, q->depth->hi * q->packing);
@@ -137,7 +135,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "VECTORS_A_K", vectors_a_k(t));
   define_type(p, step, "Number", gemm->type, 1);
   define_type(p, step, "Vector", gemm->type, LANES);
-  step->loop_turns = iterations_of(q, t) * (bytes ? t->bk + 2 : 1) + 1; /* for bytes, a block's loop is not unrolled */
+  step->loop_turns =
+      most_iterations(q, t) * (bytes ? t->bk + 2 : 1) + 1; /* for bytes, a block's loop is not unrolled */
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);
 }
 

@@ -71,7 +71,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
                                             c->epilogue_exposed * epilogue / (products + epilogue))
                                : products + epilogue;
   double work = (blocks - 1) * period + products + epilogue;
-  return c->start + overlapped(work, q->bytes / q->machine->cores * c->byte, c->exposed);
+  return c->start + overlapped(work, tensor_gemm_bytes(q) / q->machine->cores * c->byte, c->exposed);
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {

@@ -50,7 +50,6 @@ const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   weigh_epilogue(p, q);
   Exprs loads = ex_loads(gemm->a);
   if (loads.count == 1) q->source = loads.at[0]->tensor;
-  q->bytes = tensor_gemm_bytes(q);
   return q;
 }
 

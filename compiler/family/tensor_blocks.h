@@ -19,11 +19,10 @@ typedef struct {
   bool windowed;        /* A's addresses have a convolution's window in them */
   double epilogue;      /* instructions an element */
   int late_loads;       /* of activations, in the store, where nothing hides their latency */
-  double bytes;         /* that it must move to and from the device's memory */
   const Tensor *source; /* the one tensor that A reads, or NULL */
 } TensorGemm;
 
-double tensor_gemm_bytes(const TensorGemm *q); /* at the likely sizes */
+double tensor_gemm_bytes(const TensorGemm *q); /* to and from the device's memory, at the likely sizes */
 
 const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work); /* NULL where tensor cores do not apply */
 

@@ -8,7 +8,6 @@
 Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, int count, const Expr *args);
 
 /* The same for an operator on its operands, with the range that follows from theirs. */
-
 Expr intern_op(Op op, Type type, int count, const Expr *args);
 
 static inline Expr intern_binary(Op op, Type type, Expr a, Expr b) { return intern_op(op, type, 2, (Expr[]){a, b}); }

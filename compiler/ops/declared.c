@@ -10,7 +10,7 @@
 
 enum { INPUTS_SHOWN = 8 };
 
-static const char *axis_name(Context *ctx, const ShapeBinding *given, int axis) {
+const char *axis_name(Context *ctx, const ShapeBinding *given, int axis) {
   return format(ctx, "%s.%d", given->input, axis);
 }
 

@@ -8,6 +8,7 @@ typedef Vec(const OnnxValue *) ValueList;
 
 /* Gives the graph one for each --dim, and then one named INPUT.AXIS for each range of a --shape. */
 void add_dimensions(Graph *graph, const LowerOptions *options);
+const char *axis_name(Context *ctx, const ShapeBinding *given, int axis);
 
 const ShapeBinding *given_shape(const LowerOptions *options, const char *name); /* NULL without --shape */
 Shape bound_shape(Graph *graph, const ShapeBinding *given);

@@ -113,7 +113,7 @@ static Tensor *write_whole(Tensor *store, Tensor *output, bool is_read) {
 
 static const Dimension *declared_dimension(const Keeper *k, const char *input, int axis) {
   const ShapeBinding *given = given_shape(k->options, input);
-  if (given) return find_dimension(k->graph, format(k->graph->ctx, "%s.%d", input, axis));
+  if (given) return find_dimension(k->graph, axis_name(k->graph->ctx, given, axis));
   for (int i = 0; i < k->model->graph.inputs.count; i++) {
     const OnnxValue *value = &k->model->graph.inputs.at[i];
     if (!strcmp(value->name, input) && axis < value->dims.count && value->dims.at[axis].size < 0)

@@ -28,20 +28,10 @@ static bool read_geometry(const Tensor *t, Geometry *g) {
 }
 
 static Tensor *channels_last(Tensor *input, Geometry g, int64_t channels, Expr width) {
-  Graph *graph = input->graph;
-  int rank = input->shape.rank;
-  Shape shape = {0};
-  for (int i = 0; i < rank; i++)
-    if (i != g.channel_axis) shape_append_size(&shape, i + 1 < rank ? shape_size(graph, &input->shape, i) : width);
-  shape_append(graph->ctx, &shape, channels);
-  CHECK(graph->ctx, g.channel_axis >= 0 && g.channel_axis < rank);
-  Coords own = coords_of(graph, &shape, 0), at = {.rank = rank};
-  for (int i = 0; i < rank; i++) at.at[i] = own.at[i == g.channel_axis ? rank - 1 : i - (i > g.channel_axis)];
-  Expr inside = ex_lt(at.at[rank - 1], shape_size(graph, &input->shape, rank - 1));
-  inside = ex_and(inside, ix_below(at.at[g.channel_axis], input->shape.dim[g.channel_axis]));
-  Tensor *copy = tensor_map(input->type, shape, ex_load_if(inside, input, at));
-  copy->pinned = true;
-  return copy;
+  Shape padded = input->shape;
+  shape_set_size(&padded, padded.rank - 1, width);
+  shape_set_size(&padded, g.channel_axis, ex_index(input->graph, channels));
+  return channels_last_copy(input, g.channel_axis, &padded);
 }
 
 static void widen(Tensor *t, Geometry g, int64_t lanes) {

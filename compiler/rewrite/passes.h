@@ -20,4 +20,7 @@ void narrow_top_k(Graph *graph);
 void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
 
+/* For those that feed tensor cores: the input with zeros up to `padded` and its channels last, kept in memory so. */
+Tensor *channels_last_copy(Tensor *input, int channel_axis, const Shape *padded);
+
 #endif

@@ -30,21 +30,6 @@ static bool repays_copy(const Tensor *t, Expr factor) {
   return reads >= COPY_COST * (double)size_likely(shape_count(t->graph, &factor->tensor->shape)) + LAUNCH_COST;
 }
 
-static Tensor *padded_copy(Tensor *input, int axis) {
-  Graph *graph = input->graph;
-  int last = input->shape.rank - 1;
-  Shape shape = {0};
-  for (int i = 0; i <= last; i++)
-    if (i != axis) shape_append_size(&shape, shape_size(graph, &input->shape, i));
-  shape_append(graph->ctx, &shape, round_up(input->shape.dim[axis], PIECE));
-
-  Coords own = coords_of(graph, &shape, 0), at = {.rank = shape.rank};
-  for (int i = 0; i <= last; i++) at.at[i] = own.at[i == axis ? last : i - (i > axis)];
-  Tensor *copy = tensor_map(input->type, shape, ex_load_if(ix_below(own.at[last], input->shape.dim[axis]), input, at));
-  copy->pinned = true;
-  return copy;
-}
-
 /* The same factor for a `channel` that goes on past the real ones, where it is 0. */
 static Expr padded_factor(const Tensor *t, Expr factor, Expr channel) {
   if (!repays_copy(t, factor)) {
@@ -56,7 +41,9 @@ static Expr padded_factor(const Tensor *t, Expr factor, Expr channel) {
   for (int i = 0; i < factor->tensor->shape.rank; i++)
     if (i != axis) at.at[at.rank++] = factor->arg[i];
   at.at[at.rank++] = channel;
-  return ex_load_if(load_guard(factor), padded_copy(factor->tensor, axis), at);
+  Shape padded = factor->tensor->shape;
+  padded.dim[axis] = round_up(padded.dim[axis], PIECE);
+  return ex_load_if(load_guard(factor), channels_last_copy(factor->tensor, axis, &padded), at);
 }
 
 static void pad_channels(Tensor *t) {

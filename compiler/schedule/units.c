@@ -13,7 +13,6 @@ static Unit *new_unit(Context *ctx, const Step *first) {
   return unit;
 }
 
-/* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
 /* What a step puts in, or else what is filled. */
 static Expr state_elements_moved(const Step *step, const Buffer *buffer) {
   Graph *graph = buffer->memory->graph;
@@ -24,6 +23,7 @@ static Expr state_elements_moved(const Step *step, const Buffer *buffer) {
   return shape_count(graph, use->written ? &use->after : &use->before);
 }
 
+/* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
 Expr bytes_moved(const Step *step, const Buffer *buffer) {
   Graph *graph = buffer->memory->graph;
   if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return ex_index(graph, 0);

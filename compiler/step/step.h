@@ -66,8 +66,8 @@ typedef struct {
 typedef Vec(SizeArgument) SizeArguments;
 
 int find_size_argument(const SizeArguments *sizes, SizeArgument wanted); /* -1 if it is not there */
-int add_size_argument(Context *ctx, SizeArguments *sizes,
-                      SizeArgument wanted); /* unless it is there; gives its place */
+/* Unless it is there. Returns its place. */
+int add_size_argument(Context *ctx, SizeArguments *sizes, SizeArgument wanted);
 
 typedef struct Step {
   Strings templates; /* the last has the function tile() */

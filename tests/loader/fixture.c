@@ -1,5 +1,6 @@
 #define _XOPEN_SOURCE 700 /* nftw */
 #include "fixture.h"
+#include "image.h"
 
 #include <dirent.h>
 #include <ftw.h>
@@ -96,4 +97,15 @@ const char *fixture_file(Fixture *f, const char *folder, int index) {
   for (int i = 0; i < count; i++) free(entries[i]);
   free(entries);
   return path;
+}
+
+void fixture_check_faults(Fixture *f, const char *path, const FieldFault *faults, int count) {
+  const uint32_t far = 1 << 24;
+  for (int i = 0; i < count; i++) {
+    Image image = image_expand(f->ctx, image_read(f->ctx, path), 0);
+    memcpy(image_first_record(image, faults[i].kind) + faults[i].offset, &far, sizeof far);
+    image_seal(image);
+    assert_refused(f, gfb_bundle_open_memory(image.bytes, image.size, NULL, &f->bundle, &f->error), faults[i].status,
+                   faults[i].message);
+  }
 }

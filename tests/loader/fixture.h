@@ -33,6 +33,17 @@ const char *fixture_target(const Fixture *f); /* the name of the chosen one */
 /* Adds a target "native" that holds the default device's own binaries of the sample. */
 BundleTarget *fixture_add_native(Fixture *f);
 
+/* How a bundle is refused when a field of a table's first record is far too large. */
+typedef struct {
+  gfb_file_section_kind kind;
+  size_t offset;
+  gfb_status status;
+  const char *message;
+} FieldFault;
+
+#define FIELD(kind, record, field) GFB_SECTION_##kind, offsetof(gfb_file_##record, field)
+void fixture_check_faults(Fixture *f, const char *path, const FieldFault *faults, int count);
+
 /* The paths of a folder's files, sorted; NULL past the end. */
 const char *fixture_file(Fixture *f, const char *folder, int index);
 

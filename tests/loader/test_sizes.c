@@ -1,7 +1,6 @@
 /* Sizes at run time, on a bundle of tests/golden: sums of neighbouring pairs, in the rows of one input and then of
  * another, which also comes back column by column. */
 #include "fixture.h"
-#include "image.h"
 #include "spy.h"
 
 enum { MOST_ROWS = 40, MOST_EXTRA = 6, MOST_WIDTH = 30, MOST_ELEMENTS = (MOST_ROWS + MOST_EXTRA) * MOST_WIDTH };
@@ -176,15 +175,8 @@ static void half_set_sizes_never_run(void **state) {
   assert_refused(f, gfb_run(f->runtime, &f->error), GFB_ERROR_DEVICE_LOST, "SetKernelArg");
 }
 
-#define FIELD(kind, record, field) GFB_SECTION_##kind, offsetof(gfb_file_##record, field)
-
 static void wrong_records_are_refused(void **state) {
-  static const struct {
-    gfb_file_section_kind kind;
-    size_t offset;
-    gfb_status status;
-    const char *message;
-  } faults[] = {
+  static const FieldFault faults[] = {
       {FIELD(DIMENSIONS, dimension, name), GFB_ERROR_DAMAGED, "dimension"},
       {FIELD(DIMENSIONS, dimension, initial), GFB_ERROR_DAMAGED, "no range"},
       {FIELD(FORMULAS, formula, shape), GFB_ERROR_DAMAGED, "lacks an operand"},
@@ -201,15 +193,7 @@ static void wrong_records_are_refused(void **state) {
       {FIELD(RANGED_UNITS, ranged_unit, argument_count), GFB_ERROR_DAMAGED, "too few records"},
       {FIELD(SIZE_ARGUMENTS, size_argument, formula), GFB_ERROR_DAMAGED, "ranged launch"},
   };
-  const uint32_t far = 1 << 24;
-  Fixture *f = *state;
-  for (int i = 0; i < COUNT_OF(faults); i++) {
-    Image image = image_expand(f->ctx, image_read(f->ctx, BUNDLE), 0);
-    memcpy(image_first_record(image, faults[i].kind) + faults[i].offset, &far, sizeof far);
-    image_seal(image);
-    assert_refused(f, gfb_bundle_open_memory(image.bytes, image.size, NULL, &f->bundle, &f->error), faults[i].status,
-                   faults[i].message);
-  }
+  fixture_check_faults(*state, BUNDLE, faults, COUNT_OF(faults));
 }
 
 static void fixed_shapes_have_no_dimensions(void **state) {

@@ -1,7 +1,6 @@
 /* Graphs and their state, on a bundle of tests/golden: one graph sets an offset, and the other appends to a log of two
  * rows, sums each, and counts its runs. */
 #include "fixture.h"
-#include "image.h"
 #include "spy.h"
 
 enum { LOG, RUNS, OFFSET };
@@ -148,15 +147,8 @@ static void each_allocation_may_fail(void **state) {
   spy_reset();
 }
 
-#define FIELD(kind, record, field) GFB_SECTION_##kind, offsetof(gfb_file_##record, field)
-
 static void wrong_records_are_refused(void **state) {
-  static const struct {
-    gfb_file_section_kind kind;
-    size_t offset;
-    gfb_status status;
-    const char *message;
-  } faults[] = {
+  static const FieldFault faults[] = {
       {FIELD(GRAPHS, graph, shape_count), GFB_ERROR_DAMAGED, "no shape sets"},
       {FIELD(GRAPHS, graph, output_count), GFB_ERROR_DAMAGED, "miscounts its ports"},
       {FIELD(STATES, state, stored_type), GFB_ERROR_TOO_NEW, "a state has type"},
@@ -168,15 +160,7 @@ static void wrong_records_are_refused(void **state) {
       {FIELD(STATE_AXES, state_axis, after_formula), GFB_ERROR_DAMAGED, "no size"},
       {FIELD(STATE_AXES, state_axis, after), GFB_ERROR_DAMAGED, "no size"},
   };
-  const uint32_t far = 1 << 24;
-  Fixture *f = *state;
-  for (int i = 0; i < COUNT_OF(faults); i++) {
-    Image image = image_expand(f->ctx, image_read(f->ctx, BUNDLE), 0);
-    memcpy(image_first_record(image, faults[i].kind) + faults[i].offset, &far, sizeof far);
-    image_seal(image);
-    assert_refused(f, gfb_bundle_open_memory(image.bytes, image.size, NULL, &f->bundle, &f->error), faults[i].status,
-                   faults[i].message);
-  }
+  fixture_check_faults(*state, BUNDLE, faults, COUNT_OF(faults));
 }
 
 int main(void) {

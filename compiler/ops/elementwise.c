@@ -132,5 +132,3 @@ void lower_dropout(Node *n) {
   if (n->outputs > 1)
     n->out[1] = filled(n->opset < 10 ? n->in[0]->type : TYPE_BOOL, n->in[0]->shape, ex_bool(n->graph, true));
 }
-
-void lower_has_element(Node *n) { n->out[0] = tensor_map(TYPE_BOOL, (Shape){0}, ex_bool(n->graph, n->in[0] != NULL)); }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/cuts.h"
+#include "ops/sequence.h"
 #include "ops/state.h"
 
 typedef struct {
@@ -180,6 +181,8 @@ static void define_output(Edges *e, const char *name) {
   if (!t) fail(e->ctx, "an output of the model has no name");
   const OnnxValue *declared = map_get_string(&e->declared, name);
   if (declared) expect_tensor(e, declared, "output");
+  const Sequence *sequence = sequence_behind(&e->scope, t);
+  if (sequence) fail(e->ctx, "output '%s' is %s, and only tensors are supported", name, sequence_kind(sequence));
   int type = onnx_type_of(&e->lowering.narrow, t);
   if (narrow_type(&e->lowering.narrow, t))
     fail(e->ctx, "output '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, name, onnx_type_name(type));

@@ -103,6 +103,9 @@ void set_elements(Node *n, Expr body); /* of the first operand's type */
 /* A node with the same attributes and other operands, for an operator that is defined by another. */
 Node node_on(const Node *n, Tensor *a, Tensor *b, Tensor *c);
 
+/* Inlines a graph that sees the names around the node. It takes the node's inputs, and gives its outputs. */
+void lower_subgraph(Node *n, const OnnxGraph *graph);
+
 /* x after the graph in that attribute, which must keep its type and shape; x itself when there is none. */
 Tensor *through_subgraph(Node *n, const char *name, Tensor *x);
 

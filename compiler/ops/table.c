@@ -5,6 +5,7 @@
 
 #include "ops/activation.h"
 #include "ops/lower.h"
+#include "ops/sequence.h"
 
 static const Operator operators[] = {
 #define OPERATOR(name, since, lowering, variant, types, inputs, attributes)                                            \
@@ -87,7 +88,8 @@ static bool next_word(const char **cursor, int opset, Word *word) {
 static unsigned letter_types(const Operator *op, char letter) {
   switch (letter) {
   case 'T':
-  case 'U': return op->types;
+  case 'U':
+  case 'V': return op->types;
   case 's': return SHORT_FLOATS;
   case 'b': return BOOLEAN;
   case 'f': return FLOATS;
@@ -107,6 +109,11 @@ static const char *input_name(const Node *n, int i) { return describe(n, n->in[i
 static void check_input(const Node *n, const Operator *op, const Word *word, int i, int *first_t) {
   REQUIRE(n, n->in[i] || word->optional, "input %d is missing", i + 1);
   if (!n->in[i]) return;
+  const Sequence *sequence = sequence_behind(n->scope, n->in[i]);
+  bool takes_sequence = *word->name == 'S';
+  REQUIRE(n, *word->name == 'V' || (takes_sequence ? sequence && !sequence->is_none : !sequence),
+          "%s is %s, where the operator takes %s", input_name(n, i), sequence ? sequence_kind(sequence) : "a tensor",
+          takes_sequence ? "a sequence" : "a tensor");
   unsigned allowed = letter_types(op, *word->name);
   int code = onnx_type_of(n->narrow, n->in[i]);
   REQUIRE(n, allowed & (narrow_type(n->narrow, n->in[i]) ? NARROW : 1U << n->in[i]->type),

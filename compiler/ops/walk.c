@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/cuts.h"
+#include "ops/sequence.h"
 #include "ops/shape_values.h"
 
 static void define_value(Scope *scope, const char *name, Value value) {
@@ -43,6 +44,9 @@ Tensor *define_input(Scope *scope, const char *name, Type type, Shape shape) {
 }
 
 void define_cut(Scope *scope, const char *name, const Tensor *replaced) {
+  const Sequence *sequence = sequence_behind(scope, replaced);
+  if (sequence)
+    fail(scope->lowering->ctx, "--cut-from: '%s' is %s, and only tensors are supported", name, sequence_kind(sequence));
   const ShapeBinding *given = given_shape(scope->lowering->options, name);
   define_input(scope, name, replaced->type, given ? bound_shape(scope->lowering->graph, given) : replaced->shape);
 }
@@ -127,7 +131,7 @@ static const OnnxGraph *branch_named(const Node *n, const char *name) {
   return attr->graph;
 }
 
-static void lower_subgraph(Node *n, const OnnxGraph *graph) {
+void lower_subgraph(Node *n, const OnnxGraph *graph) {
   Scope inner = *n->scope;
   inner.outer = n->scope;
   inner.values = (Map){0};
@@ -144,7 +148,7 @@ Tensor *through_subgraph(Node *n, const char *name, Tensor *x) {
           "'%s' must have one input and one output", name);
   Node call = node_on(n, x, NULL, NULL);
   lower_subgraph(&call, attr->graph);
-  REQUIRE(n, call.out[0], "'%s' gives no output", name);
+  REQUIRE(n, call.out[0] && !sequence_behind(n->scope, call.out[0]), "'%s' gives no tensor", name);
   expect_type(n, call.out[0], name, x->type);
   expect_shape(n, call.out[0], name, x->shape);
   return call.out[0];
@@ -185,7 +189,8 @@ static void define_outputs(const Node *n, const OnnxNode *node) {
     if (!*name) continue;
     REQUIRE(n, n->out[i], "the operator has no output %d ('%s')", i + 1, name);
     checked_shape(n->ctx, n->out[i]->shape);
-    if (!narrow_type(n->narrow, n->out[i])) n->out[i] = with_sizes_folded(n->out[i]);
+    if (!narrow_type(n->narrow, n->out[i]) && !sequence_behind(scope, n->out[i]))
+      n->out[i] = with_sizes_folded(n->out[i]);
     if (scope->depth || !map_get_string(&scope->lowering->cuts, name))
       scope_define(scope, name, n->out[i]);
     else if (!map_get_string(&scope->values, name))

@@ -20,6 +20,7 @@ typedef struct {
   Map operators;     /* by name */
   Map functions;     /* by function_key() */
   Map narrow;
+  Map sequences; /* from a handle to its Sequence */
   Map keep_fp32; /* the option's names, each to a bool that says whether a node had it */
   Map cuts;      /* the names of the main graph's tensors that become inputs */
   Map surveyed;  /* from a function to the nodes that it expands to */

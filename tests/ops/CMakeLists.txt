@@ -4,11 +4,11 @@ target_compile_definitions(test_ops_lowering PRIVATE MANUAL="${PROJECT_SOURCE_DI
 add_executable(run_cases run_cases.c case.c device.c ranges.c)
 target_link_libraries(run_cases PRIVATE gpufusec_driver)
 
-foreach(file operators pitfalls refusals structure)
+foreach(file operators pitfalls refusals sequences structure)
   gpufuse_add_test(ops_${file}_host run_cases host ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 # Source for processors, since a driver takes twice as long to hand out a binary.
-foreach(file fusion operators pitfalls structure)
+foreach(file fusion operators pitfalls sequences structure)
   gpufuse_add_test(ops_${file}_device run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 

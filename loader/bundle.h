@@ -24,6 +24,7 @@ typedef struct {
   uint64_t loop_turns;
   const gfb_file_ranged_unit *ranged; /* NULL unless it depends on the sizes */
   const gfb_file_size_argument *size_arguments;
+  uint32_t depth; /* how many repeats it lies in */
 } Unit;
 
 /* A word that a launch sets, with the first of its `summary`, when a half overflows in one of its steps. */
@@ -40,7 +41,8 @@ typedef struct {
   const gfb_tensor *tensors;
   const Unit *units;
   const OverflowFlag *overflow_flags; /* all with one summary */
-  uint32_t overflow_flag_count;
+  const gfb_file_repeat *repeats;
+  uint32_t overflow_flag_count, repeat_count;
 } Workload;
 
 typedef struct {

@@ -6,7 +6,8 @@
 #include "bundle.h"
 #include "opencl.h"
 
-/* The arguments of one clEnqueueNDRangeKernel. Each unit has a kernel object of its own, so a run sets nothing. */
+/* The arguments of one clEnqueueNDRangeKernel. Each unit has a kernel object of its own, so a run sets nothing
+ * but the turns of loops. */
 typedef struct {
   cl_kernel kernel;
   cl_uint dimensions;
@@ -88,6 +89,7 @@ struct gfb_runtime {
   cl_event *awaited; /* the app's events that runs wait for, until they are seen to have completed */
   size_t awaited_count, awaited_capacity;
 
+  cl_int turns[GFB_FILE_MAX_NESTING]; /* of the loops that are being enqueued, the outermost first */
   uint64_t runs;
   bool ready;       /* nothing has changed since the last run was checked */
   bool state_moved; /* the sizes have yet to follow the states */

@@ -296,6 +296,7 @@ static gfb_status read_all(Reader *reader) {
   TRY(read_targets(reader));
   TRY(gfbi_read_size_tables(reader));
   TRY(gfbi_read_state_axes(reader));
+  TRY(gfbi_read_repeats(reader));
   return gfbi_read_checks(reader);
 }
 

@@ -114,6 +114,7 @@ typedef struct {
   Vec(BundleOverflowFlag) overflow_flags; /* in the order of the run; the Prepare stage's units must then come first */
   BundleFormulas formulas;
   Vec(BundleRangedUnit) ranged_units; /* likewise */
+  Vec(gfb_file_repeat) repeats;       /* likewise; the writer fills in their `workload` */
 } BundleWorkload;
 
 /* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its

@@ -75,6 +75,12 @@ void add_sizes_of_shape_sets(Writer *w) {
 void add_sizes_of_workload(Writer *w, const BundleWorkload *workload, int shape_set) {
   uint32_t first = add_formulas(w, &workload->formulas, shape_set);
   uint32_t number = count_records(w, GFB_SECTION_WORKLOADS, sizeof(gfb_file_workload));
+  for (int i = 0; i < workload->repeats.count; i++) {
+    gfb_file_repeat record = workload->repeats.at[i];
+    record.workload = number;
+    record.formula = moved(record.formula, first);
+    ADD_RECORD(w, REPEATS, record);
+  }
   for (int i = 0; i < workload->ranged_units.count; i++) {
     const BundleRangedUnit *unit = &workload->ranged_units.at[i];
     gfb_file_ranged_unit record = {number,

@@ -1,5 +1,6 @@
 #include "codegen/entry.h"
 
+#include "codegen/regions.h"
 #include "codegen/spelling.h"
 
 static const char *pointer_type(Context *ctx, Argument argument) {
@@ -20,6 +21,7 @@ static void emit_parameters(Text *out, const Unit *unit) {
       text_printf(out, "%s%sb%d", type, exclusive, find_argument(&unit->arguments, a.buffer));
   }
   for (int i = 0; i < unit->sizes.count; i++) text_printf(out, ",\n    int size%d", i);
+  emit_turn_parameters(out, unit->region);
 }
 
 static void emit_pooled_buffers(Text *out, const Unit *unit) {
@@ -48,7 +50,10 @@ static void emit_call(const Entry *entry, const char *indent, int index, const c
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
   for (int i = 0; i < step->sizes.count; i++)
-    text_printf(entry->out, "size%d, ", find_size_argument(&unit->sizes, step->sizes.at[i]));
+    if (step->sizes.at[i].size->has_turn)
+      text_printf(entry->out, "%s, ", spell_turn(step->sizes.at[i].size->region));
+    else
+      text_printf(entry->out, "size%d, ", find_size_argument(&unit->sizes, step->sizes.at[i]));
   text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
   if (step->watched)
     text_printf(entry->out, ") b%d[0] = b%d[%d] = 1", find_argument(&unit->arguments, unit->any_overflow),
@@ -134,6 +139,7 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
   if (unit->local_memory)
     text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
                 (long long)ceil_div(unit->local_memory, 16));
+  emit_limit_tests(out, unit);
   Entry entry = {out, unit, prefixes};
   if (!unit->queue)
     emit_lone_step(&entry);

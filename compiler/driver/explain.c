@@ -4,6 +4,7 @@
 #include "driver/names.h"
 #include "driver/reports.h"
 #include "ir/print.h"
+#include "schedule/repeats.h"
 
 enum { WIDTH = 118, INDENT = 14 };
 
@@ -52,6 +53,14 @@ static bool is_overflow_flag(const Unit *unit, const Buffer *buffer) {
   return buffer == unit->overflows || buffer == unit->any_overflow;
 }
 
+static void print_regions(Text *out, const Region *region) {
+  if (!region) return;
+  print_regions(out, region->outer);
+  text_printf(out, "    turns     %s%s, of %s (%s)\n", region->limit ? "at most " : "",
+              printable(out->ctx, expr_string(region->turns)), printable(out->ctx, region->origin->node),
+              region->origin->op);
+}
+
 static void print_step(Text *out, const Unit *unit, const char *id, bool chained) {
   Context *ctx = out->ctx;
   Strings nodes = {0}, reads = {0}, weights = {0};
@@ -68,6 +77,7 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
   }
   text_printf(out, "\n%3s %s%s\n", id, unit->name, unit->prepare ? " (once, in the Prepare stage)" : "");
   print_list(out, "nodes", nodes);
+  print_regions(out, unit->region);
   if (unit->settings) text_printf(out, "    template  %s\n", unit->settings);
   if (unit->config_id) text_printf(out, "    config    %s\n", unit->config_id);
   text_printf(out, "    %-10s%lld %s of %lld, %s of local memory; %s, %s moved\n", chained ? "step" : "launch",
@@ -99,7 +109,7 @@ static void print_totals(Text *out, const Plan *plan) {
   int64_t launches = 0, flops = 0, moved = 0, weights = 0, scratch = 0, persistent = 0;
   for (int i = 0; i < plan->units.count; i++) {
     if (plan->units.at[i]->prepare) continue;
-    launches++;
+    launches += likely_turns(plan->units.at[i]->region);
     flops += plan->units.at[i]->flops;
     moved += plan->units.at[i]->bytes;
   }

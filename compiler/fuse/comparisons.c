@@ -51,7 +51,7 @@ void seal_compared_tensors(const Fusion *fusion) {
   for (int i = order->count - 1; i >= 0; i--) {
     const Tensor *t = order->at[i];
     Fused *state = fused(fusion, t);
-    if (!state->compared || t->constant || t->kind == TENSOR_INPUT) continue;
+    if (!state->compared || t->constant || t->kind == TENSOR_INPUT || t->sources) continue;
     if (only_picks(t))
       mark_operands(fusion, t->body);
     else

@@ -6,8 +6,10 @@
 #include "fuse/inlining.h"
 #include "fuse/order.h"
 #include "fuse/placement.h"
+#include "fuse/regions.h"
 #include "fuse/storage.h"
 #include "ir/live.h"
+#include "ir/region.h"
 
 enum { MOST_MEMBERS = 400 };  /* which bounds the code of one kernel */
 enum { SPARE_ARGUMENTS = 4 }; /* for the buffers that a family adds */
@@ -38,9 +40,9 @@ static Tensors operands_of(Tensor *t) {
 
 /* ---- Groups ---- */
 
-static Group *start_group(Fuser *f, Axes domain) {
+static Group *start_group(Fuser *f, const Tensor *first, Axes domain) {
   Group *group = NEW(f->ctx, Group);
-  *group = (Group){.id = f->fusion.groups.count, .domain = domain};
+  *group = (Group){.id = f->fusion.groups.count, .domain = domain, .region = first->region};
   PUSH(f->ctx, f->fusion.groups, group);
   return group;
 }
@@ -48,6 +50,9 @@ static Group *start_group(Fuser *f, Axes domain) {
 static Group *last_group(const Fuser *f) {
   return f->fusion.groups.count ? f->fusion.groups.at[f->fusion.groups.count - 1] : NULL;
 }
+
+/* The group, unless it lies in another region than t, which then cannot join it. */
+static Group *open_to(const Tensor *t, Group *group) { return group && group->region == t->region ? group : NULL; }
 
 static void note_reads(const Fuser *f, Group *group, Expr e) {
   Exprs loads = ex_loads(e);
@@ -98,9 +103,9 @@ static bool is_maps_of_shape(const Group *group, const Shape *shape) {
 /* Unrelated maps of one shape share a launch. */
 static void start_map_group(Fuser *f, Tensor *t, const char *reason) {
   Expr value = expand_inlined(&f->fusion, t->body, NULL);
-  Group *group = last_group(f);
+  Group *group = open_to(t, last_group(f));
   if (t->pinned || !is_maps_of_shape(group, &t->shape) || !can_run_beside(f, group, value))
-    group = start_group(f, axes_of(&t->shape, 0));
+    group = start_group(f, t, axes_of(&t->shape, 0));
   Placement placement = in_place(f);
   state_of(f, t)->view = false;
   state_of(f, t)->reason = reason;
@@ -118,6 +123,16 @@ static void limit_recomputation(Fuser *f, Expr e, double computations) {
       limit_recomputation(f, t->body, computations);
     else
       start_map_group(f, t, "its reader would compute each element many times");
+  }
+}
+
+/* What a loop reads from outside would be computed again in every turn, if it were inlined. */
+static void hoist_operands(Fuser *f, Tensor *t) {
+  Exprs loads = t->region ? tensor_loads(t) : (Exprs){0};
+  for (int i = 0; i < loads.count; i++) {
+    if (loads.at[i]->tensor->region == t->region) continue;
+    Axes domain = axes_of_domain(t), read = axes_among(&domain, loads.at[i]->vars);
+    limit_recomputation(f, loads.at[i], (double)axes_size(&read) * (double)t->region->turns->hi);
   }
 }
 
@@ -142,7 +157,7 @@ static bool is_left_to_reductions(const Fuser *f, const Tensor *t) {
 }
 
 static bool join_as_map(const Fuser *f, Tensor *t) {
-  Group *group = latest_group(&f->fusion, t->body);
+  Group *group = open_to(t, latest_group(&f->fusion, t->body));
   if (!group) return false;
   if (group->root && group->root->kind == TENSOR_SCATTER) return false;
   if (group->root && is_left_to_reductions(f, t) && !t->home.is_part) return false;
@@ -205,7 +220,7 @@ static Slots slots_bound_to(const Placement *placement, const Axes *axes) {
 
 /* A reduction of a group's members is a further pass, if it takes whole rows: the same ones as the passes before it. */
 static bool join_as_pass(const Fuser *f, Tensor *t, const Axes *outer, const Axes *inner) {
-  Group *group = latest_group(&f->fusion, t->body);
+  Group *group = open_to(t, latest_group(&f->fusion, t->body));
   if (!group || group->root || group->passes.count == MAX_GROUP_PASSES) return false;
   Expr body = expand_inlined(&f->fusion, t->body, group);
   if (!can_take(f, group, body)) return false;
@@ -235,10 +250,10 @@ static void fuse_reduction(Fuser *f, Tensor *t) {
   Axes domain = axes_join(&outer, &inner);
   Placement placement = in_place(f);
   Expr term = expand_inlined(&f->fusion, t->body, NULL);
-  Group *group = last_group(f);
+  Group *group = open_to(t, last_group(f));
   if (!has_same_rows(group, &domain, &inner) || group->passes.count == MAX_GROUP_PASSES ||
       !can_run_beside(f, group, term))
-    group = start_group(f, domain);
+    group = start_group(f, t, domain);
   group->columns = axes_slots(&inner);
   note_reads(f, group, term);
   add_pass(f, group, t, &placement, term);
@@ -262,7 +277,7 @@ static void fuse_root(Fuser *f, Tensor *t) {
       limit_recomputation(f, *places[i], factor_reads(t, *places[i], tile));
     }
   }
-  Group *group = start_group(f, axes_of(&t->shape, 0));
+  Group *group = start_group(f, t, axes_of(&t->shape, 0));
   group->root = NEW(f->ctx, Tensor);
   *group->root = *t;
   tensor_exprs(group->root, places);
@@ -290,13 +305,21 @@ static void close_operands(const Fuser *f, Tensor *t) {
 }
 
 static void visit(Fuser *f, Tensor *t) {
-  if (t->kind == TENSOR_INPUT || is_weight_or_empty(t)) return;
+  if (t->kind == TENSOR_INPUT || t->kind == TENSOR_CARRIED || is_weight_or_empty(t)) return;
+  if (t->kind == TENSOR_STORE) {
+    state_of(f, t)->role = ROLE_ASSEMBLED;
+    state_of(f, t)->group = last_group(f);
+    state_of(f, t)->stored = true;
+    return;
+  }
+  state_of(f, t)->stored |= is_store_part(t);
   if (t->home.whole && !t->home.is_part) {
     state_of(f, t)->role = ROLE_ASSEMBLED;
     state_of(f, t)->group = latest_group(&f->fusion, t->body);
     return;
   }
   limit_reads(f, t);
+  hoist_operands(f, t);
   if (t->kind == TENSOR_MAP)
     fuse_map(f, t);
   else if (t->kind == TENSOR_REDUCE)
@@ -344,6 +367,7 @@ Fusion fuse(Graph *graph, int arguments) {
   seal_compared_tensors(&f.fusion);
   for (int i = 0; i < f.fusion.order.count; i++) visit(&f, f.fusion.order.at[i]);
   for (int i = 0; i < f.fusion.groups.count; i++) map_release(f.ctx, &f.fusion.groups.at[i]->reads);
+  gather_regions(&f.fusion);
   mark_stored_tensors(&f.fusion);
   return f.fusion;
 }

@@ -22,8 +22,9 @@ typedef struct {
 typedef struct {
   int id;
   Axes domain;
-  Tensor *root;  /* a tensor that needs a template of its own, with its operands inlined; or NULL */
-  Slots columns; /* those that the passes reduce */
+  Region *region; /* that of all its members */
+  Tensor *root;   /* a tensor that needs a template of its own, with its operands inlined; or NULL */
+  Slots columns;  /* those that the passes reduce */
   Vec(Pass) passes;
   Tensors members;
   bool live; /* whether any member is stored */
@@ -38,7 +39,7 @@ typedef enum {
   ROLE_MEMORY, /* an input or a weight */
   ROLE_INLINE, /* computed again by each reader */
   ROLE_MEMBER,
-  ROLE_ASSEMBLED, /* a concatenation that its parts write; its group is the last of theirs */
+  ROLE_ASSEMBLED, /* a concatenation or a store, which its parts write; its group is no earlier than theirs */
 } Role;
 
 /* What fusion made of one tensor. */

@@ -52,7 +52,9 @@ static void add_group(Survey *survey, const Fusion *fusion, const Group *group) 
 }
 
 static void note_peak(void *user, const Tensor *t, void *elements) {
-  if (t->type == TYPE_F32) ((Survey *)user)->peak_of[t->id] = fabsf(largest_finite(elements, tensor_elements(t)));
+  if (t->type != TYPE_F32) return;
+  double *peak = &((Survey *)user)->peak_of[t->id]; /* over all turns, in a loop */
+  *peak = fmax(*peak, fabsf(largest_finite(elements, tensor_elements(t))));
 }
 
 HalfPeaks measure_half_peaks(const Fusion *fusion) {

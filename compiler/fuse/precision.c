@@ -3,6 +3,7 @@
 #include "fuse/precision.h"
 
 #include "fuse/half_range.h"
+#include "ir/region.h"
 
 /* Below these, rounding would save next to nothing. */
 enum { FEW_ELEMENTS = 256, FEW_WEIGHTS = 4096 };
@@ -23,6 +24,7 @@ static bool is_sum(const Tensor *t) { return t->kind != TENSOR_CONTRACT && t->co
 static bool is_safe_as_half(const Decision *d, const Tensor *t) {
   const Fused *state = fused(d->fusion, t);
   if (t->type != TYPE_F32 || !tensor_may_be_half(t) || t->kind == TENSOR_INPUT || state->output) return false;
+  if (t->sources || is_store_part(t)) return false; /* rounding would add up over the turns */
   if (stays_float(d, t) || d->risks[t->id].needs_float || state->compared) return false;
   return state->role != ROLE_MEMBER || !is_sum(t);
 }

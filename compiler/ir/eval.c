@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "ir/eval_gemm.h"
+#include "ir/order.h"
+#include "ir/region.h"
 #include "ir/rewrite.h"
 #include "ir/scalar.h"
 #include "ir/sweep.h"
@@ -180,41 +182,144 @@ static void *compute(Tensor *t, const Map *data) {
 
 static bool has_data(const void *known, const Tensor *t) { return t->data || map_get(known, t); }
 
+/* ---- Many tensors ---- */
+
+typedef struct {
+  Context *ctx;
+  Tensors order;
+  Exprs *loads; /* by place in that */
+  const Map *known;
+  Map data;        /* from a tensor to its elements */
+  Map owned;       /* those of them that are still to be released */
+  Map last_reader; /* in its own region; itself where a loop within that reads it later */
+  TensorVisitor visit;
+  void *user;
+} Evaluation;
+
+static void release_elements(Evaluation *e, const Tensor *t) {
+  void *block = map_get(&e->owned, t);
+  if (!block) return;
+  release_block(e->ctx, block);
+  map_put(e->ctx, &e->owned, t, NULL);
+}
+
+static void own_elements(Evaluation *e, const Tensor *t, void *block) {
+  map_put(e->ctx, &e->data, t, block);
+  map_put(e->ctx, &e->owned, t, block);
+}
+
+static char *store_elements(Evaluation *e, const Tensor *store) {
+  if (!map_get(&e->owned, store)) own_elements(e, store, allocate_block(e->ctx, tensor_bytes(store)));
+  return map_get(&e->owned, store);
+}
+
+static void write_part(Evaluation *e, const Tensor *part) {
+  const Tensor *store = part->home.whole;
+  Coords at = tensor_coords(part);
+  at.at[0] = part->home.place;
+  Sink sink = {store->type, COMBINE_REPLACE, store_elements(e, store), tensor_elements(store)};
+  fill(&e->data, sink, &part->shape, NULL, coords_flatten(part->graph, at, &store->shape), part->body);
+}
+
+static void compute_in_order(Evaluation *e, int place) {
+  Tensor *t = e->order.at[place];
+  if (is_store_part(t))
+    write_part(e, t);
+  else if (t->sources)
+    map_put(e->ctx, &e->data, t, store_elements(e, t->home.whole ? t->home.whole : t));
+  else
+    own_elements(e, t, compute(t, &e->data));
+
+  void *block = map_get(&e->data, t);
+  bool is_read = map_get(&e->last_reader, t) != NULL;
+  if (e->visit && block) e->visit(e->user, t, block);
+  if (e->visit && !is_read) release_elements(e, t);
+  if (is_read && t->constant && tensor_bytes(t) <= KEPT_BYTES) {
+    t->data = block;
+    map_put(e->ctx, &e->owned, t, NULL);
+  }
+  for (int i = 0; i < e->loads[place].count; i++) {
+    const Tensor *operand = e->loads[place].at[i]->tensor;
+    if (map_get(&e->last_reader, operand) == t) release_elements(e, operand);
+  }
+}
+
+/* A turn that a carried limit stops passes that limit on. */
+static bool is_past_limit(Evaluation *e, const Region *region) {
+  if (!region->limit) return false;
+  int32_t *rows = (int32_t *)store_elements(e, region->limit),
+          limit = rows[region->carries_limit ? region->now % 2 : 0];
+  if (region->now < limit) return false;
+  if (region->carries_limit) rows[0] = rows[1] = limit;
+  return true;
+}
+
+static void compute_range(Evaluation *e, const Region *region, int first, int end);
+
+static void run_region(Evaluation *e, Region *region, int first, int end) {
+  CHECK(e->ctx, ex_is_const(region->turns));
+  for (region->now = 0; region->now < region->turns->lo && !is_past_limit(e, region); region->now++) {
+    compute_range(e, region, first, end);
+    for (int i = first; i < end; i++) release_elements(e, e->order.at[i]);
+  }
+}
+
+static void compute_range(Evaluation *e, const Region *region, int first, int end) {
+  for (int place = first; place < end;) {
+    Region *nested = region_below(region, e->order.at[place]->region);
+    int start = place++;
+    while (nested && place < end && region_encloses(nested, e->order.at[place]->region)) place++;
+    if (nested)
+      run_region(e, nested, start, place);
+    else if (!has_data(e->known, e->order.at[start]))
+      compute_in_order(e, start);
+  }
+}
+
+/* A tensor in a region can only be computed with all that the region's turns need. */
+static Tensors evaluation_order(const Tensors *wanted, const Map *known) {
+  Graph *graph = wanted->at[0]->graph;
+  Tensors roots = {0};
+  for (int i = 0; i < wanted->count; i++) {
+    PUSH(graph->ctx, roots, wanted->at[i]);
+    for (const Region *region = wanted->at[i]->region; region; region = region->outer)
+      for (int k = 0; k < region->essential.count; k++) PUSH(graph->ctx, roots, region->essential.at[k]);
+  }
+  Tensors order = tensors_needed(graph, roots.at, roots.count, has_data, known);
+  bool has_regions = false;
+  for (int i = 0; i < order.count; i++) has_regions |= order.at[i]->region != NULL;
+  if (has_regions) sort_by_depth(&order);
+  return order;
+}
+
 /* Returns the last root's elements, unless there is a visitor, which is then the only one to see them. */
 static void *evaluate_roots(const Tensors *roots, const Map *known, TensorVisitor visit, void *user) {
-  Graph *graph = roots->at[0]->graph;
-  Context *ctx = graph->ctx;
-  Tensors order = tensors_needed(graph, roots->at, roots->count, has_data, known);
-  Map data = {0}, last_reader = {0};
-  Exprs *loads = NEW_ARRAY(ctx, Exprs, order.count);
-  for (int i = 0; i < order.count; i++) {
-    if (has_data(known, order.at[i])) continue;
-    check_limits(order.at[i]);
-    loads[i] = tensor_loads(order.at[i]);
-    for (int j = 0; j < loads[i].count; j++) map_put(ctx, &last_reader, loads[i].at[j]->tensor, order.at[i]);
-  }
-  void *block = NULL;
-  for (int i = 0; i < order.count; i++) {
-    Tensor *t = order.at[i];
+  Context *ctx = roots->at[0]->graph->ctx;
+  Evaluation e = {ctx, evaluation_order(roots, known), .known = known, .visit = visit, .user = user};
+  e.loads = NEW_ARRAY(ctx, Exprs, e.order.count);
+  for (int i = 0; i < e.order.count; i++) {
+    Tensor *t = e.order.at[i];
     if (has_data(known, t)) {
-      map_put(ctx, &data, t, t->data ? t->data : map_get(known, t));
+      map_put(ctx, &e.data, t, t->data ? t->data : map_get(known, t));
       continue;
     }
-    map_put(ctx, &data, t, block = compute(t, &data));
-    bool is_read = map_get(&last_reader, t) != NULL;
-    if (visit) visit(user, t, block);
-    if (visit && !is_read) release_block(ctx, block);
-    if (is_read && t->constant && tensor_bytes(t) <= KEPT_BYTES) t->data = block;
-    for (int j = 0; j < loads[i].count; j++) {
-      Tensor *operand = loads[i].at[j]->tensor;
-      if (has_data(known, operand) || map_get(&last_reader, operand) != t) continue;
-      release_block(ctx, map_get(&data, operand));
-      map_put(ctx, &last_reader, operand, operand);
+    check_limits(t);
+    e.loads[i] = tensor_loads(t);
+    for (int j = 0; j < e.loads[i].count; j++) {
+      const Tensor *operand = e.loads[i].at[j]->tensor;
+      map_put(ctx, &e.last_reader, operand, operand->region == t->region ? t : operand);
     }
   }
-  map_release(ctx, &data);
-  map_release(ctx, &last_reader);
-  return visit ? NULL : block;
+  compute_range(&e, NULL, 0, e.order.count);
+
+  const Tensor *root = visit ? NULL : roots->at[roots->count - 1];
+  void *block = root ? map_get(&e.owned, root) : NULL;
+  for (int i = 0; i < e.order.count; i++)
+    if (e.order.at[i] != root) release_elements(&e, e.order.at[i]);
+  map_release(ctx, &e.data);
+  map_release(ctx, &e.owned);
+  map_release(ctx, &e.last_reader);
+  return block;
 }
 
 static void *evaluate_with(Tensor *root, const Map *known) {

@@ -31,6 +31,7 @@ typedef enum {
   X(CONST, "const", 0, 0, TRAIT_REPEATABLE)                                                                            \
   X(VAR, "var", 0, 0, TRAIT_REPEATABLE)                                                                                \
   X(DIM, "dim", 0, 0, TRAIT_REPEATABLE)                                                                                \
+  X(TURN, "turn", 0, 0, TRAIT_REPEATABLE)                                                                              \
   X(LOAD, "load", 0, 1, TRAIT_REPEATABLE)                                                                              \
   X(CAST, "cast", 1, 1, TRAIT_REPEATABLE)                                                                              \
   X(BITCAST, "bitcast", 1, 0, TRAIT_REPEATABLE)                                                                        \
@@ -96,6 +97,7 @@ bool op_has(Op op, Trait trait);
 
 typedef struct Graph Graph;
 typedef struct Tensor Tensor;
+typedef struct Region Region;
 typedef const struct ExprNode *Expr;
 
 /* A float is held in f, rounded to its type; every other type in i, a uint64 as its bits. */
@@ -117,12 +119,14 @@ struct ExprNode {
   bool loads;     /* whether there is a load in it */
   bool ranged;    /* whether there is a dimension in it, or a variable with a limit */
   bool is_size;   /* an index or a bool that the loader can compute from the dimensions alone; see ir/sizes.h */
+  bool has_turn;  /* whether the turn of a loop is in it; that counts as a ranged size, but only kernels know it */
   int64_t lo, hi; /* an index's range, inclusive */
   Expr limit;     /* of a variable over a ranged axis: the size that it stays below */
   int64_t samples[SIZE_SAMPLES]; /* of a size: its value at each */
   union {
     Scalar value;   /* CONST */
     int64_t slot;   /* VAR. DIM: its place in graph->dimensions. */
+    Region *region; /* TURN */
     Tensor *tensor; /* LOAD: args are its coordinates, then its guard */
   };
   Expr arg[];

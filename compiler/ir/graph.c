@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include "ir/region.h"
 #include "ir/rewrite.h"
 #include "ir/sizes.h"
 
@@ -27,10 +28,18 @@ static void check_shape(Context *ctx, const Shape *shape) {
   for (int i = 0; i < shape->rank; i++) {
     if (shape->dim[i] < 0) fail(ctx, "the shape %s has a negative extent", shape_string(ctx, shape));
     CHECK(ctx, !shape->size[i] || shape->dim[i] == size_bound(shape->size[i]));
+    if (shape->size[i] && shape->size[i]->has_turn) fail(ctx, "a shape changes from one turn of the loop to the next");
     spanned.dim[i] = max_i64(shape->dim[i], 1);
   }
   if (shape_elements(&spanned) > MAX_ELEMENTS)
     fail(ctx, "the shape %s has more than 2^40 elements", shape_string(ctx, shape));
+}
+
+static Region *region_of_turns(Expr e, Region *region) {
+  Exprs nodes = e->has_turn ? ex_nodes(e) : (Exprs){0};
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_TURN) region = inner_region(region, nodes.at[i]->region);
+  return region;
 }
 
 static Tensor *add_tensor(Graph *graph, Tensor definition) {
@@ -44,11 +53,15 @@ static Tensor *add_tensor(Graph *graph, Tensor definition) {
   t->reads_input = t->kind == TENSOR_INPUT;
   t->constant = !t->reads_input && !shape_is_ranged(&t->shape) && !shape_is_ranged(&t->inner);
   Expr *places[TENSOR_EXPRS];
-  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) t->constant &= !(*places[i])->ranged;
+  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {
+    t->constant &= !(*places[i])->ranged;
+    t->region = region_of_turns(*places[i], t->region);
+  }
   Exprs loads = tensor_loads(t);
   for (int i = 0; i < loads.count; i++) {
     t->constant &= loads.at[i]->tensor->constant;
     t->reads_input |= loads.at[i]->tensor->reads_input;
+    t->region = inner_region(t->region, loads.at[i]->tensor->region);
   }
   PUSH(graph->ctx, graph->tensors, t);
   return t;
@@ -62,6 +75,14 @@ Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape) {
 
 Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data) {
   return add_tensor(graph, (Tensor){.kind = TENSOR_DATA, .type = type, .shape = shape, .data = data});
+}
+
+Tensor *tensor_in_store(Graph *graph, TensorKind kind, Type type, Shape shape) {
+  Tensor *t = add_tensor(graph, (Tensor){.kind = kind, .type = type, .shape = shape});
+  t->sources = NEW(graph->ctx, Tensors);
+  t->constant = false;
+  t->reads_input = true;
+  return t;
 }
 
 Tensor *tensor_memory(Graph *graph, Type type, int64_t elements) {

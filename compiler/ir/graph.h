@@ -18,6 +18,8 @@ typedef enum {
   TENSOR_SORT,
   TENSOR_SCATTER,
   TENSOR_ATTENTION, /* found by rewrite/attention.c */
+  TENSOR_STORE,     /* what a region has written; see ir/region.h */
+  TENSOR_CARRIED,   /* a store, as a turn of that region finds it */
   TENSOR_MEMORY,    /* a buffer, as one axis that the steps' hooks load from */
 } TensorKind;
 
@@ -31,15 +33,15 @@ typedef struct {
 /* In place of an operator that combines an old value with a new one: keep the new one. */
 #define COMBINE_REPLACE OP_SELECT
 
-/* A tensor's place in a concatenation whose parts are written straight into it, or in a state; see
- * rewrite/concatenations.c and ops/state.c. */
+/* A tensor's place in a concatenation whose parts are written straight into it, in a state, or in a store; see
+ * rewrite/concatenations.c, ops/state.c and ir/region.h. */
 typedef struct {
   Tensor *whole; /* NULL for most tensors */
   int axis;
   int64_t offset;
   bool is_part; /* else it is a concatenation of parts, which nothing need compute */
 
-  /* In a state. */
+  /* In a state or a store. */
   Expr place, inside; /* unless NULL: where along the axis the element at its coordinates lies, and whether it does */
   bool comes_last;    /* it replaces values that other steps read */
 } Home;
@@ -52,6 +54,8 @@ typedef struct {
   Expr place; /* along the axis, of the element at the part's coordinates */
 } Splice;
 
+typedef Vec(Tensor *) Tensors;
+
 struct Tensor {
   Graph *graph;
   int id; /* its place in graph->tensors */
@@ -62,6 +66,8 @@ struct Tensor {
   bool reads_input; /* else it follows from constants and sizes */
   bool pinned;      /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
   Home home;
+  Region *region;       /* the innermost that it must be computed in; or NULL */
+  Tensors *sources;     /* STORE, CARRIED: the parts that must be written first, which count as its operands */
   const Splice *splice; /* or NULL */
   const Origin *origin; /* never NULL */
   const char *name;     /* of the model's value that it is, or NULL */
@@ -92,7 +98,6 @@ typedef struct {
 } Port;
 
 typedef Vec(Port) Ports;
-typedef Vec(Tensor *) Tensors;
 
 /* What a run does with one of the bundle's states. */
 typedef struct {
@@ -126,6 +131,7 @@ struct Graph {
   Vec(Demand) demands;
   int sample;           /* the SAMPLE_ at which likely sizes are taken */
   const Origin *origin; /* given to new tensors */
+  Region *region;       /* the one that is being built */
   bool fp16;            /* --precision fp16 */
   struct {
     Expr *slots;
@@ -170,6 +176,7 @@ Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr ta
  * the value in SLOT_DOT, and inner is [keys, depth]. This gives the same as the other kinds of tensor. */
 Tensor *attention_spelled_out(const Tensor *attention);
 
+Tensor *tensor_in_store(Graph *graph, TensorKind kind, Type type, Shape shape); /* for ir/region.c */
 Tensor *tensor_memory(Graph *graph, Type type, int64_t elements);
 
 /* The body of a map of that shape which puts the parts one after another along an axis. */

@@ -1,7 +1,7 @@
 #include "ir/intern.h"
 
 #include "base/hash.h"
-#include "ir/graph.h"
+#include "ir/region.h"
 #include "ir/scalar.h"
 #include <math.h>
 #include <string.h>
@@ -37,6 +37,7 @@ static bool makes_sizes(Op op, Type type) {
   switch (op) {
   case OP_CONST:
   case OP_DIM:
+  case OP_TURN:
   case OP_ADD:
   case OP_MUL:
   case OP_FLOORDIV:
@@ -62,7 +63,7 @@ static int64_t sample_of_dimension(Expr leaf, int sample) {
 
 static int64_t sample_of(Expr size, int sample) {
   if (size->op == OP_CONST) return size->value.i;
-  if (size->op == OP_DIM) return sample_of_dimension(size, sample);
+  if (size->op == OP_DIM || size->op == OP_TURN) return sample_of_dimension(size, sample);
   Scalar operands[3] = {0};
   for (int i = 0; i < size->count; i++) operands[i].i = size->arg[i]->samples[sample];
   if (size->op == OP_SELECT) return operands[operands[0].i ? 1 : 2].i;
@@ -86,13 +87,15 @@ static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t 
   e->vars = op == OP_VAR ? one_slot((int)payload.i) : 0;
   e->loads = op == OP_LOAD;
   e->limit = limit;
-  e->ranged = op == OP_DIM || limit;
+  e->has_turn = op == OP_TURN;
+  e->ranged = op == OP_DIM || e->has_turn || limit;
   e->is_size = makes_sizes(op, type);
   for (int i = 0; i < count; i++) {
     e->arg[i] = args[i];
     e->vars |= args[i]->vars;
     e->loads |= args[i]->loads;
     e->ranged |= args[i]->ranged;
+    e->has_turn |= args[i]->has_turn;
     e->is_size &= args[i]->is_size;
   }
   for (int i = 0; i < SIZE_SAMPLES && e->is_size; i++) e->samples[i] = sample_of(e, i);
@@ -105,6 +108,15 @@ Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t 
 
 Expr intern_limited(int slot, int64_t hi, Expr limit) {
   return find_or_add(limit->graph, OP_VAR, TYPE_INDEX, (Scalar){.i = slot}, 0, hi, limit, 0, NULL);
+}
+
+Expr intern_turn(Region *region, int64_t hi) {
+  union {
+    Scalar scalar;
+    Region *region;
+  } payload = {{0}};
+  payload.region = region;
+  return intern(region->turns->graph, OP_TURN, TYPE_INDEX, payload.scalar, 0, hi, 0, NULL);
 }
 
 typedef struct {

@@ -12,6 +12,7 @@ Expr intern_op(Op op, Type type, int count, const Expr *args);
 
 static inline Expr intern_binary(Op op, Type type, Expr a, Expr b) { return intern_op(op, type, 2, (Expr[]){a, b}); }
 
+Expr intern_turn(Region *region, int64_t hi);
 Expr intern_limited(int slot, int64_t hi, Expr limit); /* a variable that stays below a size */
 
 #endif

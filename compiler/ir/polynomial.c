@@ -1,7 +1,7 @@
 #include "ir/polynomial.h"
 
-#include "ir/graph.h"
 #include "ir/intern.h"
+#include "ir/region.h"
 
 /* ---- Products ---- */
 
@@ -101,6 +101,7 @@ static Expr upper_bound(Expr index);
 
 static Expr upper_bound_of_part(Expr part) {
   if (part->limit) return ix_add(part->limit, -1);
+  if (part->op == OP_TURN) return ix_add(part->region->turns, -1);
   if (part->op == OP_SIZE_MOD) return ix_add(part->arg[1], -1);
   if (part->op == OP_FLOORDIV && part->ranged) return ix_div(upper_bound(part->arg[0]), part->arg[1]->lo);
   if (part->op == OP_MIN && part->arg[1]->is_size && part->arg[1]->ranged) return part->arg[1];
@@ -115,6 +116,7 @@ static Expr upper_bound(Expr index) {
   for (int i = 0; i < sum.count; i++) {
     Term term = sum.terms[i];
     Product product = product_of(term.atom);
+    if (term.atom->op == OP_TURN) product = (Product){term.atom, product.part}; /* which varies as a variable does */
     if (!term.atom->is_size && product.monomial->lo < 0) return ex_index(index->graph, index->hi);
     Expr extreme = term.factor > 0 ? upper_bound_of_part(product.part) : ex_index(index->graph, product.part->lo);
     bound = ex_add(bound, ix_mul(ex_mul(extreme, product.monomial), term.factor));

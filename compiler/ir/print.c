@@ -1,5 +1,6 @@
 #include "ir/print.h"
 
+#include "ir/region.h"
 #include "ir/rewrite.h"
 #include "ir/sizes.h"
 
@@ -70,6 +71,8 @@ static void print_node(Printer *p, Expr e, bool bare) {
   } else if (e->op == OP_DIM) {
     const Dimension *dimension = &e->graph->dimensions.at[e->slot];
     text_printf(p->out, "(%s // %lld)", dimension->name, (long long)dimension->range.step);
+  } else if (e->op == OP_TURN) {
+    text_printf(p->out, "turn%d", region_depth(e->region->outer));
   } else if (e->op == OP_VAR) {
     text_printf(p->out, "%c%d", e->type == TYPE_INDEX ? 'i' : 'v', (int)e->slot);
   } else if (e->op != OP_CONST) {
@@ -114,9 +117,11 @@ const char *shape_formula(Context *ctx, const Shape *shape) {
 
 static void print_tensor(Text *out, Tensor *t) {
   static const char *const kinds[] = {
-      [TENSOR_INPUT] = "input",         [TENSOR_DATA] = "data",    [TENSOR_MAP] = "map",   [TENSOR_REDUCE] = "reduce",
-      [TENSOR_CONTRACT] = "contract",   [TENSOR_SCAN] = "scan",    [TENSOR_SORT] = "sort", [TENSOR_SCATTER] = "scatter",
-      [TENSOR_ATTENTION] = "attention", [TENSOR_MEMORY] = "memory"};
+      [TENSOR_INPUT] = "input",   [TENSOR_DATA] = "data",         [TENSOR_MAP] = "map",
+      [TENSOR_REDUCE] = "reduce", [TENSOR_CONTRACT] = "contract", [TENSOR_SCAN] = "scan",
+      [TENSOR_SORT] = "sort",     [TENSOR_SCATTER] = "scatter",   [TENSOR_ATTENTION] = "attention",
+      [TENSOR_STORE] = "store",   [TENSOR_CARRIED] = "carried",   [TENSOR_MEMORY] = "memory"};
+  text_printf(out, "%*s", 2 * region_depth(t->region), "");
   text_printf(out, "t%d: %s%s = %s", t->id, type_name(t->type), shape_formula(out->ctx, &t->shape), kinds[t->kind]);
   if (t->combine != OP_CONST && t->kind != TENSOR_CONTRACT) text_printf(out, " %s", op_name(t->combine));
   if (t->descending) text_printf(out, " descending");
@@ -126,6 +131,8 @@ static void print_tensor(Text *out, Tensor *t) {
     text_printf(out, i ? "; " : " ");
     print_expr(out, *places[i]);
   }
+  for (int i = 0; t->sources && i < t->sources->count; i++) text_printf(out, " t%d", t->sources->at[i]->id);
+  if (is_store_part(t)) text_printf(out, " -> t%d[%s]", t->home.whole->id, expr_string(t->home.place));
   text_printf(out, *t->origin->op ? "  # %s\n" : "%s\n", t->origin->op);
 }
 

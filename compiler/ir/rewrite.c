@@ -112,6 +112,8 @@ Exprs tensor_loads(Tensor *t) {
   Map seen = {0};
   Exprs loads = {0};
   for (int i = 0, count = tensor_exprs(t, places); i < count; i++) collect_loads(*places[i], &seen, &loads);
+  for (int i = 0; t->sources && i < t->sources->count; i++)
+    collect_loads(ex_load(t->sources->at[i], tensor_coords(t->sources->at[i])), &seen, &loads);
   map_release(t->graph->ctx, &seen);
   return loads;
 }

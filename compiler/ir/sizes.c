@@ -55,6 +55,7 @@ static bool add_demand(Demand wanted) {
   Graph *graph = wanted.relation->graph;
   if (ex_is_const(wanted.relation)) return wanted.relation->value.i;
   CHECK(graph->ctx, wanted.relation->is_size);
+  if (wanted.relation->has_turn) fail(graph->ctx, "a size changes from one turn of the loop to the next");
   for (int i = 0; i < graph->demands.count; i++)
     if (graph->demands.at[i].relation == wanted.relation) return true;
   wanted.origin = graph->origin;

@@ -1,6 +1,7 @@
 #include "ir/sweep.h"
 
 #include "ir/eval.h"
+#include "ir/region.h"
 #include "ir/rewrite.h"
 #include "ir/scalar.h"
 
@@ -82,6 +83,7 @@ static void run(const Register *r, const int64_t *point, int count) {
   switch (e->op) {
   case OP_CONST: r->at[0] = e->value; break;
   case OP_VAR: EACH(r->at[i].i = point[e->slot] + i); break;
+  case OP_TURN: r->at[0].i = e->region->now; break;
   case OP_LOAD: run_load(r, count); break;
   case OP_CAST: EACH(r->at[i] = scalar_cast(e->type, e->arg[0]->type, ARG(0))); break;
   case OP_BITCAST: EACH(r->at[i] = scalar_bitcast(e->type, e->arg[0]->type, ARG(0))); break;

@@ -1,6 +1,7 @@
 #include "ir/verify.h"
 
 #include "base/text.h"
+#include "ir/region.h"
 #include "ir/rewrite.h"
 
 static void require(const Tensor *t, bool condition, const char *rule) {
@@ -19,6 +20,7 @@ static int variables_of(const Tensor *t, const Expr *place, int64_t *extent) {
 }
 
 static void verify_load(const Tensor *t, Expr load) {
+  require(t, region_encloses(load->tensor->region, t->region), "it reads a tensor of another loop or branch");
   if (!ex_is(load_guard(load), 1)) return;
   for (int i = 0; i < load->count - 1; i++)
     require(t, load->arg[i]->hi >= 0 && load->arg[i]->lo < load->tensor->shape.dim[i],

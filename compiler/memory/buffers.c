@@ -2,6 +2,8 @@
  * channels come last. */
 #include "memory/buffers.h"
 
+#include "ir/region.h"
+
 Buffer *new_buffer(Memory *memory, BufferKind kind, Type type, Shape shape) {
   Buffer *buffer = NEW(memory->ctx, Buffer);
   *buffer = (Buffer){
@@ -65,12 +67,18 @@ static void add_concatenation_buffer(Memory *memory, Tensor *whole) {
   new_scratch(memory, whole, type, layout, "a concatenation, into which each part is written");
 }
 
+static void add_store_buffer(Memory *memory, Tensor *store) {
+  new_scratch(memory, store, store->type, layout_plain(&store->shape), "it outlasts a turn of a loop, or a branch");
+}
+
 void add_group_buffers(Memory *memory, const Group *group, const Axes *order) {
   for (int i = 0; i < group->members.count; i++) {
     Tensor *t = group->members.at[i];
     const Fused *member = fused(memory->fusion, t);
     if (!member->stored || buffer_of(memory, t)) continue;
-    if (t->home.whole)
+    if (is_store_part(t))
+      add_store_buffer(memory, t->home.whole);
+    else if (t->home.whole)
       add_concatenation_buffer(memory, t->home.whole);
     else
       new_scratch(memory, t, member->storage, layout_following(t, member->at, order), member->reason);

@@ -11,6 +11,7 @@ Expr size_of(const Tensor *t, int axis) { return shape_size(t->graph, &t->shape,
 const char *advice_on_range(Expr size) {
   Context *ctx = size->graph->ctx;
   Text names = {.ctx = ctx};
+  if (size->has_turn) return "it must not change with the turn of a loop";
   Exprs nodes = ex_nodes(size);
   for (int i = 0; i < nodes.count; i++)
     if (nodes.at[i]->op == OP_DIM)

@@ -1,12 +1,14 @@
-/* LinearAttention, unrolled over the tokens. Each head's state is a matrix [keys, values] in float32. */
+/* LinearAttention, as a loop over the tokens. Each head's state is a matrix [keys, values] in float32. */
 #include <math.h>
 
 #include "ops/attention.h"
+#include "ops/recurrence.h"
 
 enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA };
 
 /* Sequences are [batch, heads, tokens, size]. The query has the output's heads, and the others the state's. */
 typedef struct {
+  const Node *node;
   Tensor *query, *key, *value, *decay, *beta;
 } Sequences;
 
@@ -28,7 +30,7 @@ static Sequences read_sequences(const Node *n) {
           keys = attr_int(n, "kv_num_heads", REQUIRED, 1, MAX_EXTENT);
   int64_t values = attr_int(n, "v_num_heads", 0, 0, MAX_EXTENT), heads = values ? values : keys;
   REQUIRE(n, !values || queries == keys, "with v_num_heads, q_num_heads and kv_num_heads must be equal");
-  Sequences s;
+  Sequences s = {.node = n};
   s.query = repeat_heads(n, split_heads(n, n->in[QUERY], "the query", queries), values ? values : queries);
   s.key = repeat_heads(n, split_heads(n, n->in[KEY], "the key", keys), heads);
   s.value = split_heads(n, n->in[VALUE], "the value", heads);
@@ -40,45 +42,48 @@ static Sequences read_sequences(const Node *n) {
   return s;
 }
 
-static Expr token_element(Tensor *x, int64_t token, Coords at, int axis) {
-  return load_broadcast(x, COORDS(at.at[0], at.at[1], ex_index(x->graph, token), at.at[axis]));
+static Expr token_element(Tensor *x, Expr token, Coords at, int axis) {
+  return load_broadcast(x, COORDS(at.at[0], at.at[1], token, at.at[axis]));
 }
 
-static Tensor *next_state(const Sequences *s, Tensor *state, int64_t token) {
+static Tensor *one_token(Tensor *x, Expr token) { return sliced_by_sizes(x, 2, token, ex_index(x->graph, 1)); }
+
+static Tensor *next_state(const Sequences *s, Tensor *state, Expr token) {
   Coords at = tensor_coords(state);
   if (s->decay)
     state = tensor_map(TYPE_F32, state->shape, ex_mul(load_each(state), ex_exp(token_element(s->decay, token, at, 2))));
   Expr update = token_element(s->value, token, at, 3);
   if (s->beta) {
-    Tensor *recalled = matrix_product(TYPE_F32, sliced(s->key, 2, token, 1), false, state, false);
+    Tensor *recalled = matrix_product(TYPE_F32, one_token(s->key, token), false, state, false);
     update = ex_mul(token_element(s->beta, token, at, 3), ex_sub(update, load_broadcast(recalled, at)));
   }
   return tensor_map(TYPE_F32, state->shape,
                     ex_add(load_each(state), ex_mul(token_element(s->key, token, at, 2), update)));
 }
 
+enum { READS, STATES, STACKS };
+
+static void take_token(void *user, Expr token, Tensor **state, Tensor **rows) {
+  const Sequences *s = user;
+  rows[STATES] = *state = next_state(s, *state, token);
+  Tensor *shared = repeat_heads(s->node, *state, dim_of(s->query, 1));
+  Tensor *read = matrix_product(TYPE_F32, one_token(s->query, token), false, shared, false);
+  rows[READS] = reshaped(read, shape_join(s->node->ctx, shape_part(read->shape, 0, 2), shape_part(read->shape, 3, 4)));
+}
+
 void lower_linear_attention(Node *n) {
   Sequences s = read_sequences(n);
-  int tokens = unrolled_steps(n, dim_of(s.query, 2));
   Shape shape = shape_join(n->ctx, shape_part(s.key->shape, 0, 2), SHAPE(dim_of(s.key, 3), dim_of(s.value, 3)));
-  Shape step = shape_join(n->ctx, shape_with(shape_part(shape, 0, 2), 1, 1), shape_part(shape, 1, 4));
   Tensor *past = n->in[PAST_STATE] ? n->in[PAST_STATE] : zeros(n->graph, s.query->type, shape);
   expect_shape(n, past, "past_state", shape);
-  Tensor *state = converted(past, TYPE_F32), **reads = NEW_ARRAY(n->ctx, Tensor *, tokens),
-         **states = NEW_ARRAY(n->ctx, Tensor *, tokens);
-  for (int t = 0; t < tokens; t++) {
-    state = next_state(&s, state, t);
-    states[t] = reshaped(state, step);
-    Tensor *shared = repeat_heads(n, state, dim_of(s.query, 1));
-    reads[t] = matrix_product(TYPE_F32, sliced(s.query, 2, t, 1), false, shared, false);
-  }
-  Tensor *y =
-      tokens ? concatenated(reads, tokens, 2) : zeros(n->graph, TYPE_F32, shape_with(s.query->shape, 3, shape.dim[3]));
+  Tensor *state = converted(past, TYPE_F32);
+  Stack stacks[STACKS] = {0};
+  take_turns(&(Recurrence){size_of(s.query, 2), take_token, &s, 1, STACKS, &state, stacks});
+
+  Tensor *y = axis_moved(stacks[READS].rows, 0, 2);
   double scale = attr_float(n, "scale", 0);
   n->out[0] = merge_heads(
       tensor_map(s.query->type, y->shape, ex_times(load_each(y), scale != 0 ? scale : 1 / sqrt((double)shape.dim[2]))));
   n->out[1] = converted(state, past->type);
-  if (n->opset >= 29 && n->outputs > 2)
-    n->out[2] = tokens ? converted(concatenated(states, tokens, 1), past->type)
-                       : zeros(n->graph, past->type, shape_with(step, 1, 0));
+  if (n->opset >= 29 && n->outputs > 2) n->out[2] = converted(axis_moved(stacks[STATES].rows, 0, 1), past->type);
 }

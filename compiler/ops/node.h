@@ -13,9 +13,6 @@
 /* The bound of a size, step or pad: the product of two cannot overflow. */
 #define MAX_EXTENT (((int64_t)1 << 31) - 1)
 
-/* The most steps that a recurrent operator is unrolled to. */
-enum { MAX_UNROLLED_STEPS = 2048 };
-
 /* `in` and `out` have at least this many entries, so a lowering may look at any that its operator defines. */
 enum { NODE_PORTS = 20 };
 
@@ -92,8 +89,6 @@ void expect_sizes(const Node *n, Sizes list, const char *role, int count, int64_
 int checked_axis(const Node *n, int64_t axis, int rank);
 AxisSet checked_axes(const Node *n, Ints list, int rank);                /* no axis twice */
 int listed_axes(const Node *n, Ints list, int rank, int axes[MAX_RANK]); /* in order, all by default; their count */
-
-int unrolled_steps(const Node *n, int64_t steps); /* within the limit */
 
 /* An element-wise operator: an operand's element, broadcast against all the operands, and the result. */
 Shape common_shape(const Node *n);

@@ -100,9 +100,9 @@ Shape checked_shape(Context *ctx, Shape shape) {
   return shape;
 }
 
-/* Any one of the inputs that a tensor depends on. */
+/* Any one of the inputs that a tensor depends on, or of the stores of loops and branches. */
 static const Tensor *source_input(Tensor *t) {
-  while (t->kind != TENSOR_INPUT) {
+  while (t->kind != TENSOR_INPUT && !t->sources) {
     Exprs loads = tensor_loads(t);
     while (!loads.at[0]->tensor->reads_input) loads.at++;
     t = loads.at[0]->tensor;
@@ -115,6 +115,8 @@ static const void *constant_data(const Node *n, Tensor *t, const char *role) {
   REQUIRE(n, t->reads_input, "%s must be known at compile time, but depends on a ranged size; %s", describe(n, t, role),
           advice_on_range(ranged_source(t)));
   const Tensor *input = source_input(t);
+  REQUIRE(n, !input->sources, "%s must be known at compile time, but depends on what node '%s' (%s) computes in a run",
+          describe(n, t, role), input->origin->node, input->origin->op);
   fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s",
        describe(n, t, role), input->name, shell_word(n->ctx, format(n->ctx, "%s=VALUE", input->name)));
 }
@@ -209,14 +211,6 @@ int listed_axes(const Node *n, Ints list, int rank, int axes[MAX_RANK]) {
   int count = list.at ? list.count : rank;
   for (int i = 0; i < count; i++) axes[i] = list.at ? checked_axis(n, list.at[i], rank) : i;
   return count;
-}
-
-int unrolled_steps(const Node *n, int64_t steps) {
-  REQUIRE(n, steps <= MAX_UNROLLED_STEPS,
-          "the sequence has %" PRId64
-          " steps, and at most %d are unrolled; run it in shorter pieces, passing its state on",
-          steps, MAX_UNROLLED_STEPS);
-  return (int)steps;
 }
 
 Shape common_shape(const Node *n) {

@@ -1,8 +1,9 @@
-/* RNN, GRU and LSTM, unrolled. The inputs of all steps are multiplied at once; each step adds a product with the
- * state. The variant is the number of gates. */
+/* RNN, GRU and LSTM. The inputs of all steps are multiplied at once; each step adds a product with the state. Both
+ * directions share one loop. The variant is the number of gates. */
 #include <math.h>
 
 #include "ops/activation.h"
+#include "ops/recurrence.h"
 
 enum { RNN = 1, GRU = 3, LSTM = 4 };
 enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
@@ -10,9 +11,9 @@ enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 typedef struct {
   const Node *node;
   Type type;
-  int gates, steps, directions;
+  int gates, directions;
   bool batch_first, reverse;
-  Expr batch;
+  Expr steps, batch;
   int64_t hidden;
   double clip;
   Activation activations[2][3];
@@ -21,7 +22,8 @@ typedef struct {
 /* One direction at one step. Tensors and expressions run over [batch, hidden]. */
 typedef struct {
   const Network *net;
-  int direction, time;
+  int direction;
+  Expr time;
   Tensor *inputs;    /* [steps, batch, gates * hidden] */
   Tensor *recurrent; /* [gates * hidden, hidden] */
   Tensor *h, *c;
@@ -62,7 +64,7 @@ static void expect_operands(const Network *net) {
   expect_shape(n, n->in[R], "R", SHAPE(net->directions, rows, net->hidden));
   expect_shape(n, n->in[BIAS], "B", SHAPE(net->directions, 2 * rows));
   expect_shape(n, n->in[LENGTHS], "sequence_lens", SIZES(net->batch));
-  expect_indices(n, n->in[LENGTHS], "sequence_lens", 0, net->steps + 1);
+  expect_indices(n, n->in[LENGTHS], "sequence_lens", 0, net->steps->hi + 1);
   expect_shape(n, n->in[INITIAL_H], "initial_h", state_shape(net));
   expect_shape(n, n->in[INITIAL_C], "initial_c", state_shape(net));
   expect_shape(n, n->in[PEEPHOLES], "P", SHAPE(net->directions, 3 * net->hidden));
@@ -78,7 +80,7 @@ static Network read_network(const Node *n) {
                  .reverse = direction == 1,
                  .directions = direction == 2 ? 2 : 1,
                  .batch_first = attr_flag(n, "layout", false)};
-  net.steps = unrolled_steps(n, dim_of(n->in[X], net.batch_first));
+  net.steps = size_of(n->in[X], net.batch_first);
   net.batch = size_of(n->in[X], !net.batch_first);
   net.hidden = attr_int(n, "hidden_size", dim_of(n->in[R], 2), 1, MAX_EXTENT);
   net.clip = attr_float(n, "clip", INFINITY);
@@ -101,7 +103,7 @@ static Expr parameter(const Cell *cell, int input, int gate) {
 }
 
 static Expr input_part(const Cell *cell, int gate) {
-  Coords at = COORDS(ex_index(cell->h->graph, cell->time), tensor_coords(cell->h).at[0], column(cell, gate));
+  Coords at = COORDS(cell->time, tensor_coords(cell->h).at[0], column(cell, gate));
   return cell->net->node->in[BIAS] ? ex_add(ex_load(cell->inputs, at), parameter(cell, BIAS, gate))
                                    : ex_load(cell->inputs, at);
 }
@@ -128,7 +130,7 @@ static Expr is_running(const Cell *cell) {
   Tensor *lengths = cell->net->node->in[LENGTHS];
   if (!lengths) return ex_bool(cell->h->graph, true);
   Expr length = ex_load(lengths, coords_part(tensor_coords(cell->h), 0, 1));
-  return ex_lt(ex_like(length, cell->time), length);
+  return ex_lt(ex_cast(cell->time, length->type), length);
 }
 
 /* Past its length, a sequence's state stands still. */
@@ -185,34 +187,59 @@ static Tensor *initial_state(const Network *net, int input, int direction) {
   return converted(direction_of(given, net->batch_first, direction), net->type);
 }
 
-/* Fills in this direction's part of the three outputs, laid out as if time came first. */
-static void run_direction(const Network *net, int direction, Tensor *parts[3][2]) {
+static Cell first_cell(const Network *net, int direction) {
   const Node *n = net->node;
   Cell cell = {.net = net, .direction = direction, .recurrent = direction_of(n->in[R], 0, direction)};
-  Tensor *x = axis_moved(n->in[X], net->batch_first, 0), **outputs = NEW_ARRAY(n->ctx, Tensor *, net->steps);
+  Tensor *x = axis_moved(n->in[X], net->batch_first, 0);
   cell.inputs = matrix_product(net->type, x, false, direction_of(n->in[W], 0, direction), true);
-  cell.h = initial_state(net, INITIAL_H, direction);
-  cell.c = initial_state(net, INITIAL_C, direction);
-  Shape step = shape_join(n->ctx, SHAPE(1, 1), batch_by_hidden(net));
-  for (int i = 0; i < net->steps; i++) {
-    cell.time = net->reverse || direction ? net->steps - 1 - i : i;
-    (net->gates == RNN ? rnn_step : net->gates == GRU ? gru_step : lstm_step)(&cell);
-    Expr y = ex_select(is_running(&cell), load_each(cell.h), ex_number(n->graph, net->type, 0));
-    outputs[cell.time] = reshaped(tensor_map(net->type, cell.h->shape, y), step);
+  return cell;
+}
+
+static bool runs_backwards(const Network *net, int direction) { return net->reverse || direction; }
+
+/* `states` has h for each direction, and then for an LSTM c. */
+static void take_step(void *user, Expr turn, Tensor **states, Tensor **outputs) {
+  Cell *cells = user;
+  const Network *net = cells->net;
+  for (int direction = 0; direction < net->directions; direction++) {
+    Cell *cell = &cells[direction];
+    cell->time = runs_backwards(net, direction) ? turn_from_end(net->steps, turn) : turn;
+    cell->h = states[direction];
+    if (net->gates == LSTM) cell->c = states[net->directions + direction];
+    (net->gates == RNN ? rnn_step : net->gates == GRU ? gru_step : lstm_step)(cell);
+    states[direction] = cell->h;
+    if (net->gates == LSTM) states[net->directions + direction] = cell->c;
+    Expr y = ex_select(is_running(cell), load_each(cell->h), ex_number(turn->graph, net->type, 0));
+    outputs[direction] = tensor_map(net->type, cell->h->shape, y);
   }
-  parts[0][direction] =
-      net->steps ? concatenated(outputs, net->steps, 0) : zeros(n->graph, net->type, shape_with(step, 0, 0));
-  parts[1][direction] = reshaped(cell.h, shape_part(step, 1, 4));
-  parts[2][direction] = reshaped(cell.c, shape_part(step, 1, 4));
+}
+
+/* An output from its part for each direction. Those have their batch in that axis. */
+static Tensor *joined_directions(const Network *net, Tensor *const *parts, int axis) {
+  Context *ctx = net->node->ctx;
+  Tensor *layers[2];
+  for (int i = 0; i < net->directions; i++)
+    layers[i] = reshaped(parts[i], shape_moved(shape_join(ctx, SHAPE(1), parts[i]->shape), 0, axis));
+  Tensor *joined = concatenated(layers, net->directions, axis);
+  return converted(net->batch_first ? axis_moved(joined, axis + 1, 0) : joined, net->node->in[X]->type);
 }
 
 void lower_recurrent(Node *n) {
   Network net = read_network(n);
-  Tensor *parts[3][2];
-  for (int direction = 0; direction < net.directions; direction++) run_direction(&net, direction, parts);
-  for (int i = 0; i < (net.gates == LSTM ? 3 : 2); i++) {
-    int directions_axis = i == 0;
-    Tensor *joined = concatenated(parts[i], net.directions, directions_axis);
-    n->out[i] = converted(net.batch_first ? axis_moved(joined, directions_axis + 1, 0) : joined, n->in[X]->type);
+  Cell cells[2];
+  Tensor *states[4] = {0};
+  Stack outputs[2] = {0};
+  for (int direction = 0; direction < net.directions; direction++) {
+    cells[direction] = first_cell(&net, direction);
+    states[direction] = initial_state(&net, INITIAL_H, direction);
+    states[net.directions + direction] = initial_state(&net, INITIAL_C, direction);
+    outputs[direction].backwards = runs_backwards(&net, direction);
   }
+  int state_count = net.directions * (net.gates == LSTM ? 2 : 1);
+  Recurrence steps = {net.steps, take_step, cells, state_count, net.directions, states, outputs};
+  take_turns(&steps);
+
+  n->out[0] = joined_directions(&net, (Tensor *[]){outputs[0].rows, outputs[1].rows}, 1);
+  n->out[1] = joined_directions(&net, states, 0);
+  if (net.gates == LSTM) n->out[2] = joined_directions(&net, states + net.directions, 0);
 }

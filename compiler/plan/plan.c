@@ -62,7 +62,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
 
   plan->units = form_units(&memory, &planner.steps, !options->tuning);
   add_overflow_flags(&memory, &plan->units);
-  int phases = mark_lifetimes(&plan->units);
+  int phases = mark_lifetimes(&memory, &plan->units);
   plan->buffers = memory.buffers;
   plan->arenas = place_in_arenas(&memory, phases);
   plan->peak_live = peak_live_bytes(&memory, phases);
@@ -72,7 +72,8 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
 }
 
 Tensor *buffer_expected(const Plan *plan, const Buffer *buffer) {
-  if (!buffer->holds || (buffer->kind != BUFFER_SCRATCH && buffer->kind != BUFFER_OUTPUT)) return NULL;
+  if (!buffer->holds || buffer->holds->region || buffer->holds->sources) return NULL; /* a turn's, or in part stale */
+  if (buffer->kind != BUFFER_SCRATCH && buffer->kind != BUFFER_OUTPUT) return NULL;
   Expr inside;
   Coords at = layout_coords(plan->graph, &buffer->layout, &buffer->holds->shape, &inside);
   plan->graph->origin = buffer->holds->origin;

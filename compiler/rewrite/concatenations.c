@@ -15,7 +15,7 @@ typedef struct {
 
 /* The axis along which the map is a concatenation of what it loads; or -1. */
 static int find_parts(Tensor *t, Tensors *parts) {
-  if (t->kind != TENSOR_MAP || t->constant || t->home.whole || t->body->op != OP_SELECT) return -1;
+  if (t->kind != TENSOR_MAP || t->constant || t->region || t->home.whole || t->body->op != OP_SELECT) return -1;
   Exprs loads = ex_loads(t->body);
   for (int i = 0; i < loads.count; i++) {
     if (loads.at[i]->tensor->shape.rank != t->shape.rank || loads.at[i]->tensor->type != t->type) return -1;
@@ -71,7 +71,7 @@ typedef struct {
 
 /* Whether its producer can write it somewhere else than it would anyway. */
 static bool can_move(const Placer *placer, const Tensor *part) {
-  bool computed = part->kind != TENSOR_INPUT && part->kind != TENSOR_SCATTER;
+  bool computed = part->kind != TENSOR_INPUT && part->kind != TENSOR_SCATTER && part->kind != TENSOR_STORE;
   return computed && !part->home.whole && !part->pinned && !placer->is_output[part->id];
 }
 

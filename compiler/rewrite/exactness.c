@@ -150,14 +150,40 @@ static Needs needs_of_part(const Tensor *t, const Expr *place, Needs needs) {
   return is_softmax_sum(t) ? 0 : needs & NEEDS_TINY_VALUES;
 }
 
+/* A carried value is also what the turn before has left in its store. Returns whether that adds to a part's needs. */
+static bool pass_to_sources(const Tensor *t, Needs *needs) {
+  const Tensor *store = t->kind == TENSOR_CARRIED ? t->home.whole : t;
+  bool added = false;
+  for (int i = 0; i < store->sources->count; i++) {
+    const Tensor *part = store->sources->at[i];
+    if (part->home.whole != store) continue;
+    added |= needs[t->id] & ~needs[part->id];
+    needs[part->id] |= needs[t->id];
+  }
+  return added;
+}
+
+/* Goes backwards once. Returns whether needs went round a loop, to tensors that it had passed. */
+static bool spread_needs(const Tensors *live, Needs *needs, bool meets_them) {
+  bool went_round = false;
+  for (int i = live->count - 1; i >= 0; i--) {
+    Tensor *t = live->at[i];
+    if (t->constant || !tensor_elements(t)) continue;
+    if (t->sources) went_round |= pass_to_sources(t, needs);
+    Expr *places[TENSOR_EXPRS];
+    for (int j = 0, count = tensor_exprs(t, places); j < count; j++) {
+      Expr sharpened = sharpen(*places[j], needs_of_part(t, places[j], needs[t->id]), needs);
+      if (meets_them) *places[j] = sharpened;
+    }
+  }
+  return went_round;
+}
+
 void sharpen_sensitive_values(Graph *graph) {
   Tensors live = live_tensors(graph);
   Needs *needs = NEW_ARRAY(graph->ctx, Needs, graph->tensors.count);
-  for (int i = live.count - 1; i >= 0; i--) {
-    Tensor *t = live.at[i];
-    if (t->constant || !tensor_elements(t)) continue;
-    Expr *places[TENSOR_EXPRS];
-    int count = tensor_exprs(t, places);
-    for (int j = 0; j < count; j++) *places[j] = sharpen(*places[j], needs_of_part(t, places[j], needs[t->id]), needs);
-  }
+  bool loops = false;
+  for (int i = 0; i < live.count; i++) loops |= live.at[i]->kind == TENSOR_CARRIED;
+  while (loops) loops = spread_needs(&live, needs, false);
+  spread_needs(&live, needs, true);
 }

@@ -1,5 +1,7 @@
 #include "schedule/chains.h"
 
+#include "ir/region.h"
+
 typedef struct {
   bool (*takes)(const Machine *machine, const Step *step);
   int64_t (*count_groups)(const Machine *machine, const Unit *chain);
@@ -73,6 +75,7 @@ bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step)
   int sizes = chain->sizes.count + step->sizes.count;
   if (sizes) sizes += chain->steps.count + 1; /* for their counts of tiles */
   int64_t pointers = chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
+  pointers += 2 * region_depth(chain->region); /* for a turn and a limit */
   return chain->steps.count < machine->chain_steps && pointers < machine->arguments;
 }
 

@@ -1,5 +1,8 @@
-/* A kernel's parameters: first its pointers, then an offset for each buffer that lies in a pool, then its sizes. */
+/* A kernel's parameters: first its pointers, then an offset for each buffer that lies in a pool, then its sizes,
+ * and last the turn of each loop that the loader repeats it in. */
 #include "schedule/unit.h"
+
+#include "ir/region.h"
 
 enum { POINTER_BYTES = 8, OFFSET_BYTES = 4 };
 
@@ -32,7 +35,8 @@ void write_signature(const Memory *memory, Unit *unit) {
       PUSH(ctx, unit->signature, argument);
     }
   }
-  int bytes = POINTER_BYTES * unit->signature.count + OFFSET_BYTES * (offsets.count + unit->sizes.count);
+  int bytes = POINTER_BYTES * unit->signature.count +
+              OFFSET_BYTES * (offsets.count + unit->sizes.count + region_depth(unit->region));
   int allowed = POINTER_BYTES * memory->machine->arguments;
   if (bytes > allowed)
     fail(ctx, "the kernel %s needs %d bytes of arguments, and the target allows %d", unit->name, bytes, allowed);

@@ -4,11 +4,19 @@
 
 #include "step/step.h"
 
+/* Where a kernel finds the limit on a region's turns. */
+typedef struct {
+  const Region *region;
+  Buffer *buffer;
+} Limit;
+
 /* One launch, in one dimension: `groups` groups of `group_size` work-items. */
 typedef struct Unit {
   const char *name; /* an identifier, after what was fused into it */
   bool prepare;
   Steps steps;
+  Region *region;           /* the innermost around the launch; or NULL */
+  Vec(Limit) limits;        /* of those that have one, the innermost first */
   Buffer *queue;            /* with several steps, the counters that order their tiles */
   Vec(struct Unit *) links; /* and, for reports, each step as a unit of its own */
   Buffer *overflows;        /* if a step is watched, a flag for each step */
@@ -18,7 +26,7 @@ typedef struct Unit {
   SizeArguments sizes;      /* which follow those */
   Expr ranged_groups;       /* NULL where their count is fixed; else `groups` is the likely one */
   int64_t groups, group_size, local_memory;
-  int64_t flops, bytes;      /* at the likely sizes */
+  int64_t flops, bytes;      /* at the likely sizes, in all turns */
   int64_t loop_turns;        /* see Step */
   Vec(const Origin *) nodes; /* each once, in order */
 
@@ -36,7 +44,7 @@ typedef Vec(Unit *) Units;
 Units form_units(Memory *memory, const Steps *steps, bool chains);
 
 Expr bytes_moved(const Step *step, const Buffer *buffer);
-int mark_lifetimes(const Units *units); /* of their buffers; returns the number of phases */
+int mark_lifetimes(const Memory *memory, const Units *units); /* of their buffers; returns the number of phases */
 
 /* Once buffers have their places. A kernel takes each arena and block of weights once. */
 void write_signature(const Memory *memory, Unit *unit);

@@ -2,10 +2,12 @@
 
 #include "schedule/chains.h"
 #include "schedule/names.h"
+#include "schedule/repeats.h"
 
 static Unit *new_unit(Context *ctx, const Step *first) {
   Unit *unit = NEW(ctx, Unit);
   *unit = (Unit){.prepare = first->prepare,
+                 .region = step_region(first),
                  .group_size = first->threads,
                  .config_id = first->config_id,
                  .settings = first->settings,
@@ -35,20 +37,23 @@ Expr bytes_moved(const Step *step, const Buffer *buffer) {
 
 static void add_step(Context *ctx, Unit *unit, Step *step) {
   PUSH(ctx, unit->steps, step);
+  int64_t turns = likely_turns(step_region(step));
   for (int i = 0; i < step->arguments.count; i++) {
     add_argument(ctx, &unit->arguments, step->arguments.at[i]);
-    unit->bytes += size_usual(bytes_moved(step, step->arguments.at[i].buffer));
+    unit->bytes += turns * size_usual(bytes_moved(step, step->arguments.at[i].buffer));
   }
-  for (int i = 0; i < step->sizes.count; i++) add_size_argument(ctx, &unit->sizes, step->sizes.at[i]);
+  for (int i = 0; i < step->sizes.count; i++)
+    if (!step->sizes.at[i].size->has_turn) add_size_argument(ctx, &unit->sizes, step->sizes.at[i]);
   unit->ranged_groups = step->ranged_tiles;
   unit->groups += step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);
-  unit->flops += size_usual(step->flops);
+  unit->flops += turns * size_usual(step->flops);
   unit->loop_turns += step->loop_turns;
 }
 
 static void finish_unit(Memory *memory, Unit *unit) {
   name_unit(memory->fusion, unit);
+  add_limits(memory, unit);
   if (unit->steps.count == 1) return;
   for (int i = 0; i < unit->steps.count; i++) {
     Unit *link = new_unit(memory->ctx, unit->steps.at[i]);
@@ -76,7 +81,7 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
   for (int i = 0; i < ordered.count; i++) {
     Step *step = ordered.at[i];
     bool is_link = chains && can_be_link(memory->machine, step);
-    bool joins = chain && is_link && chain_has_room(memory->machine, chain, step);
+    bool joins = chain && is_link && chain->region == step_region(step) && chain_has_room(memory->machine, chain, step);
     if (!joins || depends_on_last_phase(chain, step)) phase++;
     step->phase = phase;
     if (!joins) PUSH(memory->ctx, units, new_unit(memory->ctx, step));
@@ -88,7 +93,7 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
   return units;
 }
 
-int mark_lifetimes(const Units *units) {
+int mark_lifetimes(const Memory *memory, const Units *units) {
   int phases = 0;
   for (int u = 0; u < units->count; u++) {
     for (int s = 0; s < units->at[u]->steps.count; s++) {
@@ -101,5 +106,6 @@ int mark_lifetimes(const Units *units) {
       }
     }
   }
+  widen_lifetimes(memory, units);
   return phases;
 }

@@ -116,7 +116,7 @@ static bool fits_int(Expr index) { return index->lo >= INT32_MIN && index->hi <=
 static void pass_size(Context *ctx, Step *step, Expr size) {
   if (ex_is_const(size)) return;
   bool is_atom = size->type == TYPE_INDEX && size->op != OP_ADD && !(size->op == OP_MUL && ex_is_const(size->arg[1]));
-  if (is_atom && fits_int(size))
+  if (is_atom && fits_int(size) && (!size->has_turn || size->op == OP_TURN))
     add_size_argument(ctx, &step->sizes, (SizeArgument){size, SIZE_ITSELF});
   else
     for (int i = 0; i < size->count; i++) pass_size(ctx, step, size->arg[i]);
@@ -126,11 +126,11 @@ static void pass_size(Context *ctx, Step *step, Expr size) {
 static void pass_sizes(Context *ctx, Step *step, const Exprs *nodes) {
   for (int i = 0; i < nodes->count; i++) {
     Expr e = nodes->at[i];
-    if (e->op == OP_DIM) pass_size(ctx, step, e);
+    if (e->op == OP_DIM || e->op == OP_TURN) pass_size(ctx, step, e);
     if (e->is_size) continue;
     for (int k = 0; k < e->count; k++)
       if (e->arg[k]->is_size) pass_size(ctx, step, e->arg[k]);
-    if ((e->op != OP_SIZE_DIV && e->op != OP_SIZE_MOD) || !fits_int(e->arg[1])) continue;
+    if ((e->op != OP_SIZE_DIV && e->op != OP_SIZE_MOD) || !fits_int(e->arg[1]) || e->arg[1]->has_turn) continue;
     add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_RECIPROCAL});
     add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_SHIFT});
   }

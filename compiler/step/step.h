@@ -100,4 +100,6 @@ typedef struct Step {
 
 typedef Vec(Step *) Steps;
 
+static inline Region *step_region(const Step *step) { return step->group ? step->group->region : NULL; }
+
 #endif

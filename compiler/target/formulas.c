@@ -2,6 +2,7 @@
 
 #include "ir/print.h"
 #include "ir/size_search.h"
+#include "schedule/repeats.h"
 
 typedef struct {
   Context *ctx;
@@ -118,18 +119,35 @@ static void add_totals(Formulas *f, const Unit *unit, BundleRangedUnit *ranged) 
   ranged->flops = ranged->bytes = constant(f, 0);
   for (int i = 0; i < unit->steps.count; i++) {
     const Step *step = unit->steps.at[i];
-    ranged->flops = binary(f, GFB_FORMULA_ADD, ranged->flops, formula_of(f, step->flops));
-    for (int k = 0; k < step->arguments.count; k++)
-      ranged->bytes =
-          binary(f, GFB_FORMULA_ADD, ranged->bytes, formula_of(f, bytes_moved(step, step->arguments.at[k].buffer)));
+    Expr turns = total_turns(step->flops->graph, step_region(step));
+    ranged->flops = binary(f, GFB_FORMULA_ADD, ranged->flops, formula_of(f, ex_mul(step->flops, turns)));
+    for (int k = 0; k < step->arguments.count; k++) {
+      Expr bytes = ex_mul(bytes_moved(step, step->arguments.at[k].buffer), turns);
+      ranged->bytes = binary(f, GFB_FORMULA_ADD, ranged->bytes, formula_of(f, bytes));
+    }
+  }
+}
+
+static void add_repeats(Formulas *f, const Plan *plan, BundleWorkload *workload) {
+  RegionSpans spans = region_spans(f->ctx, &plan->units);
+  for (int i = 0; i < spans.count; i++) {
+    RegionSpan span = spans.at[i];
+    if (!is_repeated(span.region)) continue;
+    Expr turns = span.region->turns;
+    gfb_file_repeat repeat = {.unit = (uint32_t)span.first,
+                              .unit_count = (uint32_t)(span.end - span.first),
+                              .turns = (uint32_t)turns->hi,
+                              .formula = formula_of(f, turns->ranged ? turns : NULL)};
+    PUSH(f->ctx, workload->repeats, repeat);
   }
 }
 
 void assemble_ranged_units(const Plan *plan, BundleWorkload *workload) {
   Formulas f = {plan->graph->ctx, &workload->formulas, {0}};
+  add_repeats(&f, plan, workload);
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
-    if (!unit->ranged_groups && !unit->sizes.count) continue;
+    if (!unit->ranged_groups && !unit->sizes.count && !total_turns(plan->graph, unit->region)->ranged) continue;
     BundleRangedUnit ranged = {i, .groups = formula_of(&f, unit->ranged_groups)};
     for (int k = 0; k < unit->sizes.count; k++)
       PUSH(f.ctx, ranged.arguments, formula_of_argument(&f, unit->sizes.at[k]));

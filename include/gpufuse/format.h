@@ -70,7 +70,8 @@ typedef struct {
   X(SIZE_ARGUMENTS, gfb_file_size_argument, 4, GFB_SECTION_REQUIRED)                                                   \
   X(GRAPHS, gfb_file_graph, 16, GFB_SECTION_REQUIRED)                                                                  \
   X(STATES, gfb_file_state, 216, GFB_SECTION_REQUIRED)                                                                 \
-  X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)
+  X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)                                                         \
+  X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -268,5 +269,16 @@ typedef struct {
   uint32_t before_formula, after_formula;
   int64_t before, after;
 } gfb_file_state_axis;
+
+enum { GFB_FILE_MAX_NESTING = 16 }; /* of repeats */
+
+/* Consecutive units that a run launches over and over. Each takes the turn as an int, after its size arguments and the
+ * turns of the repeats around this one. Records are in the order of the run, the outer before the inner. */
+typedef struct {
+  uint32_t workload, unit; /* as of an overflow flag */
+  uint32_t unit_count;
+  uint32_t turns;   /* with a formula, the most */
+  uint32_t formula; /* or GFB_FILE_NO_FORMULA */
+} gfb_file_repeat;
 
 #endif

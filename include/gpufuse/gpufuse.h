@@ -459,7 +459,7 @@ typedef struct gfb_target {
 /* What one target does for one shape set. */
 typedef struct gfb_workload {
   uint32_t tensor_count, unit_count;
-  uint32_t dispatches; /* launches a run: the unit workloads of the Run stage */
+  uint32_t dispatches; /* the unit workloads of the Run stage: the launches of a run, but that a loop repeats some */
   uint32_t arena_count;
   /* Device memory, at most. Buffers that shape sets share count at their largest. */
   uint64_t weight_bytes, persistent_bytes, scratch_bytes, io_bytes;
@@ -522,7 +522,8 @@ GFB_API uint32_t gfb_workload_tensor_units(const gfb_workload *workload, uint32_
 GFB_API gfb_status gfb_get_tensor(gfb_runtime *runtime, uint32_t id, void *data, size_t size, gfb_error *error);
 
 /* Does one run, waits for it, and stores the device's clock at the start and end of each unit workload, by id; 0 for
- * those of the Prepare stage. Both arrays hold `count` entries, which must be the workload's unit_count. */
+ * those of the Prepare stage. A unit in a loop seems to take all its turns at once, after the unit before it. Both
+ * arrays hold `count` entries, which must be the workload's unit_count. */
 GFB_API gfb_status gfb_profile(gfb_runtime *runtime, uint64_t *start_ns, uint64_t *end_ns, uint32_t count,
                                gfb_error *error);
 

@@ -1,12 +1,31 @@
 /* Chains on a CPU, where waking the driver's threads costs as much as a small layer. The groups
  * that the driver starts first, one a core, do all the work; later ones find nothing left.
  *
- * Each step's tiles are dealt into a slice for each group, so that a core mostly reads what it wrote. A group that has
- * finished its own draws from the others', and so waits only for tiles that running groups hold. If that takes long,
- * as when the system has set their thread aside, it leaves: whoever finishes a phase's last tile can always go on.
+ * Each step's tiles are dealt into slices, at least one a group, so that a core mostly reads what it wrote. A group
+ * that has finished its own draws from the others', and so waits only for tiles that running groups hold. If that takes
+ * long, as when the system has set their thread aside, it leaves: whoever finishes a phase's last tile can always go
+ * on.
  *
- * The queue is rows of QUEUE_ROW counters. The first has the tiles that are done, and the groups that have left; each
- * group's has the tiles that were drawn from its slice, by step. */
+ * The queue is rows of counters. The first has the tiles that are done, and the groups that have left; each of the
+ * QUEUE_SLICES has one with the tiles that were drawn from it, by step.
+ *
+ * A chain may have hundreds of steps, so all that a step adds to its code is a few calls:
+ *
+ *   if (!await_tiles(&chain)) goto leave;
+ *   while (draw_tile(&chain, 12)) step3_link(b4, b5, chain.tile, 0); */
+
+/* One group's way through a chain. */
+typedef struct {
+  global uint *queue;
+  uint row;            /* the counters in each of its rows */
+  uint groups, home;   /* how many there are, and the slice that this one starts on */
+  uint step, earlier;  /* where it is, and the tiles of all steps before that */
+  uint emptied, drawn; /* the slices that it has found empty in this step, and the tiles that it has got */
+  int tile;            /* the last of those */
+} Chain;
+
+/* For a function that is compiled once for all its calls. */
+#define APART static __attribute__((noinline))
 
 #define TURNS_A_YIELD 512
 #ifdef __x86_64__
@@ -26,28 +45,32 @@ INLINE void yield_core(void) {
 }
 
 /* Once a group has left, the chain is either done or short of cores. */
-INLINE bool join_chain(global uint *queue) { return !__atomic_load_n(queue + 1, __ATOMIC_RELAXED); }
+INLINE bool join_chain(const Chain *chain) { return !__atomic_load_n(chain->queue + 1, __ATOMIC_RELAXED); }
 
-/* The next tile of a step, or -1. `emptied` counts the slices that this group has found empty. */
-INLINE int draw_tile(global uint *queue, uint groups, uint step, uint tiles, uint *emptied) {
-  for (; *emptied < groups; ++*emptied) {
-    const uint slice = ((uint)get_group_id(0) + *emptied) % groups;
-    const uint first = (ulong)slice * tiles / groups, count = (ulong)(slice + 1) * tiles / groups - first;
-    global uint *drawn = queue + (slice + 1) * QUEUE_ROW + step;
+/* Draws the next of the step's tiles. If none is left, it counts the group's own as done, and goes to the next step. */
+APART bool draw_tile(Chain *chain, uint tiles) {
+  for (; chain->emptied < QUEUE_SLICES; chain->emptied++) {
+    const uint slice = (chain->home + chain->emptied) % QUEUE_SLICES;
+    const uint first = (ulong)slice * tiles / QUEUE_SLICES, count = (ulong)(slice + 1) * tiles / QUEUE_SLICES - first;
+    global uint *drawn = chain->queue + (slice + 1) * chain->row + chain->step;
     if (!count || __atomic_load_n(drawn, __ATOMIC_RELAXED) >= count) continue;
     const uint place = __atomic_fetch_add(drawn, 1, __ATOMIC_RELAXED);
-    if (place < count) return first + place;
+    if (place >= count) continue;
+    chain->tile = first + place;
+    chain->drawn++;
+    return true;
   }
-  return -1;
+  if (chain->drawn) __atomic_fetch_add(chain->queue, chain->drawn, __ATOMIC_ACQ_REL);
+  chain->emptied = chain->drawn = 0;
+  chain->earlier += tiles;
+  chain->step++;
+  return false;
 }
 
-INLINE void finish_tiles(global uint *queue, uint count) {
-  if (count) __atomic_fetch_add(queue, count, __ATOMIC_ACQ_REL);
-}
-
-INLINE bool await_tiles(global uint *queue, uint count) {
+/* Waits for the tiles of all earlier steps. Returns false if that takes too long. */
+APART bool await_tiles(const Chain *chain) {
   for (int turn = 1; turn < PATIENCE; turn++) {
-    if (__atomic_load_n(queue, __ATOMIC_ACQUIRE) >= count) return true;
+    if (__atomic_load_n(chain->queue, __ATOMIC_ACQUIRE) >= chain->earlier) return true;
     if (turn % TURNS_A_YIELD == 0) yield_core();
     RELAX();
   }
@@ -55,7 +78,9 @@ INLINE bool await_tiles(global uint *queue, uint count) {
 }
 
 /* The last to leave clears the queue for the next run. */
-INLINE void leave_chain(global uint *queue, uint groups) {
-  if (__atomic_fetch_add(queue + 1, 1, __ATOMIC_ACQ_REL) + 1 < groups) return;
-  for (uint i = 0; i < (groups + 1) * QUEUE_ROW; i++) queue[i] = 0;
+APART void leave_chain(const Chain *chain) {
+  global uint *queue = chain->queue;
+  const uint counters = (QUEUE_SLICES + 1) * chain->row;
+  if (__atomic_fetch_add(queue + 1, 1, __ATOMIC_ACQ_REL) + 1 < chain->groups) return;
+  for (uint i = 0; i < counters; i++) queue[i] = 0;
 }

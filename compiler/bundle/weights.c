@@ -32,28 +32,30 @@ static bool should_compress(const Contents *section) {
   return 8 * stubborn < section->size && section->size <= GFB_FILE_MAX_UNPACKED;
 }
 
-static void place(Writer *w, BundleBytes weight, int index) {
+static gfb_file_weight place(Writer *w, BundleBytes weight, int index) {
   Contents *section = &w->sections.at[index];
   int64_t offset = round_up(section->size, GFB_FILE_TENSOR_ALIGNMENT);
   PUSH(w->ctx, section->pieces, (Piece){weight, offset});
   section->size = offset + weight.size;
-  gfb_file_weight record = {.section = (uint32_t)index, .offset = (uint64_t)offset, .size = (uint64_t)weight.size};
-  ADD_RECORD(w, WEIGHTS, record);
+  return (gfb_file_weight){.section = (uint32_t)index, .offset = (uint64_t)offset, .size = (uint64_t)weight.size};
 }
 
+/* In the description's order, so that where all are used, each has the offset that the planner gave it. */
 void lay_out_weights(Writer *w) {
   const Bundle *bundle = w->bundle;
   int first = w->sections.count, blocks = 1;
   for (int i = 0; i < bundle->weight_blocks.count; i++) blocks = (int)max_i64(blocks, bundle->weight_blocks.at[i] + 1);
   int *section_of = NEW_ARRAY(w->ctx, int, blocks); /* 0 for none yet, as the tables come first */
-  for (int i = 0; i < w->used_weights.count; i++) {
-    int weight = w->used_weights.at[i];
+  gfb_file_weight *records = NEW_ARRAY(w->ctx, gfb_file_weight, w->used_weights.count);
+  for (int weight = 0; weight < bundle->weights.count; weight++) {
+    if (!w->weight_numbers[weight]) continue;
     int *section = &section_of[bundle->weight_blocks.count ? bundle->weight_blocks.at[weight] : 0];
     if (!*section) {
       *section = w->sections.count;
       PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_WEIGHT_DATA});
     }
-    place(w, bundle->weights.at[weight], *section);
+    records[w->weight_numbers[weight] - 1] = place(w, bundle->weights.at[weight], *section);
   }
+  for (int i = 0; i < w->used_weights.count; i++) ADD_RECORD(w, WEIGHTS, records[i]);
   for (int i = first; i < w->sections.count; i++) w->sections.at[i].compress = should_compress(&w->sections.at[i]);
 }

@@ -90,15 +90,14 @@ static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, 
 /* What entry.c calls in place of the template's own functions. As a function of its own, a link is compiled once for
  * all its uses in a CPU's chain, and has the stack to itself. */
 static void emit_wrappers(Text *out, const Machine *machine, const Step *step, const char *prefix) {
-  const char *apart = "static __attribute__((noinline))";
   bool links = machine->chains == CHAINS_SLICES;
   if (step->watched) {
     if (step->begins) emit_watcher(out, "INLINE", prefix, "watched_begin", "begin");
     emit_watcher(out, "INLINE", prefix, "watched_tile", "tile");
-    if (links) emit_watcher(out, apart, prefix, "watched_link", "tile");
+    if (links) emit_watcher(out, "APART", prefix, "watched_link", "tile");
     text_printf(out, "#undef BUFFERS\n");
   } else if (links) {
-    text_printf(out, "%s void %s_link(PARAMETERS, int index, local uchar *shared) {\n", apart, prefix);
+    text_printf(out, "APART void %s_link(PARAMETERS, int index, local uchar *shared) {\n", prefix);
     text_printf(out, "  tile(ARGUMENTS, index, shared);\n}\n\n");
   }
 }
@@ -132,20 +131,24 @@ static const char *emit_step(Generator *g, Program *program, const Step *step, c
   return prefix;
 }
 
-static void emit_kernel(Generator *g, Program *program, const Unit *unit, const char *const *texts) {
+static void emit_unit(Generator *g, const Unit *unit, const char *name, const char *const *texts) {
+  Program *program = &g->programs[unit->program];
   const char **prefixes = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
   for (int i = 0; i < unit->steps.count; i++) prefixes[i] = emit_step(g, program, unit->steps.at[i], texts[i]);
-  emit_entry(&program->text, &g->plan->machine, unit, unit->kernel, prefixes);
+  emit_entry(&program->text, &g->plan->machine, unit, name, prefixes);
+}
+
+static const char **step_texts(Generator *g, const Unit *unit) {
+  const char **texts = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
+  for (int i = 0; i < unit->steps.count; i++) texts[i] = step_text(g, unit->steps.at[i]);
+  return texts;
 }
 
 static void generate_unit(Generator *g, Unit *unit) {
-  const char **texts = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
+  const char **texts = step_texts(g, unit);
   Text key = {.ctx = g->ctx};
   const char **identities = NEW_ARRAY(g->ctx, const char *, unit->steps.count);
-  for (int i = 0; i < unit->steps.count; i++) {
-    texts[i] = step_text(g, unit->steps.at[i]);
-    identities[i] = format(g->ctx, "%p", (const void *)texts[i]);
-  }
+  for (int i = 0; i < unit->steps.count; i++) identities[i] = format(g->ctx, "%p", (const void *)texts[i]);
   emit_entry(&key, &g->plan->machine, unit, "", identities);
   const Unit *twin = map_get_string(&g->kernels, text_string(&key));
   if (twin) {
@@ -159,7 +162,37 @@ static void generate_unit(Generator *g, Unit *unit) {
   for (int i = 1; i < g->parts; i++)
     if (g->programs[i].text.length < g->programs[unit->program].text.length) unit->program = i;
   map_put_string(g->ctx, &g->kernels, text_string(&key), unit);
-  emit_kernel(g, &g->programs[unit->program], unit, texts);
+  emit_unit(g, unit, unit->kernel, texts);
+}
+
+static void generate_kernel_of_chains(Generator *g, const Units *chains) {
+  const char *kernel = format(g->ctx, "k%d_chains", g->kernels.count);
+  map_put_string(g->ctx, &g->kernels, kernel, chains->at[0]);
+  equalize_signatures(g->ctx, chains);
+  const char **functions = NEW_ARRAY(g->ctx, const char *, chains->count);
+  for (int i = 0; i < chains->count; i++) {
+    Unit *chain = chains->at[i];
+    chain->kernel = kernel;
+    chain->program = 0;
+    functions[i] = format(g->ctx, "%s%d_%s", kernel, i, chain->name);
+    emit_unit(g, chain, functions[i], step_texts(g, chain));
+  }
+  emit_kernel_of_chains(&g->programs[0].text, &g->plan->machine, chains, functions);
+}
+
+/* A driver compiles a function anew for each kernel that calls it, so a CPU's chains share as few kernels as they can.
+ */
+static void generate_cpu_chains(Generator *g) {
+  Vec(Units) kernels = {0};
+  for (int i = 0; i < g->plan->units.count; i++) {
+    Unit *unit = g->plan->units.at[i];
+    if (!unit->fixed_offsets) continue;
+    int k = 0;
+    while (k < kernels.count && !can_share_kernel(&g->plan->machine, &kernels.at[k], unit)) k++;
+    if (k == kernels.count) PUSH(g->ctx, kernels, (Units){0});
+    PUSH(g->ctx, kernels.at[k], unit);
+  }
+  for (int k = 0; k < kernels.count; k++) generate_kernel_of_chains(g, &kernels.at[k]);
 }
 
 static const char *with_prelude(const Generator *g, Program *program) {
@@ -167,7 +200,9 @@ static const char *with_prelude(const Generator *g, Program *program) {
   Text text = {.ctx = g->ctx};
   if (g->plan->fp64) text_printf(&text, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
   print_machine_macros(&text, machine);
-  text_printf(&text, "#define QUEUE_ROW %d\n\n", queue_row_length(machine));
+  text_printf(&text, "#define QUEUE_ROW %d\n", QUEUE_ROW);
+  if (machine->chains == CHAINS_SLICES) text_printf(&text, "#define QUEUE_SLICES %d\n", count_slices(machine));
+  text_printf(&text, "\n");
   const char *prelude[] = {"prelude", machine->prelude, "math"};
   for (int i = 0; i < COUNT_OF(prelude); i++) text_printf(&text, "%s\n", template_text(g->ctx, prelude[i]));
   if (machine->chains == CHAINS_SLICES) text_printf(&text, "%s\n", template_text(g->ctx, "cpu_chains"));
@@ -180,7 +215,9 @@ Strings generate_programs(Plan *plan, int parts) {
   Context *ctx = plan->graph->ctx;
   Generator g = {ctx, plan, .programs = NEW_ARRAY(ctx, Program, parts), .parts = parts};
   for (int i = 0; i < parts; i++) g.programs[i].text.ctx = ctx;
-  for (int i = 0; i < plan->units.count; i++) generate_unit(&g, plan->units.at[i]);
+  for (int i = 0; i < plan->units.count; i++)
+    if (!plan->units.at[i]->fixed_offsets) generate_unit(&g, plan->units.at[i]);
+  generate_cpu_chains(&g);
   Strings sources = {0};
   for (int i = 0; i < parts && g.programs[i].text.length; i++) PUSH(ctx, sources, with_prelude(&g, &g.programs[i]));
   return sources;

@@ -25,13 +25,15 @@ static void emit_parameters(Text *out, const Unit *unit) {
 }
 
 static void emit_pooled_buffers(Text *out, const Unit *unit) {
-  for (int i = 0; i < unit->signature.count; i++) {
-    Argument a = unit->signature.at[i];
-    if (a.passing != PASS_OFFSET) continue;
-    int pool = 0, number = find_argument(&unit->arguments, a.buffer);
+  for (int i = 0; i < unit->arguments.count; i++) {
+    Argument a = unit->arguments.at[i];
+    if (buffer_is_port(a.buffer)) continue;
+    int pool = 0;
     while (!same_pool(unit, unit->signature.at[pool], a)) pool++;
-    text_printf(out, "  %sb%d = (%s)(pool%d + (size_t)at%d * %d);\n", pointer_type(out->ctx, a), number,
-                pointer_type(out->ctx, a), pool, number, POOL_ALIGNMENT);
+    const char *type = pointer_type(out->ctx, a);
+    const char *offset = unit->fixed_offsets ? format(out->ctx, "%lld", (long long)a.buffer->offset)
+                                             : format(out->ctx, "(size_t)at%d * %d", i, POOL_ALIGNMENT);
+    text_printf(out, "  %sb%d = (%s)(pool%d + %s);\n", type, i, type, pool, offset);
   }
 }
 
@@ -113,26 +115,51 @@ static void emit_queue_chain(const Entry *entry) {
 static void emit_sliced_chain(const Entry *entry) {
   Text *out = entry->out;
   const Unit *unit = entry->unit;
-  int queue = find_argument(&unit->arguments, unit->queue);
-  long long groups = unit->groups;
-  text_printf(out, "  uint emptied, count;\n  if (!join_chain(b%d)) goto leave;\n", queue);
+  long long row = unit->queue->shape.dim[1], groups = unit->groups;
+  text_printf(out, "  Chain chain = {b%d, %lld, %lld, group * QUEUE_SLICES / %lld};\n",
+              find_argument(&unit->arguments, unit->queue), row, groups, groups);
+  text_printf(out, "  if (!join_chain(&chain)) goto leave;\n");
   for (int i = 0; i < unit->steps.count; i++) {
-    const char *before = count_tiles(entry, 0, i, 0), *tiles = count_tiles(entry, i, i + 1, 0);
-    if (starts_phase(unit, i)) text_printf(out, "  if (!await_tiles(b%d, %s)) goto leave;\n", queue, before);
-    text_printf(out, "  emptied = count = 0;\n");
-    text_printf(out, "  for (int tile; (tile = draw_tile(b%d, %lld, %d, %s, &emptied)) >= 0; count++)\n", queue, groups,
-                i, tiles);
-    emit_call(entry, "    ", i, "link", "tile");
-    text_printf(out, "  finish_tiles(b%d, count);\n", queue);
+    if (starts_phase(unit, i)) text_printf(out, "  if (!await_tiles(&chain)) goto leave;\n");
+    text_printf(out, "  while (draw_tile(&chain, %s))", count_tiles(entry, i, i + 1, 0));
+    emit_call(entry, " ", i, "link", "chain.tile");
   }
-  text_printf(out, "leave:\n  leave_chain(b%d, %lld);\n", queue, groups);
+  text_printf(out, "leave:\n  leave_chain(&chain);\n");
+}
+
+static void begin_kernel(Text *out, const Machine *machine, int64_t group_size, const char *name) {
+  /* A CPU's work-item has its own vectors. Unless told so, Intel's compiler widens it across items, and can crash. */
+  if (machine->cpu) text_printf(out, "\n__attribute__((vec_type_hint(float4)))");
+  text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)group_size, name);
+}
+
+static void emit_chain_case(Text *out, const Unit *chain, const char *function) {
+  text_printf(out, "  case %lld: %s(get_group_id(0)", (long long)(chain->queue->offset / POOL_ALIGNMENT), function);
+  for (int i = 0; i < count_pointers_of(chain); i++)
+    text_printf(out, ", (%s)p%d", pointer_type(out->ctx, chain->signature.at[i]), i);
+  text_printf(out, ", queue");
+  for (int i = 0; i < chain->sizes.count; i++) text_printf(out, ", size%d", i);
+  for (int i = 0; i < count_turns_of(chain); i++) text_printf(out, ", turn%d", i);
+  text_printf(out, "); break;\n");
+}
+
+void emit_kernel_of_chains(Text *out, const Machine *machine, const Units *chains, const char *const *functions) {
+  const Unit *first = chains->at[0];
+  begin_kernel(out, machine, first->group_size, first->kernel);
+  for (int i = 0; i < count_pointers_of(first); i++) text_printf(out, "\n    global uchar *p%d,", i);
+  text_printf(out, "\n    uint queue");
+  for (int i = 0; i < first->sizes.count; i++) text_printf(out, ",\n    int size%d", i);
+  for (int i = 0; i < count_turns_of(first); i++) text_printf(out, ",\n    int turn%d", i);
+  text_printf(out, ") {\n  switch (queue) {\n");
+  for (int i = 0; i < chains->count; i++) emit_chain_case(out, chains->at[i], functions[i]);
+  text_printf(out, "  }\n}\n");
 }
 
 void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char *name, const char *const *prefixes) {
-  /* A CPU's work-item has its own vectors. Unless told so, Intel's compiler widens it across items, and can crash. */
-  if (machine->cpu) text_printf(out, "\n__attribute__((vec_type_hint(float4)))");
-  text_printf(out, "\n__attribute__((reqd_work_group_size(%lld, 1, 1))) kernel void %s(", (long long)unit->group_size,
-              name);
+  if (unit->fixed_offsets)
+    text_printf(out, "\nAPART void %s(uint group,", name);
+  else
+    begin_kernel(out, machine, unit->group_size, name);
   emit_parameters(out, unit);
   text_printf(out, ") {\n");
   emit_pooled_buffers(out, unit);

@@ -4,7 +4,10 @@
 
 #include "plan/plan.h"
 
-/* `prefixes` start the names of each step's functions. */
+/* `prefixes` start the names of each step's functions. A chain with fixed offsets gets a plain function. */
 void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char *name, const char *const *prefixes);
+
+/* The kernel that such chains share, which calls one of those. Their signatures must be equally long. */
+void emit_kernel_of_chains(Text *out, const Machine *machine, const Units *chains, const char *const *functions);
 
 #endif

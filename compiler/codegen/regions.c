@@ -23,7 +23,8 @@ void emit_limit_tests(Text *out, const Unit *unit) {
       continue;
     }
     text_printf(out, "  if (%s >= b%d[%s & 1]) {\n", turn, rows, turn);
-    text_printf(out, "    if (get_global_id(0) == 0) b%d[~%s & 1] = b%d[%s & 1];\n", rows, turn, rows, turn);
+    const char *item = unit->fixed_offsets ? "group" : "get_global_id(0)";
+    text_printf(out, "    if (%s == 0) b%d[~%s & 1] = b%d[%s & 1];\n", item, rows, turn, rows, turn);
     text_printf(out, "    return;\n  }\n");
   }
 }

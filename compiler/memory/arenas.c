@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "memory/weights.h"
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,6 +94,15 @@ Arenas place_in_arenas(const Memory *memory, int phases) {
   place_kind(memory, &arenas, BUFFER_PREPARED, phases);
   place_kind(memory, &arenas, BUFFER_COUNTERS, phases);
   return arenas;
+}
+
+/* Before a buffer, less than its own size is skipped at an arena's end. */
+int most_arenas(const Memory *memory) {
+  enum { KINDS = 3 };
+  double bytes = 0;
+  for (int i = 0; i < memory->buffers.count; i++)
+    if (buffer_is_in_arena(memory->buffers.at[i])) bytes += (double)footprint(memory->buffers.at[i]);
+  return KINDS + (int)fmin(2 * bytes / (double)memory->machine->buffer_bytes, memory->buffers.count);
 }
 
 int64_t peak_live_bytes(const Memory *memory, int phases) {

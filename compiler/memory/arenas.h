@@ -15,6 +15,8 @@ typedef Vec(Arena) Arenas;
 /* Buffers must have their lifetimes, which lie within `phases`. */
 Arenas place_in_arenas(const Memory *memory, int phases);
 
+int most_arenas(const Memory *memory); /* that the buffers so far can need, whatever their lifetimes */
+
 int64_t peak_live_bytes(const Memory *memory, int phases); /* of scratch buffers */
 
 #endif

@@ -2,10 +2,14 @@
 
 #include "ir/region.h"
 
+enum { SIZES_A_POINTER = 2 };
+
 typedef struct {
   bool (*takes)(const Machine *machine, const Step *step);
+  bool (*is_long_enough)(const Machine *machine, const Unit *chain);
+  int64_t (*count_arguments)(const Unit *chain, const Step *step, int arenas); /* with that step, in pointers */
   int64_t (*count_groups)(const Machine *machine, const Unit *chain);
-  int64_t (*count_rows)(int64_t groups); /* of its queue */
+  Shape (*queue_shape)(const Machine *machine, const Unit *chain);
 } Policy;
 
 static int64_t most_tiles_of(const Step *step) {
@@ -20,6 +24,17 @@ static bool is_short_step(const Machine *machine, const Step *step) {
          step->tiles <= MOST_TILES_A_CORE * machine->cores;
 }
 
+static bool has_most_steps(const Machine *machine, const Unit *chain) {
+  return chain->steps.count >= machine->chain_steps;
+}
+
+static int64_t count_buffers_and_sizes(const Unit *chain, const Step *step, int arenas) {
+  (void)arenas;
+  int sizes = chain->sizes.count + step->sizes.count;
+  if (sizes) sizes += chain->steps.count + 1; /* for their counts of tiles */
+  return chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
+}
+
 /* As many as can run at once. The limit on a link's local memory leaves room for two on a core. */
 static int64_t count_resident_groups(const Machine *machine, const Unit *chain) {
   enum { FEWEST_A_CORE = 2, MOST_A_CORE = 3 };
@@ -29,9 +44,10 @@ static int64_t count_resident_groups(const Machine *machine, const Unit *chain) 
   return min_i64(tiles, machine->cores * max_i64(min_i64(fitting, MOST_A_CORE), FEWEST_A_CORE));
 }
 
-static int64_t drawn_and_done(int64_t groups) {
-  (void)groups;
-  return 2;
+static Shape drawn_and_done(const Machine *machine, const Unit *chain) {
+  (void)machine;
+  (void)chain;
+  return SHAPE(2, QUEUE_ROW);
 }
 
 /* ---- A slice for each group, on a CPU; see kernels/cpu_chains.cl ---- */
@@ -46,37 +62,86 @@ static bool has_short_tiles(const Machine *machine, const Step *step) {
   return elements < step->tiles * (MOST_TILE_FLOPS / FLOPS_AN_ELEMENT);
 }
 
-/* Spare groups serve a computer with more cores than the one that compiles. */
-static int64_t count_slices(const Machine *machine, const Unit *chain) {
-  enum { FEWEST_GROUPS = 16 };
+/* A group that gives up waiting is lost until the next launch, so a chain ends once a launch is a small part of it. */
+static bool outweighs_a_launch(const Machine *machine, const Unit *chain) {
+  enum { MOST_STEPS = 1024, ENOUGH_FLOPS = 1 << 30 };
+  int steps = chain->steps.count;
+  return steps >= MOST_STEPS || (steps >= machine->chain_steps && chain->flops >= ENOUGH_FLOPS);
+}
+
+static bool is_first_of_its_block(const Arguments *arguments, int index) {
+  for (int i = index - 1; i >= 0; i--) {
+    const Buffer *earlier = arguments->at[i].buffer;
+    if (earlier->kind == BUFFER_WEIGHT && earlier->pool == arguments->at[index].buffer->pool) return false;
+  }
+  return true;
+}
+
+/* Offsets are built into the code, so there is a pointer for each port, block of weights and arena. */
+static int64_t count_pointers(const Arguments *arguments, int arenas) {
+  int pointers = 0, in_arenas = 0;
+  for (int i = 0; i < arguments->count; i++) {
+    const Buffer *buffer = arguments->at[i].buffer;
+    if (buffer_is_in_arena(buffer))
+      in_arenas++;
+    else
+      pointers += buffer_is_port(buffer) || is_first_of_its_block(arguments, i);
+  }
+  return pointers + min_i64(in_arenas, arenas);
+}
+
+/* Its steps' own, and their counts of tiles. */
+static int count_sizes(const Unit *chain) {
+  Context *ctx = chain->steps.at[0]->flops->graph->ctx;
+  Map tiles = {0};
+  for (int i = 0; i < chain->steps.count; i++)
+    if (chain->steps.at[i]->ranged_tiles) map_put(ctx, &tiles, chain->steps.at[i]->ranged_tiles, chain);
+  int count = chain->sizes.count + tiles.count;
+  map_release(ctx, &tiles);
+  return count;
+}
+
+static int64_t count_pools_and_sizes(const Unit *chain, const Step *step, int arenas) {
+  enum { FOR_COUNTERS = 3 }; /* the queue's offset, and the arenas of the queue and of overflows' flags */
+  int64_t pointers = count_pointers(&chain->arguments, arenas) + step->arguments.count + FOR_COUNTERS;
+  int sizes = count_sizes(chain) + step->sizes.count + 1;
+  return pointers + ceil_div(sizes, SIZES_A_POINTER);
+}
+
+/* Spare ones serve a computer with more cores than the one that compiles. */
+int count_slices(const Machine *machine) {
+  enum { FEWEST_SLICES = 16 };
+  return (int)max_i64(machine->cores, FEWEST_SLICES);
+}
+
+static int64_t count_busy_groups(const Machine *machine, const Unit *chain) {
   int64_t most_tiles = 1;
   for (int i = 0; i < chain->steps.count; i++) most_tiles = max_i64(most_tiles, most_tiles_of(chain->steps.at[i]));
-  return min_i64(most_tiles, max_i64(machine->cores, FEWEST_GROUPS));
+  return min_i64(most_tiles, count_slices(machine));
 }
 
-static int64_t shared_row_and_slices(int64_t groups) { return 1 + groups; }
+/* A row has a counter for each step, and fills whole pairs of cache lines, which a core fetches together. */
+static Shape shared_row_and_slices(const Machine *machine, const Unit *chain) {
+  enum { COUNTERS_A_PAIR = 32 };
+  return SHAPE(1 + count_slices(machine), round_up(chain->steps.count, COUNTERS_A_PAIR));
+}
 
 static const Policy policies[] = {
-    [CHAINS_ONE_QUEUE] = {is_short_step, count_resident_groups, drawn_and_done},
-    [CHAINS_SLICES] = {has_short_tiles, count_slices, shared_row_and_slices},
+    [CHAINS_ONE_QUEUE] = {is_short_step, has_most_steps, count_buffers_and_sizes, count_resident_groups,
+                          drawn_and_done},
+    [CHAINS_SLICES] = {has_short_tiles, outweighs_a_launch, count_pools_and_sizes, count_busy_groups,
+                       shared_row_and_slices},
 };
-
-int queue_row_length(const Machine *machine) {
-  enum { LONE_COUNTER_ROW = 128 };
-  return machine->chains == CHAINS_SLICES ? machine->chain_steps : LONE_COUNTER_ROW; /* a counter for each step */
-}
 
 bool can_be_link(const Machine *machine, const Step *step) {
   return machine->chains != CHAINS_NONE && !step->prepare && policies[machine->chains].takes(machine, step);
 }
 
-bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step) {
-  enum { SIZES_A_POINTER = 2 };
-  int sizes = chain->sizes.count + step->sizes.count;
-  if (sizes) sizes += chain->steps.count + 1; /* for their counts of tiles */
-  int64_t pointers = chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
+bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step, int arenas) {
+  const Policy *policy = &policies[machine->chains];
+  int64_t pointers = policy->count_arguments(chain, step, arenas);
   pointers += 2 * region_depth(chain->region); /* for a turn and a limit */
-  return chain->steps.count < machine->chain_steps && pointers < machine->arguments;
+  return !policy->is_long_enough(machine, chain) && pointers < machine->arguments;
 }
 
 static bool conflict(const Step *earlier, const Step *later) {
@@ -91,8 +156,8 @@ static bool conflict(const Step *earlier, const Step *later) {
 
 bool depends_on_last_phase(const Unit *chain, const Step *step) {
   int last_phase = chain->steps.at[chain->steps.count - 1]->phase;
-  for (int i = 0; i < chain->steps.count; i++)
-    if (chain->steps.at[i]->phase == last_phase && conflict(chain->steps.at[i], step)) return true;
+  for (int i = chain->steps.count - 1; i >= 0 && chain->steps.at[i]->phase == last_phase; i--)
+    if (conflict(chain->steps.at[i], step)) return true;
   return false;
 }
 
@@ -100,13 +165,13 @@ void finish_chain(Memory *memory, Unit *chain) {
   const Policy *policy = &policies[memory->machine->chains];
   chain->name = format(memory->ctx, "%s_chain", chain->name);
   chain->groups = policy->count_groups(memory->machine, chain);
+  chain->fixed_offsets = memory->machine->chains == CHAINS_SLICES;
   chain->ranged_groups = NULL;
   for (int i = 0; i < chain->steps.count; i++) {
     Expr tiles = chain->steps.at[i]->ranged_tiles;
     if (tiles) add_size_argument(memory->ctx, &chain->sizes, (SizeArgument){tiles, SIZE_ITSELF});
   }
-  Shape shape = SHAPE(policy->count_rows(chain->groups), queue_row_length(memory->machine));
-  chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, shape);
+  chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, policy->queue_shape(memory->machine, chain));
   chain->queue->name = chain->name;
   chain->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";
   add_argument(memory->ctx, &chain->arguments, (Argument){chain->queue, .read = true, .written = true});

@@ -5,11 +5,12 @@
 
 #include "schedule/unit.h"
 
-/* The counters in a row of a chain's queue. Rows that different cores write lie in different cache lines. */
-int queue_row_length(const Machine *machine);
+enum { QUEUE_ROW = 128 }; /* the counters in a row of a GPU's queue, so that its two lie in different cache lines */
+
+int count_slices(const Machine *machine); /* into which a CPU's chain deals each step's tiles */
 
 bool can_be_link(const Machine *machine, const Step *step);
-bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step);
+bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step, int arenas); /* the most of the plan */
 
 /* Whether the step must wait for the chain's last phase, or may be a part of it. */
 bool depends_on_last_phase(const Unit *chain, const Step *step);

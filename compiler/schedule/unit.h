@@ -24,6 +24,7 @@ typedef struct Unit {
   Arguments arguments;      /* each buffer that it touches */
   Arguments signature;      /* its kernel's parameters */
   SizeArguments sizes;      /* which follow those */
+  bool fixed_offsets;       /* its code has its buffers' offsets in their pools, which would be too many arguments */
   Expr ranged_groups;       /* NULL where their count is fixed; else `groups` is the likely one */
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;      /* at the likely sizes, in all turns */
@@ -48,6 +49,13 @@ int mark_lifetimes(const Memory *memory, const Units *units); /* of their buffer
 
 /* Once buffers have their places. A kernel takes each arena and block of weights once. */
 void write_signature(const Memory *memory, Unit *unit);
+
+int count_pointers_of(const Unit *unit); /* which start its signature */
+int count_turns_of(const Unit *unit);    /* which end its parameters */
+
+/* For chains with fixed offsets. Those of one kernel get equally long signatures, with arguments that are not used. */
+bool can_share_kernel(const Machine *machine, const Units *chains, const Unit *another);
+void equalize_signatures(Context *ctx, const Units *chains);
 
 /* Whether a kernel reaches two pooled buffers through one pointer. What it only reads gets a pointer of its own, which
  * lets a compiler load it early; but in a chain one step's result is the next one's operand. */

@@ -1,5 +1,6 @@
 #include "schedule/unit.h"
 
+#include "memory/arenas.h"
 #include "schedule/chains.h"
 #include "schedule/names.h"
 #include "schedule/repeats.h"
@@ -76,12 +77,14 @@ static Steps in_stage_order(Context *ctx, const Steps *steps) {
 Units form_units(Memory *memory, const Steps *steps, bool chains) {
   Steps ordered = in_stage_order(memory->ctx, steps);
   Units units = {0};
+  int arenas = most_arenas(memory);
   Unit *chain = NULL; /* the last unit, while more steps may join it */
   int phase = -1;
   for (int i = 0; i < ordered.count; i++) {
     Step *step = ordered.at[i];
     bool is_link = chains && can_be_link(memory->machine, step);
-    bool joins = chain && is_link && chain->region == step_region(step) && chain_has_room(memory->machine, chain, step);
+    bool joins =
+        chain && is_link && chain->region == step_region(step) && chain_has_room(memory->machine, chain, step, arenas);
     if (!joins || depends_on_last_phase(chain, step)) phase++;
     step->phase = phase;
     if (!joins) PUSH(memory->ctx, units, new_unit(memory->ctx, step));

@@ -2,7 +2,8 @@
  *
  * Its kernels and their arguments are those that ship. Only its memory differs, which kernels learn of through their
  * arguments alone: inputs and outputs are ordinary tensors, so any subset of the launches is a valid workload; buffers
- * that no launch uses take no room; and all start as zeros. */
+ * that no launch uses take no room; and all start as zeros. A CPU's chain has its offsets built in, so it can be only
+ * in a blank probe. */
 #ifndef TARGET_PROBE_H
 #define TARGET_PROBE_H
 

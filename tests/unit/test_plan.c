@@ -193,6 +193,41 @@ static void a_step_of_unknown_length_keeps_out_of_a_cpus_chain(void **state) {
   assert_int_equal(plan_with(*state, graph, (PlanOptions){.machine = machine})->units.count, 3);
 }
 
+static int count_in(const char *text, const char *part) {
+  int count = 0;
+  for (const char *at = text; (at = strstr(at, part)); at++) count++;
+  return count;
+}
+
+/* Each layer is a product and a softmax; with `scans`, every tenth ends in a step that cannot be in a chain. */
+static Plan *plan_equal_layers(Context *ctx, int layers, bool scans) {
+  Text text = {.ctx = ctx};
+  text_printf(&text, "(float[16, 64] x0, float[64, 64] w) => (x%d) <int64 axis = {1}> {", layers);
+  for (int i = 0; i < layers; i++) {
+    text_printf(&text, "a%d = MatMul(x%d, w) b%d = Softmax <axis = 0> (a%d) ", i, i, i, i);
+    text_printf(&text, scans && i % 10 == 5 ? "x%d = CumSum(b%d, axis) " : "x%d = Relu(b%d) ", i + 1, i);
+  }
+  text_printf(&text, "}");
+  Machine machine = machine_of(ctx, "cpu");
+  machine.chains = CHAINS_SLICES;
+  return plan_with(ctx, text_string(&text), (PlanOptions){.machine = machine});
+}
+
+static void hundreds_of_short_steps_are_one_launch_on_a_cpu(void **state) {
+  Plan *plan = plan_equal_layers(*state, 200, false);
+  assert_int_equal(plan->units.count, 1);
+  assert_int_equal(plan->units.at[0]->steps.count, 400);
+}
+
+static void more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles(void **state) {
+  const char *few = generate_programs(plan_equal_layers(*state, 10, true), 1).at[0];
+  Plan *plan = plan_equal_layers(*state, 50, true);
+  const char *many = generate_programs(plan, 1).at[0];
+  assert_int_equal(plan->units.count, 11);
+  assert_int_equal(count_in(many, " kernel void "), 2);
+  assert_int_equal(count_in(many, "void tile("), count_in(few, "void tile("));
+}
+
 static const char *source_of(Plan *plan) { return strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"); }
 
 static void only_quotients_that_become_integers_are_exact(void **state) {
@@ -332,6 +367,8 @@ int main(void) {
                                      TEST(products_of_bytes_have_config_ids_of_their_own),
                                      TEST(channel_shuffles_do_not_pile_up_in_one_load),
                                      TEST(a_step_of_unknown_length_keeps_out_of_a_cpus_chain),
+                                     TEST(hundreds_of_short_steps_are_one_launch_on_a_cpu),
+                                     TEST(more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles),
                                      TEST(a_softmax_over_the_queries_is_no_attention),
                                      TEST(quantized_tensors_stay_bytes),
                                      TEST(a_weight_that_alone_is_quantized_stays_packed),

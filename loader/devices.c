@@ -1,5 +1,8 @@
 #include "devices.h"
 
+#include "cpu.h"
+#include "drivers.h"
+
 #include "platform.h"
 
 #include <CL/cl_ext.h>
@@ -106,6 +109,7 @@ static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *cons
     if (controls & CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM)
       device->features |= GFB_FEATURE_ARM_SCHEDULING;
   }
+  if (driver_takes_assembly(device)) device->features |= gfbi_cpu_features();
   /* Other drivers for the same cards answer these queries too, but take neither PTX nor cubins. */
   if (has_extension(texts[EXTENSIONS], "cl_nv_device_attribute_query") && strstr(texts[PLATFORM], "NVIDIA")) {
     cl_uint major = 0, minor = 0;

@@ -14,6 +14,11 @@ static inline bool driver_takes_cpu_kernels(const gfb_device *device) {
   return !platform || !strcmp(platform, "Portable Computing Language") || !strcmp(platform, "Intel(R) OpenCL");
 }
 
+/* Instructions that a driver does not know of reach the CPU as inline assembly, which Intel's runtime refuses. */
+static inline bool driver_takes_assembly(const gfb_device *device) {
+  return device->device_class == GFB_CLASS_CPU && !strcmp(device->platform_name, "Portable Computing Language");
+}
+
 /* How many turns all the loops of one work-item may take together. Mesa's llvmpipe then leaves each loop early, with no
  * error. Layers over it, such as Zink, keep its name in theirs. */
 static inline uint64_t driver_loop_limit(const gfb_device *device) {

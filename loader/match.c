@@ -48,8 +48,9 @@ static gfb_status match_program(const Target *target, const Program *program, co
 }
 
 /* By bit. */
-static const char feature_names[][16] = {"float64",        "64-bit integers", "cl_khr_fp16", "sub-groups",
-                                         "64-bit atomics", "Arm scheduling",  "integer dot"};
+static const char feature_names[][20] = {"float64",        "64-bit integers",  "cl_khr_fp16", "sub-groups",
+                                         "64-bit atomics", "Arm scheduling",   "integer dot", "AVX-512 VNNI",
+                                         "AVX-VNNI",       "Arm's dot product"};
 enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
 
 bool gfbi_has_unknown_feature(uint64_t features) { return features >> FEATURE_COUNT; }
@@ -158,10 +159,32 @@ gfb_status gfbi_match_target(const gfb_bundle *bundle, const Target *target, uin
   return match_memory(bundle, workload, shape, device, error);
 }
 
+/* The floats in a vector of a target for CPUs in general, which only its name tells; else 0. */
+static uint32_t named_lanes(const char *name) {
+  static const struct {
+    char start[12];
+    uint32_t lanes;
+  } widths[] = {{"cpu:avx512", 16}, {"cpu:neon", 4}, {"cpu", 8}};
+  for (size_t i = 0; i < sizeof widths / sizeof *widths; i++)
+    if (!strncmp(name, widths[i].start, strlen(widths[i].start))) return widths[i].lanes;
+  return 0;
+}
+
+/* Below 256, and lower is better. Vectors of any width run anywhere, but the widest that fit the registers are the
+ * fastest, and after those the least too wide. Of two with one width, the one with instructions for bytes wins. */
+static uint64_t misfit_of(const gfb_target *target, const gfb_device *device) {
+  enum { WIDEST = 16, BYTE_FEATURES = GFB_FEATURE_AVX512_VNNI | GFB_FEATURE_AVX_VNNI | GFB_FEATURE_NEON_DOT };
+  uint32_t lanes = named_lanes(target->name), own = device->float_vector_width;
+  if (!lanes || !own) return 0;
+  uint32_t distance = lanes <= own ? (own < WIDEST ? own : WIDEST) - lanes : WIDEST + lanes;
+  return 2 * distance + !(target->features & BYTE_FEATURES);
+}
+
 /* Lower is better, and no two targets have the same rank. */
-static uint64_t rank_of(const gfb_target *target, uint32_t kind, uint32_t index) {
+static uint64_t rank_of(const gfb_target *target, const gfb_device *device, uint32_t kind, uint32_t index) {
   uint64_t speed = kind < GFB_CODE_CUBIN ? GFB_CODE_CUBIN : kind, age = UINT32_MAX - target->min_capability;
-  return speed << 56 | age << 24 | (uint64_t)(target->device_class == GFB_CLASS_ANY) << 20 | index;
+  uint64_t generic = target->device_class == GFB_CLASS_ANY;
+  return speed << 61 | age << 29 | generic << 28 | misfit_of(target, device) << 20 | index;
 }
 
 const Target *gfbi_next_target(const gfb_bundle *bundle, uint32_t shape, const gfb_device *device, uint64_t flags,
@@ -172,7 +195,7 @@ const Target *gfbi_next_target(const gfb_bundle *bundle, uint32_t shape, const g
     const Target *target = &bundle->targets[i];
     if (name && strcmp(name, target->info.name) != 0) continue;
     if (gfbi_match_target(bundle, target, shape, device, flags, name != NULL, &kind, NULL)) continue;
-    uint64_t own = rank_of(&target->info, kind, i);
+    uint64_t own = rank_of(&target->info, device, kind, i);
     if (own <= after || (best && own > *rank)) continue;
     best = target;
     *rank = own;

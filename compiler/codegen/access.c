@@ -69,10 +69,11 @@ static const char *read_memory(Block *s, Expr load, Expr position, int lanes, Ac
   return type == TYPE_BOOL ? format(ctx, "(%s != 0)", text) : text;
 }
 
-/* Every other float, as under a stride of 2, is two vectors and a shuffle on a CPU. */
+/* Every other element, as under a stride of 2, is two vectors and a shuffle on a CPU. */
 static bool reads_alternately(const Block *s, Expr load) {
   int64_t stride;
-  return s->p->plan->machine.cpu && s->p->hook->lanes >= 4 && load->tensor->type == TYPE_F32 &&
+  Type type = load->tensor->type;
+  return s->p->plan->machine.cpu && s->p->hook->lanes >= 4 && (type == TYPE_F32 || type_is_byte(type)) &&
          index_stride(load->arg[0], SLOT_LANE, &stride) && stride == 2 && !varies(s, at_lane(load->arg[0], 0)) &&
          is_convex(s, load_guard(load));
 }

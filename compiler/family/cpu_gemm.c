@@ -17,9 +17,9 @@ Blocks blocks_between(int64_t size, int least, int most, int unit) {
 }
 
 /* Beside the sums there is a row of B and an element of A. With 32 registers LLVM wants more, and spills at 9 x 3. */
-int most_tile_rows(const Machine *machine, int vectors) {
+int most_tile_rows(const Machine *machine, int vectors, int products) {
   enum { MOST_ROWS = 14 };
-  int spare = machine->registers > 16 ? vectors : 1;
+  int spare = machine->registers > 16 ? vectors : 1 + products;
   return (int)min_i64((machine->registers - vectors - spare) / vectors, MOST_ROWS);
 }
 
@@ -33,28 +33,33 @@ double across_cores(const CpuGemmCosts *c, double cycles, int64_t blocks, int co
   return cycles * blocks_a_core / (double)blocks + c->block_start * (double)blocks;
 }
 
-int64_t panel_in_use(Planner *p, const Gemm *gemm) {
+int64_t panel_in_use(Planner *p, const Gemm *gemm, int terms) {
   const GemmWeight *weight = &gemm->weight;
   const Layout *layout = weight->constant ? weight_layout_in_use(p->memory, weight->constant, weight->storage) : NULL;
   if (!layout) return -1;
-  return layout->panel_axis == weight->n_axis ? layout->panel : 0;
+  return layout->panel_axis == weight->n_axis && max_i64(layout->word, 1) == terms ? layout->panel : 0;
+}
+
+Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, int terms) {
+  enum { LINE_BYTES = 64, STREAMED_BYTES = 128 << 10 };
+  Layout wanted = weight_in_words(gemm, width, terms);
+  Buffer *packed = pack_weight(p, gemm, wanted);
+  bool as_wanted = packed && layout_equal(&packed->layout, &wanted);
+  int64_t panel_bytes = packed ? width * terms * type_size(packed->type) : 0;
+  if (packed) define_buffer(p, step, "PANELS", packed);
+  define(p, step, "PANEL_BYTES", panel_bytes);
+  define(p, step, "STREAMS", as_wanted && panel_bytes >= LINE_BYTES && packed->bytes > STREAMED_BYTES);
+  return (Panels){packed, as_wanted};
 }
 
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors) {
-  enum { LINE_BYTES = 64, STREAMED_BYTES = 128 << 10 };
   int64_t width = vectors * lanes;
-  Layout wanted = weight_in_panels(gemm, width);
-  Buffer *packed = pack_weight(p, gemm, wanted);
-  bool in_panels = packed && layout_equal(&packed->layout, &wanted);
-  int64_t panel_bytes = packed ? width * type_size(packed->type) : 0;
-  if (packed) define_buffer(p, step, "PANELS", packed);
-  define(p, step, "PANEL_BYTES", panel_bytes);
-  define(p, step, "STREAMS", in_panels && panel_bytes >= LINE_BYTES && packed->bytes > STREAMED_BYTES);
+  Panels panels = define_panels(p, step, gemm, width, 1);
   define(p, step, "LANES", lanes);
   define_type(p, step, "Vector", factor_type, lanes);
   add_load_b(p, step, gemm,
              (FactorHook){factor_type, lanes, .padded_k = may_lack_terms(gemm),
-                          .padded_n = round_up(axes_size(&gemm->n), width), .packed = packed});
+                          .padded_n = round_up(axes_size(&gemm->n), width), .packed = panels.buffer});
   add_gemm_store(p, step, gemm, lanes);
-  return in_panels && packed->type == factor_type;
+  return panels.as_wanted && panels.buffer->type == factor_type;
 }

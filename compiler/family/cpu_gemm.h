@@ -16,7 +16,8 @@ typedef struct {
 /* The distinct even blocks for limits that double from `least` to `most`. */
 Blocks blocks_between(int64_t size, int least, int most, int unit);
 
-int most_tile_rows(const Machine *machine, int vectors); /* that stay in registers */
+/* That stay in registers, beside so many products that wait to be added. */
+int most_tile_rows(const Machine *machine, int vectors, int products);
 
 /* The terms of the two functions below, which start both families' lists. */
 #define CPU_GEMM_COSTS(X)                                                                                              \
@@ -34,11 +35,20 @@ typedef struct {
 double tile_cycles(const CpuGemmCosts *c, int rows, int vectors); /* for one k */
 double across_cores(const CpuGemmCosts *c, double cycles, int64_t blocks, int cores);
 
-/* The width of the panels that the weight lies in already; 0 where it lies in another way, and -1 if nowhere yet. */
-int64_t panel_in_use(Planner *p, const Gemm *gemm);
+/* The width of the panels, with `terms` of K in a word, that the weight lies in already; 0 where it lies in another
+ * way, and -1 if nowhere yet. */
+int64_t panel_in_use(Planner *p, const Gemm *gemm, int terms);
 
-/* Packs a weight B for tiles of `vectors`, and defines PANELS and the hooks load_b() and store(). Returns whether the
- * tiles can read PANELS as it is. */
+typedef struct {
+  const Buffer *buffer; /* NULL where B is no weight */
+  bool as_wanted;
+} Panels;
+
+/* Packs a weight B, and defines PANELS, the PANEL_BYTES of one word of K, and whether it STREAMS from memory. */
+Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, int terms);
+
+/* The same for tiles of `vectors` of floats, with the hooks load_b() and store(). Returns whether the tiles can read
+ * PANELS as it is. */
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
 
 #endif

@@ -7,6 +7,7 @@
   X(window)                                                                                                            \
   X(rows)                                                                                                              \
   X(gemm_registers)                                                                                                    \
+  X(gemm_bytes)                                                                                                        \
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \

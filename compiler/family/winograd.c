@@ -114,7 +114,7 @@ static int64_t private_bytes(const Problem *q, const Tile *t) {
 
 static void add_blockings(const Problem *q, int patch, int nv, Tilings *valid) {
   int64_t patches = count_patches(q, patch)->hi;
-  int m0 = even_block(patches, most_tile_rows(q->machine, nv), 1);
+  int m0 = even_block(patches, most_tile_rows(q->machine, nv, 0), 1);
   Blocks rows = blocks_between(patches, 7, 112, m0);
   Blocks columns = blocks_between(axes_size(&q->gemm->n), 32, 512, nv * q->machine->lanes);
   Blocks depths = blocks_between(axes_size(&q->channels), DEPTH, 256, DEPTH);

@@ -1,1 +1,1 @@
-gpufuse_stage(machine gpufusec_base)
+gpufuse_stage(machine gpufusec_bundle)

@@ -3,6 +3,7 @@
 
 #include "base/shape.h"
 #include <ctype.h>
+#include <gpufuse/gpufuse.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,6 +97,6 @@ Machine machine_of_device(Context *ctx, const DeviceFacts *device, bool assemble
   machine.cores = (int)max_i64(device->cores, 1);
   machine.arguments = (int)min_i64(machine.arguments, device->arguments);
   machine.buffer_bytes = device->buffer_bytes;
-  machine.fp64 = device->fp64;
+  machine.fp64 = device->features & GFB_FEATURE_FP64;
   return machine;
 }

@@ -3,6 +3,7 @@
 #ifndef MACHINE_MACHINE_H
 #define MACHINE_MACHINE_H
 
+#include "base/shape.h"
 #include "base/text.h"
 
 /* How four pairs of bytes are multiplied and added. */
@@ -11,6 +12,19 @@ typedef enum {
   DOT_EXTENSION, /* by cl_khr_integer_dot_product where the device turns out to have it, else as integers */
   DOT_BUILT_IN,  /* by an instruction of the prelude */
 } DotInstruction;
+
+/* A CPU's instruction that adds the products of the terms in a 32-bit word to its sum, in each lane. */
+typedef struct {
+  const char *name; /* in config ids; kernels/gemm_bytes.cl spells it under this name in capitals */
+  int terms;        /* in a word: four bytes, or two that were widened to shorts */
+  enum { SIGNS_ANY, SIGNS_ALIKE, SIGNS_UNLIKE } signs; /* of its two factors */
+  int instructions;                                    /* 2 where the sum needs one of its own */
+  uint64_t feature;                                    /* the GFB_FEATURE_ that the loader must find, or 0 */
+} WordProduct;
+
+static inline bool takes_signs(const WordProduct *product, Type a, Type b) {
+  return product->signs == SIGNS_ANY || (product->signs == SIGNS_ALIKE) == (a == b);
+}
 
 typedef enum {
   MATRIX_NONE,
@@ -66,6 +80,7 @@ typedef struct {
   bool hides_constants; /* some of its drivers go wrong where they can see a 0 or a -1; see codegen/real.c */
   DotInstruction dot;
   MatrixInstruction matrix;
+  const WordProduct *word_product; /* or NULL */
 
   /* Launches. */
   ChainKind chains;           /* other than none only where that has been tried */
@@ -104,7 +119,7 @@ typedef struct {
   int capability;            /* NVIDIA's, or 0 */
   int cores, float_lanes, group_size, arguments;
   int64_t local_memory, buffer_bytes;
-  bool fp64;
+  uint64_t features; /* GFB_FEATURE_* */
 } DeviceFacts;
 
 /* The row that suits a device, with its own limits. `assembler` tells whether ptxas may be used. */

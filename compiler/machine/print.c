@@ -11,7 +11,7 @@ void print_machine(Text *out, const Machine *m) {
       {"device atomics", m->device_atomics},
       {"double", m->fp64},
       {"half arithmetic", m->half_math},
-      {"byte dot products", m->dot != DOT_NONE},
+      {"byte dot products", m->dot != DOT_NONE || m->word_product},
       {"tensor cores", m->matrix != MATRIX_NONE},
       {"chains", m->chains != CHAINS_NONE},
   };

@@ -1,6 +1,8 @@
 /* A row for each kind of device. A row starts from the fields of its family, and may then replace some of them. */
 #include "machine/table.h"
 
+#include <gpufuse/gpufuse.h>
+
 #pragma GCC diagnostic ignored "-Woverride-init"
 
 enum { KB = 1 << 10, MB = 1 << 20 };
@@ -31,9 +33,23 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
 #define NVIDIA_PTX(number)                                                                                             \
   NVIDIA(number), .group_size = 256, .arguments = DESKTOP_ARGUMENTS, .cubin = false, .name = "ptx" #number
 
+/* x86's older instruction for bytes saturates, so without VNNI they are widened to shorts. */
+static const WordProduct avx512_vnni = {"avx512_vnni", 4, SIGNS_UNLIKE, 1, GFB_FEATURE_AVX512_VNNI};
+static const WordProduct avx_vnni = {"avx_vnni", 4, SIGNS_UNLIKE, 1, GFB_FEATURE_AVX_VNNI};
+static const WordProduct neon_dot = {"neon_dot", 4, SIGNS_ALIKE, 1, GFB_FEATURE_NEON_DOT};
+static const WordProduct shorts = {"shorts", 2, SIGNS_ANY, 2, 0};
+
+/* A row with such an instruction has its plainer twin's tiles for floats. */
+#define WITH_BYTES(product, twin) .word_product = &(product), .name = twin "dot", .former_name = twin
+
 static bool has_avx512(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 16; }
 static bool has_avx(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 8; }
 static bool has_neon(const DeviceFacts *device) { return device->cpu && device->architecture == ARCHITECTURE_ARM64; }
+static bool has_avx512_vnni(const DeviceFacts *device) {
+  return has_avx512(device) && device->features & avx512_vnni.feature;
+}
+static bool has_avx_vnni(const DeviceFacts *device) { return has_avx(device) && device->features & avx_vnni.feature; }
+static bool has_neon_dot(const DeviceFacts *device) { return has_neon(device) && device->features & neon_dot.feature; }
 static bool is_cpu(const DeviceFacts *device) { return device->cpu; }
 static bool is_anything(const DeviceFacts *device) { return device != NULL; }
 
@@ -47,9 +63,12 @@ const MachineRow machine_rows[] = {
     {"portable", {ANY_GPU, .name = "portable", .group_size = 64, .local_memory = 16 * KB}, NULL},
 
     /* Plain `cpu` has AVX2's tiles, which fit the registers of nearly every CPU in use. */
-    {"cpu", {ANY_CPU(8, 16), .name = "cpu256"}, NULL},
-    {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512"}, has_avx512},
-    {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256"}, has_avx},
+    {"cpu", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, NULL},
+    {"cpu:avx512-vnni", {ANY_CPU(16, 32), WITH_BYTES(avx512_vnni, "cpu512")}, has_avx512_vnni},
+    {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512", .word_product = &shorts}, has_avx512},
+    {"cpu:avx-vnni", {ANY_CPU(8, 16), WITH_BYTES(avx_vnni, "cpu256")}, has_avx_vnni},
+    {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, has_avx},
+    {"cpu:neon-dot", {ANY_CPU(4, 32), WITH_BYTES(neon_dot, "cpu128")}, has_neon_dot},
     {"cpu:neon", {ANY_CPU(4, 32), .name = "cpu128"}, has_neon},
     {NULL, {ANY_CPU(4, 16), .name = "cpu128"}, is_cpu},
 

@@ -1,4 +1,4 @@
-/* How a tensor lies in its buffer: its axes in another order, perhaps padded, and perhaps one cut into panels. */
+/* How a tensor lies in its buffer: its axes in another order, perhaps padded, and perhaps cut into panels and words. */
 #ifndef MEMORY_LAYOUT_H
 #define MEMORY_LAYOUT_H
 
@@ -9,6 +9,8 @@ typedef struct {
   Shape padded;
   int panel_axis;
   int64_t panel; /* if above 0, `order` counts that axis in panels, and the place in a panel is the fastest axis */
+  int word_axis;
+  int64_t word; /* likewise for the few elements of another axis that share a word; faster still than the panel */
 } Layout;
 
 Layout layout_plain(const Shape *shape);

@@ -27,6 +27,7 @@ typedef struct {
   Units units;       /* the Prepare stage, then the Run stage, each in order */
   bool fp64, int64;  /* whether the kernels use those types; set by codegen/ */
   bool integer_dot;  /* whether they would use cl_khr_integer_dot_product */
+  uint64_t features; /* the GFB_FEATURE_ bits of the instructions that they use */
   int64_t peak_live; /* the most scratch bytes that are live at once */
 } Plan;
 

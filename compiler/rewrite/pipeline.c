@@ -19,7 +19,7 @@ static const struct {
     /* The passes below match on literals. */
     {PASS(inline_scalars)},
     /* Before any scale is folded, which would make floats of the bytes. */
-    {PASS(factor_quantized_products)},
+    {.name = "factor_quantized_products", .run_for = factor_quantized_products},
     /* Before siblings merge, while each contraction still has a scale of its own. */
     {PASS(fold_scales)},
     /* Before its two contractions are merged or split beyond recognition. */

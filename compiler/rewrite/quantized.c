@@ -7,6 +7,7 @@
 #include "rewrite/passes.h"
 
 enum { MOST_DEPTH = 12, MOST_TERMS = INT32_MAX / (255 * 255) };
+enum { EXACT_TERMS = 256 }; /* the products of bytes that a float adds up exactly */
 
 /* guard ? (bytes - zero) * scale : 0 */
 typedef struct {
@@ -45,20 +46,50 @@ static bool match(Expr e, Quantized *q, int depth) {
   }
 }
 
-/* Padding takes the zero point, which a byte must be able to hold. */
-static Expr padded_bytes(const Quantized *q) {
-  if (ex_is(q->guard, 1)) return q->bytes;
-  Expr zero = ex_cast(q->zero, q->bytes->type);
-  return ex_cast(zero, TYPE_I32) == q->zero ? ex_guarded(q->guard, q->bytes, zero) : NULL;
+/* The same values from bytes of the other sign, which are 128 less or more. `twins` has such a copy of each tensor,
+ * which fusion puts in its producer's store. */
+static void change_sign(Quantized *q, Map *twins) {
+  Tensor *bytes = q->bytes->tensor, *twin = map_get(twins, bytes);
+  Type type = bytes->type == TYPE_I8 ? TYPE_U8 : TYPE_I8;
+  Expr shift = ex_like(q->zero, type == TYPE_U8 ? 128 : -128);
+  if (!twin) {
+    Expr value = ex_cast(ex_load(bytes, tensor_coords(bytes)), TYPE_I32);
+    twin = tensor_map(type, bytes->shape, ex_cast(ex_add(value, shift), type));
+    map_put(bytes->graph->ctx, twins, bytes, twin);
+  }
+  q->bytes = ex_load(twin, load_coords(q->bytes));
+  q->zero = ex_add(q->zero, shift);
 }
 
-/* The factor as bytes, or NULL. A padded one stays a plain load of a map, so that its window can be read back. */
-static Expr byte_factor(Expr factor, Slots summed, Quantized *q) {
-  if (!match(factor, q, 0) || (q->zero->vars | (q->scale ? q->scale->vars : 0)) & summed) return NULL;
-  Quantized own;
+/* Padding takes the zero point, which a byte must be able to hold. */
+static bool can_pad(const Quantized *q) {
+  return ex_is(q->guard, 1) || ex_cast(ex_cast(q->zero, q->bytes->type), TYPE_I32) == q->zero;
+}
+
+static Expr padded_bytes(const Quantized *q) {
+  if (ex_is(q->guard, 1)) return q->bytes;
+  return ex_guarded(q->guard, q->bytes, ex_cast(q->zero, q->bytes->type));
+}
+
+static bool match_factor(Expr factor, Slots summed, Quantized *q) {
+  return match(factor, q, 0) && !((q->zero->vars | (q->scale ? q->scale->vars : 0)) & summed) && can_pad(q);
+}
+
+/* The factor as bytes, or NULL; with `twins`, of the other sign. A padded one stays a plain load of a map, so that its
+ * window can be read back. */
+static Expr byte_factor(Expr factor, Quantized *q, Map *twins) {
+  if (twins) change_sign(q, twins);
   if (ex_is(q->guard, 1) || factor->op != OP_LOAD || !ex_is(load_guard(factor), 1)) return padded_bytes(q);
-  Expr body = match(factor->tensor->body, &own, 0) ? padded_bytes(&own) : NULL;
-  return body ? ex_load(tensor_map(body->type, factor->tensor->shape, body), load_coords(factor)) : NULL;
+  Quantized own;
+  if (!match(factor->tensor->body, &own, 0) || !can_pad(&own)) return NULL;
+  if (twins) change_sign(&own, twins);
+  Expr body = padded_bytes(&own);
+  return ex_load(tensor_map(body->type, factor->tensor->shape, body), load_coords(factor));
+}
+
+/* Each result has its own weights and its own inputs, so no instruction for several terms can be fed. */
+static bool is_depthwise(const Tensor *t) {
+  return !(t->rhs->vars & ~t->lhs->vars & slots_below(t->shape.rank)) && reads_only_weights(t->rhs);
 }
 
 static Expr sum_of_factor(const Tensor *t, Expr bytes) {
@@ -73,14 +104,21 @@ static Expr folded(const Tensor *t, Expr e) {
   return e->vars && e->op != OP_LOAD && reads_only_weights(e) ? tabulate(e, &axes) : e;
 }
 
-static bool factor_product(Tensor *t) {
+static bool factor_product(Tensor *t, const Machine *machine, Map *twins) {
   Axes inner = axes_of(&t->inner, t->shape.rank);
   if (t->type != TYPE_I32 && (t->type != TYPE_F32 || axes_size(&inner) > MOST_TERMS)) return false;
   Quantized a, b;
   t->graph->origin = t->origin;
-  Expr lhs = byte_factor(t->lhs, axes_slots(&inner), &a),
-       rhs = lhs ? byte_factor(t->rhs, axes_slots(&inner), &b) : NULL;
-  if (!rhs) return false;
+  if (!match_factor(t->lhs, axes_slots(&inner), &a) || !match_factor(t->rhs, axes_slots(&inner), &b)) return false;
+
+  /* A CPU multiplies single floats faster than integers. Its instruction for bytes may want other signs; a weight keeps
+   * its own, so that all targets share it. */
+  bool in_floats = machine->cpu && is_depthwise(t) && axes_size(&inner) <= EXACT_TERMS;
+  const WordProduct *product = in_floats ? NULL : machine->word_product;
+  bool changes = product && !takes_signs(product, a.bytes->type, b.bytes->type), changes_b = a.bytes->tensor->constant;
+  Expr lhs = byte_factor(t->lhs, &a, changes && !changes_b ? twins : NULL);
+  Expr rhs = byte_factor(t->rhs, &b, changes && changes_b ? twins : NULL);
+  if (!lhs || !rhs) return false;
 
   /* The sums come first in the expression, and so run before the product whose store reads them. */
   Expr offset = ex_like(a.zero, 0);
@@ -89,8 +127,9 @@ static bool factor_product(Tensor *t) {
     offset = folded(t, ex_mul(centred, ex_unary(OP_NEG, a.zero)));
   }
   if (!ex_is(b.zero, 0)) offset = ex_sub(offset, ex_mul(sum_of_factor(t, lhs), b.zero));
-  Expr sum = ex_load(tensor_contract(TYPE_I32, t->shape, t->inner, lhs, rhs), tensor_coords(t));
-  sum = ex_cast(ex_add(offset, sum), t->type);
+  Type summed = in_floats ? TYPE_F32 : TYPE_I32;
+  Expr sum = ex_load(tensor_contract(summed, t->shape, t->inner, lhs, rhs), tensor_coords(t));
+  sum = ex_cast(ex_add(offset, ex_cast(sum, TYPE_I32)), t->type);
   Expr scale = a.scale && b.scale ? ex_mul(a.scale, b.scale) : a.scale ? a.scale : b.scale;
   become_map(t, scale ? ex_mul(sum, folded(t, scale)) : sum);
   return true;
@@ -119,7 +158,8 @@ static void shorten_output_stage(Tensor *t) {
   t->body = ex_cast(ex_add(bits, ex_cast(zero, TYPE_I32)), t->type);
 }
 
-void factor_quantized_products(Graph *graph) {
+void factor_quantized_products(Graph *graph, const Machine *machine) {
+  Map twins = {0};
   Tensors live = live_tensors(graph);
   bool *after_product = NEW_ARRAY(graph->ctx, bool, graph->tensors.count); /* through maps alone */
   for (int i = 0; i < live.count; i++) {
@@ -128,6 +168,6 @@ void factor_quantized_products(Graph *graph) {
     Exprs loads = t->kind == TENSOR_MAP ? tensor_loads(t) : (Exprs){0};
     for (int j = 0; j < loads.count; j++) after_product[t->id] |= after_product[loads.at[j]->tensor->id];
     if (after_product[t->id] && type_is_byte(t->type)) shorten_output_stage(t);
-    if (t->kind == TENSOR_CONTRACT) after_product[t->id] = factor_product(t);
+    if (t->kind == TENSOR_CONTRACT) after_product[t->id] = factor_product(t, machine, &twins);
   }
 }

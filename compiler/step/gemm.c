@@ -116,6 +116,15 @@ Layout weight_in_panels(const Gemm *gemm, int64_t panel) {
   return layout;
 }
 
+Layout weight_in_words(const Gemm *gemm, int64_t panel, int terms) {
+  Layout layout = weight_in_panels(gemm, panel);
+  if (!gemm->weight.constant || terms == 1) return layout;
+  layout.padded.dim[gemm->weight.k_axis] = round_up(axes_size(&gemm->k), terms);
+  layout.word_axis = gemm->weight.k_axis;
+  layout.word = terms;
+  return layout;
+}
+
 Buffer *pack_weight(Planner *p, const Gemm *gemm, Layout wanted) {
   if (!gemm->weight.constant) return NULL;
   return weight_buffer(p->memory, gemm->weight.constant, gemm->weight.storage, &wanted);

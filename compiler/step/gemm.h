@@ -40,7 +40,8 @@ const char *describe_gemm(const Planner *p, const Gemm *gemm); /* for a config i
 /* ---- The weight ---- */
 
 Layout weight_along_k(const Gemm *gemm, int64_t padded_k);
-Layout weight_in_panels(const Gemm *gemm, int64_t panel); /* of that many of N, each with K slowest */
+Layout weight_in_panels(const Gemm *gemm, int64_t panel);           /* of that many of N, each with K slowest */
+Layout weight_in_words(const Gemm *gemm, int64_t panel, int terms); /* the same, with so many of K together */
 
 /* In the wanted layout, unless it has another already; NULL where B is no weight. */
 Buffer *pack_weight(Planner *p, const Gemm *gemm, Layout wanted);

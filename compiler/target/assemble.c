@@ -82,7 +82,7 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }
   assemble_ranged_units(plan, &workload);
-  target->features |= (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
+  target->features |= plan->features | (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
   for (int i = 0; i < count; i++) PUSH(ctx, target->programs, programs[i]);
   PUSH(ctx, target->workloads, workload);
   return &target->workloads.at[target->workloads.count - 1];

@@ -53,7 +53,7 @@ static DeviceFacts facts_of(const Host *host) {
                        .arguments = (int)min_i64((int64_t)(device->max_argument_bytes / sizeof(uint64_t)), INT32_MAX),
                        .local_memory = (int64_t)device->local_memory,
                        .buffer_bytes = (int64_t)device->max_allocation,
-                       .fp64 = device->features & GFB_FEATURE_FP64};
+                       .features = device->features};
 }
 
 static Target native_target(Context *ctx, const Host *host) {
@@ -85,6 +85,7 @@ bool target_runs_here(const Target *target) {
   if (target->kind == GFB_CODE_CUBIN) return (int)device->nvidia_capability == target->machine.capability;
   if (target->kind == GFB_CODE_PTX) return (int)device->nvidia_capability >= target->machine.capability;
   if (target->device_class == GFB_CLASS_CPU && !driver_takes_cpu_kernels(device)) return false;
+  if (target->machine.word_product && target->machine.word_product->feature & ~device->features) return false;
   return target->device_class == GFB_CLASS_ANY || target->device_class == device->device_class;
 }
 

@@ -362,7 +362,12 @@ enum {
   GFB_FEATURE_SUBGROUPS = 8,       /* cl_khr_subgroups or cl_intel_subgroups */
   GFB_FEATURE_INT64_ATOMICS = 16,  /* cl_khr_int64_base_atomics */
   GFB_FEATURE_ARM_SCHEDULING = 32, /* cl_arm_scheduling_controls, with its batch size modifier */
-  GFB_FEATURE_INTEGER_DOT = 64     /* cl_khr_integer_dot_product, with OpenCL C 3.0 */
+  GFB_FEATURE_INTEGER_DOT = 64,    /* cl_khr_integer_dot_product, with OpenCL C 3.0 */
+
+  /* A CPU's instructions for bytes, where the driver lets a kernel use them. */
+  GFB_FEATURE_AVX512_VNNI = 128,
+  GFB_FEATURE_AVX_VNNI = 256,
+  GFB_FEATURE_NEON_DOT = 512
 };
 
 typedef struct gfb_device {

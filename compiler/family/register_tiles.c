@@ -1,0 +1,191 @@
+#include "family/register_tiles.h"
+
+#include "ir/sizes.h"
+
+enum { MOST_DEPTH = 512 };
+enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactly */
+enum { WORD_BYTES = 4, MOST_HOOK_LANES = 16 };
+enum { MOST_ROW_POINTERS = 12 }; /* that stay in a CPU's registers */
+
+static void see_a(Planner *p, RegisterTiles *q) {
+  const Gemm *gemm = q->gemm;
+  q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m);
+  if (!q->a_along_k) {
+    q->a_lanes = vector_lanes(p->machine, &gemm->m, p->machine->lanes);
+    return;
+  }
+  int lanes = vector_lanes(p->machine, &gemm->k, q->product ? MOST_HOOK_LANES : p->machine->lanes);
+  q->a_lanes = (int)ceil_div(lanes, q->terms);
+
+  Type element = q->product ? gemm->a->type : gemm->type;
+  if (type_size(element) * q->terms != WORD_BYTES) return; /* it must be widened */
+  q->a = find_in_place(p, gemm, element);
+  if (q->a.load && !ex_is(ix_mod(axes_count(p->graph, &q->a.run), q->terms), 0)) q->a = (InPlace){0};
+}
+
+RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordProduct *product) {
+  enum { FEWEST_LANES = 4 };
+  int terms = product ? product->terms : 1;
+  RegisterTiles *q = KEEP(p->ctx, RegisterTiles, p->graph, p->machine, gemm, product, terms, axes_size(&gemm->m),
+                          axes_size(&gemm->n), ceil_div(axes_size(&gemm->k), terms), .lanes = p->machine->lanes);
+  while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
+  see_a(p, q);
+  q->panel = panel_in_use(p, gemm, terms);
+  return q;
+}
+
+/* ---- Tilings ---- */
+
+static bool b_is_in_panels(const RegisterTiles *q, const Tile *t) {
+  return q->gemm->weight.constant && (q->panel < 0 || q->panel == t->nv * q->lanes);
+}
+
+/* Whether A is read through a table of where its runs lie. */
+static bool has_table(const RegisterTiles *q, const Tile *t) { return !t->pack && !q->a.even; }
+static int64_t run_words(const RegisterTiles *q) { return axes_size(&q->a.run) / q->terms; }
+static int64_t piece_words(const RegisterTiles *q, const Tile *t) { return min_i64(run_words(q), t->bk); }
+
+/* The words in private memory: a packed block of A or its table, a panel of B, and the sums between blocks of K. */
+static int64_t a_words(const RegisterTiles *q, const Tile *t) {
+  if (has_table(q, t)) return round_up(t->bm, q->machine->lanes) * (t->bk / piece_words(q, t));
+  return t->pack ? t->bm * t->bk : 0;
+}
+static int64_t b_words(const RegisterTiles *q, const Tile *t) { return t->bk * t->nv * q->lanes; }
+static int64_t sum_words(const RegisterTiles *q, const Tile *t) { return t->bk < q->k ? t->bm * t->bn : 0; }
+
+/* A block with a table has whole runs, or an equal part of one. */
+static Blocks depths_by_runs(const RegisterTiles *q) {
+  int64_t run = run_words(q);
+  Blocks depths = {0};
+  for (int limit = 64; limit <= MOST_DEPTH; limit *= 2) {
+    int depth = run <= limit ? even_block(q->k, limit / run * run, run) : limit;
+    while (run > limit && run % depth) depth--;
+    if (!depths.count || depths.size[depths.count - 1] != depth) depths.size[depths.count++] = depth;
+  }
+  return depths;
+}
+
+static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
+  if (has_table(q, t)) return depths_by_runs(q);
+  int most = multiplies_bytes(q->gemm) && !q->product ? EXACT_DEPTH : MOST_DEPTH;
+  return blocks_between(q->k, 64, most, q->a_along_k ? q->a_lanes : 1);
+}
+
+static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
+  int row_unit = t.m0;
+  while (!q->a_along_k && row_unit % q->a_lanes) row_unit += t.m0;
+  Blocks rows = blocks_between(q->m, 12, 384, row_unit);
+  Blocks columns = blocks_between(q->n, 64, 1024, t.nv * q->lanes);
+  Blocks depths = list_depths(q, &t);
+  for (int i = 0; i < rows.count; i++) {
+    for (int j = 0; j < columns.count; j++) {
+      for (int k = 0; k < depths.count; k++) {
+        t = (Tile){t.m0, t.nv, rows.size[i], columns.size[j], depths.size[k], t.pack};
+        int64_t words = a_words(q, &t) + sum_words(q, &t) + (b_is_in_panels(q, &t) ? 0 : b_words(q, &t));
+        if (words * WORD_BYTES <= q->machine->private_memory)
+          add_tiling(valid, &t, sizeof t, (GroupShape){.threads = 1});
+      }
+    }
+  }
+}
+
+void list_register_tiles(const void *problem, Tilings *valid) {
+  const RegisterTiles *q = problem;
+  int products = q->product ? q->product->instructions - 1 : 0; /* in a register until they are added */
+  for (int nv = 1; nv <= min_i64(ceil_div(q->n, q->lanes), MOST_TILE_VECTORS); nv++) {
+    int most_rows = most_tile_rows(q->machine, nv, products);
+    add_blockings(q, (Tile){even_block(q->m, most_rows, 1), nv, .pack = true}, valid);
+    if (!q->a.even) most_rows = (int)min_i64(most_rows, MOST_ROW_POINTERS);
+    if (q->a.load) add_blockings(q, (Tile){even_block(q->m, most_rows, 1), nv, .pack = false}, valid);
+  }
+}
+
+static Expr blocks_down(const RegisterTiles *q, const Tile *t) {
+  return ex_mul(axes_count(q->graph, &q->gemm->batch), ix_ceil_div(axes_count(q->graph, &q->gemm->m), t->bm));
+}
+
+/* Wide blocks suit large sizes, but would leave cores idle at small ones, so there they are made narrower than bn.
+ * Each block packs A anew, which is worth it only until all cores are busy. */
+static Expr block_columns(const RegisterTiles *q, const Tile *t) {
+  enum { BLOCKS_A_CORE = 8 };
+  Expr down = blocks_down(q, t), n = axes_count(q->graph, &q->gemm->n);
+  if (!down->ranged && !n->ranged) return ex_index(q->graph, t->bn);
+  int64_t width = t->nv * q->lanes, wanted = (int64_t)q->machine->cores * (t->pack ? 1 : BLOCKS_A_CORE);
+  Expr across = size_ceil_div(ex_index(q->graph, wanted), ix_at_least(down, 1));
+  return ix_mul(ix_clamp(size_div(ix_ceil_div(n, width), across), 1, t->bn / width), width);
+}
+
+static bool is_cached(const RegisterTiles *q, int64_t words) { return words * WORD_BYTES <= q->machine->second_cache; }
+
+/* A panel should stay in the first cache while the rows pass. */
+static double panel_slowdown(const RegisterTiles *q, const Tile *t, const Costs *c) {
+  int64_t bytes = b_words(q, t) * WORD_BYTES;
+  if (bytes > q->machine->first_cache) return c->huge_panel;
+  return bytes > q->machine->first_cache / 2 ? c->large_panel : 1;
+}
+
+/* Cycles for one word of A to be ready for a block's tiles. */
+static double readying_a(const RegisterTiles *q, const Tile *t, const Costs *c) {
+  if (has_table(q, t)) return c->find_run / (double)piece_words(q, t);
+  if (!t->pack) return 0;
+  return q->a_along_k ? c->pack_vector / q->a_lanes : c->pack_element * q->terms;
+}
+
+double estimate_register_tiles(const void *problem, const void *tile, const void *costs) {
+  enum { CACHE_WAYS = 8, ALIASING_WORDS = 256 };
+  const RegisterTiles *q = problem;
+  const Tile *t = tile;
+  const Costs *c = costs;
+  int64_t m = axes_likely(&q->gemm->m), n = axes_likely(&q->gemm->n);
+  int64_t depth = ceil_div(axes_likely(&q->gemm->k), q->terms);
+  int64_t width = t->nv * q->lanes, bn = size_likely(block_columns(q, t));
+  double rows = (double)round_up(m, t->m0), panels = (double)ceil_div(n, width), k = (double)depth;
+  double restarts = (double)ceil_div(depth, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
+  if (has_table(q, t)) restarts += k / (double)piece_words(q, t) * t->m0 * c->start_run;
+  double cycles = rows / t->m0 * panels * (k * tile_cycles(costs, t->m0, t->nv) + restarts);
+
+  double a_reads = rows * k * (double)ceil_div(n, bn);
+  cycles += a_reads * readying_a(q, t, c) + a_reads * (is_cached(q, m * depth) ? c->cached_a : c->uncached_a);
+
+  double b_reads = panels * (double)width * k * (double)ceil_div(m, t->bm);
+  double reading_b = is_cached(q, depth * n) ? c->cached_b : c->uncached_b;
+  cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : c->pack_b * q->terms));
+
+  if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_WORDS == 0) cycles *= c->aliasing;
+  cycles *= panel_slowdown(q, t, c);
+  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, bn),
+                      q->machine->cores);
+}
+
+/* ---- The step ---- */
+
+void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const Tile *t, bool packs_b) {
+  const Gemm *gemm = q->gemm;
+  bool table = has_table(q, t);
+  int a_lanes = table ? p->machine->lanes : q->a_lanes;
+  add_template(p, step, "register_tiles");
+  if (!t->pack) add_place_hook(p, step, gemm, &q->a, table ? a_lanes : 1);
+  define(p, step, "TABLE", table);
+  if (table) define(p, step, "RUN", run_words(q));
+  if (!t->pack && !table) define(p, step, "A_STRIDE", q->a.stride);
+  define(p, step, "PACK_B", packs_b);
+  define(p, step, "A_LANES", a_lanes);
+  define(p, step, "A_ALONG_K", q->a_along_k);
+  define(p, step, "A_VECTORS", max_i64(a_words(q, t) / a_lanes, 1));
+  define(p, step, "B_VECTORS", packs_b ? b_words(q, t) / q->lanes : 1);
+  define(p, step, "SUM_VECTORS", max_i64(sum_words(q, t) / q->lanes, t->m0 * t->nv));
+
+  Type word = q->product ? TYPE_I32 : TYPE_F32;
+  if (!multiplies_bytes(gemm)) word = gemm->type;
+  define_type(p, step, "Word", word, 1);
+  define_type(p, step, "VectorA", table ? TYPE_I32 : word, a_lanes);
+  define_type(p, step, "Sums", gemm->type, q->lanes);
+  define_text(p, step, "TO_SUMS(x)", word == gemm->type ? "(x)" : format(p->ctx, "convert_int%d(x)", q->lanes));
+
+  Expr columns = block_columns(q, t);
+  define_size(p, step, "BLOCK_COLUMNS", columns);
+  define_size(p, step, "M", axes_count(p->graph, &gemm->m));
+  define_size(p, step, "N", axes_count(p->graph, &gemm->n));
+  define_size(p, step, "K", ix_ceil_div(ix_at_least(axes_count(p->graph, &gemm->k), 1), q->terms));
+  finish_sized_step(p, step, ex_mul(blocks_down(q, t), size_ceil_div(axes_count(p->graph, &gemm->n), columns)));
+}

@@ -1,0 +1,160 @@
+/* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
+ * vectors that stay in registers while BK of K pass. No local memory, no barriers. At small ranged sizes a block
+ * has fewer BLOCK_COLUMNS than BN. K counts Words, and the template before this one has multiply_add() and
+ * read_panel().
+ *
+ * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
+ * A_ALONG_K along M. Otherwise it is read from A_MEMORY. Either its rows are A_STRIDE apart there, and the last tile
+ * overlaps the one before it; or they are runs of RUN words, such as the channels at each tap of a convolution, and the
+ * block starts with a TABLE of where those lie.
+ *
+ * PACK_B copies each panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS
+ * from memory, the next panel is prefetched a line at a time.
+ *
+ * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, run), an index into A_MEMORY or -1 for A_PADDING;
+ * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N. */
+
+#define N_VECTORS CEIL_DIV(N, LANES)
+#define TABLE_ROW CEIL_DIV(BM, A_LANES) /* vectors */
+#if TABLE
+#define PIECE LESSER(RUN, BK) /* of K, in which each row of A is consecutive */
+#else
+#define PIECE BK
+#endif
+#ifndef WORDS_OF_A
+#define WORDS_OF_A(x) (x)
+#endif
+
+#if PACK
+INLINE void ready_a(PARAMETERS, VectorA *a, int batch, int top, int rows, int k0, int depth) {
+  if (A_ALONG_K) {
+    NO_UNROLL
+    for (int i = 0; i < rows; i++) {
+      const int m = WITHIN(top + i, M, M0);
+      for (int k = 0; k < CEIL_DIV(depth, A_LANES); k++)
+        a[i * (BK / A_LANES) + k] = WORDS_OF_A(load_a(ARGUMENTS, batch, m, k0 / A_LANES + k));
+    }
+  } else {
+    NO_UNROLL
+    for (int i = 0; i < CEIL_DIV(rows, A_LANES); i++) {
+      const int m = LESSER(top / A_LANES + i, CEIL_DIV(M, A_LANES) - 1);
+      NO_UNROLL
+      for (int k = 0; k < depth; k++) a[k * (BM / A_LANES) + i] = WORDS_OF_A(load_a(ARGUMENTS, batch, m, k0 + k));
+    }
+  }
+}
+#else
+INLINE void ready_a(PARAMETERS, VectorA *table, int batch, int top, int rows, int k0, int depth) {
+#if TABLE
+  NO_UNROLL
+  for (int i = 0; i < CEIL_DIV(rows, A_LANES); i++) {
+    NO_UNROLL
+    for (int piece = 0; piece < depth / PIECE; piece++)
+      table[piece * TABLE_ROW + i] = place_a(ARGUMENTS, batch, LESSER(top + i * A_LANES, M - 1), k0 / RUN + piece);
+  }
+#endif
+}
+
+/* Where a piece of row y of a tile starts. The tile is at row i of the block, which is row m of A. */
+INLINE const global Word *row_of(PARAMETERS, const VectorA *table, int batch, int i, int m, int y, int k0, int piece) {
+#if TABLE
+  const int place = ((const int *)(table + piece * TABLE_ROW))[i + y];
+#ifdef A_PADDING
+  return place < 0 ? (const global Word *)A_PADDING : (const global Word *)(A_MEMORY + place) + k0 % RUN;
+#else
+  return (const global Word *)(A_MEMORY + place) + k0 % RUN;
+#endif
+#else
+  return (const global Word *)(A_MEMORY + place_a(ARGUMENTS, batch, m, 0) + (ptrdiff_t)y * A_STRIDE) + k0;
+#endif
+}
+#endif
+
+INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
+#ifdef PANELS
+  return (const global uchar *)PANELS + ((size_t)(batch * CEIL_DIV(N_VECTORS, NV) + n / NV) * K + k) * PANEL_BYTES;
+#else
+  return 0;
+#endif
+}
+
+/* Adds `depth` of K to one tile. Indices as wide as a pointer let evenly spaced rows share one register. */
+INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, int batch, int i, int m, int n, int k0,
+                     int depth, const global uchar *soon) {
+  const global uchar *panel = panel_of(ARGUMENTS, batch, n, k0);
+  Vector c[M0][NV];
+  EACH(y, M0) EACH(x, NV) c[y][x] = 0;
+  NO_UNROLL
+  for (ptrdiff_t piece = 0; piece < (TABLE ? depth / PIECE : 1); piece++) {
+#if !PACK
+    typedef Word __attribute__((aligned(1))) LooseWord; /* rows of bytes may start anywhere */
+    const global LooseWord *rows[M0];
+    EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
+#endif
+    OPEN_UNROLL("unroll 2") for (ptrdiff_t j = 0; j < (TABLE ? PIECE : depth); j++) {
+      const ptrdiff_t k = piece * PIECE + j;
+      Vector row[NV];
+      if (STREAMS) PREFETCH(soon + k * 64);
+      EACH(x, NV) row[x] = PACK_B ? b[k * NV + x] : read_panel(panel, k * NV + x);
+      EACH(y, M0) {
+#if PACK
+        const Vector factor = ((const Word *)a + (A_ALONG_K ? i * BK : i))[A_ALONG_K ? y * BK + k : k * BM + y];
+#else
+        const Vector factor = rows[y][j];
+#endif
+        EACH(x, NV) c[y][x] = multiply_add(factor, row[x], c[y][x]);
+      }
+    }
+  }
+  if (k0) {
+    EACH(y, M0) EACH(x, NV) sums[y * NV + x] += TO_SUMS(c[y][x]);
+  } else {
+    EACH(y, M0) EACH(x, NV) sums[y * NV + x] = TO_SUMS(c[y][x]);
+  }
+}
+
+INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
+  NO_UNROLL
+  for (int y = first; y < M0 && m + y < M; y++) {
+    EACH(x, NV) {
+      if (N_VECTORS % NV == 0 || n + x < N_VECTORS) store(ARGUMENTS, batch, m + y, n + x, sums[y * NV + x]);
+    }
+  }
+}
+
+INLINE void tile(PARAMETERS, int index, local uchar *shared) {
+  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BLOCK_COLUMNS), batch = index / (down * across);
+  /* Blocks that follow one another share the larger factor. */
+  const int top = (M > N ? index / across % down : index % down) * BM;
+  const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
+  const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
+  VectorA a[A_VECTORS];
+  Vector b[B_VECTORS];
+  Sums sums[SUM_VECTORS];
+
+  NO_UNROLL
+  for (int k0 = 0; k0 < K; k0 += BK) {
+    const int depth = K % BK ? LESSER(BK, K - k0) : BK;
+    ready_a(ARGUMENTS, a, batch, top, rows, k0, depth);
+    NO_UNROLL
+    for (int j = 0; j < vectors; j += NV) {
+      const bool last = j + NV >= vectors;
+      const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
+#if PACK_B
+      NO_UNROLL
+      for (int k = 0; k < depth; k++) {
+        EACH(x, NV)
+        b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(left + j + x, N_VECTORS, NV), k0 + k);
+      }
+#endif
+      NO_UNROLL
+      for (int i = 0; i < rows; i += M0) {
+        Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
+        const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
+        multiply(ARGUMENTS, own, a, b, batch, i, m, left + j, k0, depth,
+                 next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
+        if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
+      }
+    }
+  }
+}

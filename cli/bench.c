@@ -52,7 +52,7 @@ static void check_repeats(const Session *session, const TensorFile *first, uint3
   double next_tick = 0;
   for (uint32_t run = 0; run < runs; run++) {
     tick(&next_tick, "Checking", run);
-    session_reset_state(session);
+    session_rewind(session);
     MUST(gfb_run(session->runtime, &error));
     TensorFile *outputs = session_read_outputs(session);
     for (uint32_t i = 0; i < session->graph->output_count; i++)

@@ -2,6 +2,7 @@
 
 #include "toolkit/suggest.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@ enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
   X(OUTPUT_DIR, "--output-dir", "DIR", RUN, "receives output_0.npy, output_1.npy, ... in the graph's order")           \
   X(GRAPH, "--graph", "NAME", INFO | RUNNING, "one of the bundle's graphs; default: the first")                        \
   X(DIM, "--dim", "NAME=N", INFO | RUNNING, "picks a size, where the inputs do not")                                   \
+  X(SEED, "--seed", "N", RUNNING, "for a model that draws random numbers (default 0)")                                 \
   X(DEVICE, "--device", "INDEX|TEXT", INFO | RUNNING, "default: the first GPU, else the first device")                 \
   X(TARGET, "--target", "NAME", RUNNING, "uses only this target of the bundle")                                        \
   X(FROM_SOURCE, "--from-source", "", RUNNING, "ignores stored binaries")                                              \
@@ -119,6 +121,14 @@ static double parse_positive(Flag flag, const char *value) {
   return number;
 }
 
+static uint64_t parse_seed(const char *value) {
+  errno = 0;
+  uint64_t seed = strtoull(value, NULL, 10);
+  if (errno || value[strspn(value, "0123456789")])
+    die_of_usage("--seed takes a whole number from 0 to 2^64 - 1, not '%s'", value);
+  return seed;
+}
+
 static void apply_flag(Options *options, Flag flag, const char *value) {
   if ((flag == FLAG_INPUT || flag == FLAG_DIM) && !strchr(value, '='))
     die_of_usage("%s takes %s, not '%s'", flags[flag].spelling, flags[flag].value, value);
@@ -127,6 +137,7 @@ static void apply_flag(Options *options, Flag flag, const char *value) {
   case FLAG_OUTPUT_DIR: options->output_dir = value; break;
   case FLAG_DIM: extend(&options->dims, "%s%s", *options->dims.text ? "," : "", value); break;
   case FLAG_GRAPH: options->graph = value; break;
+  case FLAG_SEED: options->seed = parse_seed(value); break;
   case FLAG_DEVICE: options->device = value; break;
   case FLAG_TARGET: options->target = value; break;
   case FLAG_FROM_SOURCE: options->from_source = true; break;

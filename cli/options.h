@@ -12,6 +12,7 @@ typedef struct {
   const char **inputs; /* each NAME=FILE; the caller's to free */
   int input_count;
   Phrase dims; /* "batch=8,seq=64" */
+  uint64_t seed;
   uint32_t runs;
   double seconds;
   bool json, from_source, no_source, self_test, no_self_test, profile, units, verbose;

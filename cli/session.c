@@ -68,6 +68,8 @@ Session session_start(const Options *options) {
   uint32_t shape = choose_shape(options, session.bundle, inputs, &session.sizes);
   if (options->command == RUN) require_inputs(session.bundle, shape, inputs);
   create_runtime(&session, options, shape);
+  session.seed = options->seed;
+  MUST(gfb_set_seed(session.runtime, session.seed, &error));
   if (session.sizes) set_sizes(session.runtime, session.bundle, session.sizes);
   session.workload = gfb_bundle_workload(session.bundle, session.info->target, session.info->shape);
   check_input_shapes(session.runtime, inputs);
@@ -102,7 +104,8 @@ void session_cut_caches(const Session *session) {
   }
 }
 
-void session_reset_state(const Session *session) {
+void session_rewind(const Session *session) {
+  MUST(gfb_set_seed(session->runtime, session->seed, &error));
   if (!session->model->state_count) return;
   MUST(gfb_reset_state(session->runtime, &error));
   if (session->sizes) set_sizes(session->runtime, session->bundle, session->sizes);

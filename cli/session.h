@@ -13,6 +13,7 @@ typedef struct {
   const gfb_runtime_info *info;
   const gfb_workload *workload;
   int64_t *sizes; /* by dimension, of the first run; NULL without any */
+  uint64_t seed;
   double context_ms, load_ms;
 } Session;
 
@@ -25,7 +26,7 @@ void session_free_outputs(const Session *session, TensorFile *outputs);
 /* Before a run that is to repeat the first. One undoes the growth of caches, at no cost; the other all that runs did.
  */
 void session_cut_caches(const Session *session);
-void session_reset_state(const Session *session);
+void session_rewind(const Session *session);
 
 double now_ms(void);
 double median(double *values, size_t count); /* sorts them */

@@ -43,6 +43,7 @@ typedef struct {
   const OverflowFlag *overflow_flags; /* all with one summary */
   const gfb_file_repeat *repeats;
   uint32_t overflow_flag_count, repeat_count;
+  const gfb_tensor *random_key; /* or NULL */
 } Workload;
 
 typedef struct {

@@ -51,7 +51,10 @@ gfb_status gfbi_read_checks(Reader *reader);
 /* repeats.c, once the sizes are read too */
 gfb_status gfbi_read_repeats(Reader *reader);
 
-/* size_tables.c, once the workloads are read */
+/* random.c, once the workloads are read */
+gfb_status gfbi_read_random_keys(Reader *reader);
+
+/* size_tables.c, likewise */
 gfb_status gfbi_read_size_tables(Reader *reader);
 void *gfbi_keep_records(Reader *reader, gfb_file_section_kind kind); /* a copy for the bundle; NULL without memory */
 

@@ -107,6 +107,7 @@ gfb_status gfbi_run_stage(gfb_runtime *runtime, const Binding *binding, gfb_stag
 
 static gfb_status enqueue_run(gfb_runtime *runtime, cl_command_queue queue, Timing *timings, gfb_error *error) {
   if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_INPUT, queue, error));
+  TRY(gfbi_enqueue_random_key(runtime, queue, error));
   TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, queue, timings, error));
   if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_OUTPUT, queue, error));
   runtime->runs++;

@@ -91,11 +91,12 @@ struct gfb_runtime {
 
   cl_int turns[GFB_FILE_MAX_NESTING]; /* of the loops that are being enqueued, the outermost first */
   uint64_t runs;
-  bool ready;       /* nothing has changed since the last run was checked */
-  bool state_moved; /* the sizes have yet to follow the states */
-  bool staging;     /* a port is staged */
-  bool cache_due;   /* a program is unsaved */
-  gfb_error lost;   /* the failure that ended it, if any */
+  uint64_t next_key; /* of the next run that draws random numbers */
+  bool ready;        /* nothing has changed since the last run was checked */
+  bool state_moved;  /* the sizes have yet to follow the states */
+  bool staging;      /* a port is staged */
+  bool cache_due;    /* a program is unsaved */
+  gfb_error lost;    /* the failure that ended it, if any */
 };
 
 /* select.c */
@@ -148,6 +149,9 @@ gfb_status gfbi_sizes_of_states(const gfb_runtime *runtime, const gfb_size *give
 void gfbi_size_blank_states(gfb_runtime *runtime);                          /* once the sizes are set */
 gfb_status gfbi_check_states(const gfb_runtime *runtime, gfb_error *error); /* before a run */
 void gfbi_advance_states(gfb_runtime *runtime);                             /* after it */
+
+/* random.c */
+gfb_status gfbi_enqueue_random_key(gfb_runtime *runtime, cl_command_queue queue, gfb_error *error);
 
 /* weights.c */
 gfb_status gfbi_weights_buffer(gfb_runtime *runtime, uint32_t section, cl_mem *buffer, gfb_error *error);

@@ -297,6 +297,7 @@ static gfb_status read_all(Reader *reader) {
   TRY(gfbi_read_size_tables(reader));
   TRY(gfbi_read_state_axes(reader));
   TRY(gfbi_read_repeats(reader));
+  TRY(gfbi_read_random_keys(reader));
   return gfbi_read_checks(reader);
 }
 

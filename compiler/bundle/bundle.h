@@ -115,6 +115,7 @@ typedef struct {
   BundleFormulas formulas;
   Vec(BundleRangedUnit) ranged_units; /* likewise */
   Vec(gfb_file_repeat) repeats;       /* likewise; the writer fills in their `workload` */
+  Vec(int) random_keys;               /* at most one: the tensor, in a zeroed arena, that gets each run's key */
 } BundleWorkload;
 
 /* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its

@@ -162,10 +162,19 @@ static void add_overflow_flags(Writer *w, const BundleWorkload *workload) {
   }
 }
 
+static void add_random_keys(Writer *w, const BundleWorkload *workload) {
+  uint32_t number = (uint32_t)(w->tables[GFB_SECTION_WORKLOADS].length / sizeof(gfb_file_workload));
+  for (int i = 0; i < workload->random_keys.count; i++) {
+    gfb_file_random_key record = {number, (uint32_t)workload->random_keys.at[i]};
+    ADD_RECORD(w, RANDOM_KEYS, record);
+  }
+}
+
 static void add_workload(Writer *w, const BundleShapeSet *set, const BundleWorkload *workload, SharedSlots *slots) {
   gfb_file_workload record = {(uint32_t)workload->arenas.count, (uint32_t)workload->tensors.count,
                               (uint32_t)workload->units.count};
   add_overflow_flags(w, workload);
+  add_random_keys(w, workload);
   add_sizes_of_workload(w, workload, (int)(set - w->bundle->shape_sets.at));
   ADD_RECORD(w, WORKLOADS, record);
   add_arenas(w, workload, slots);

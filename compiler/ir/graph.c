@@ -73,6 +73,13 @@ Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape) {
   return t;
 }
 
+Tensor *graph_random_key(Graph *graph) {
+  static const int32_t first_key[2] = {0};
+  Tensor key = {.kind = TENSOR_INPUT, .type = TYPE_I32, .shape = SHAPE(2), .name = "random key", .data = first_key};
+  if (!graph->random_key) graph->random_key = add_tensor(graph, key);
+  return graph->random_key;
+}
+
 Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data) {
   return add_tensor(graph, (Tensor){.kind = TENSOR_DATA, .type = type, .shape = shape, .data = data});
 }

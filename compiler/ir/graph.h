@@ -127,6 +127,7 @@ struct Graph {
   Tensors tensors;
   Ports inputs, outputs; /* an output may be any tensor: an input, a constant, or another output's */
   Vec(StateUse) states;
+  Tensor *random_key; /* or NULL; see graph_random_key() */
   Vec(Dimension) dimensions;
   Vec(Demand) demands;
   int sample;           /* the SAMPLE_ at which likely sizes are taken */
@@ -142,6 +143,10 @@ struct Graph {
 Graph *graph_create(Context *ctx);
 void graph_output(Graph *graph, const char *name, Tensor *tensor);
 Tensors graph_results(const Graph *graph); /* what a run leaves behind: its outputs, and what it writes to states */
+
+/* Two int32 that the loader changes for each run: an input of no port. To the evaluator they are those of a runtime's
+ * first run, zeros. */
+Tensor *graph_random_key(Graph *graph);
 
 /* All of these fail on a negative extent or more than MAX_ELEMENTS. A body's type is value_type(type). */
 Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape);

@@ -93,6 +93,7 @@ Arenas place_in_arenas(const Memory *memory, int phases) {
   place_kind(memory, &arenas, BUFFER_SCRATCH, phases);
   place_kind(memory, &arenas, BUFFER_PREPARED, phases);
   place_kind(memory, &arenas, BUFFER_COUNTERS, phases);
+  place_kind(memory, &arenas, BUFFER_RANDOM_KEY, phases);
   return arenas;
 }
 

@@ -19,7 +19,8 @@ Buffer *new_buffer(Memory *memory, BufferKind kind, Type type, Shape shape) {
 static void add_port(Memory *memory, BufferKind kind, int index, Port port) {
   static const char *const reasons[] = {[BUFFER_INPUT] = "an input of the graph",
                                         [BUFFER_OUTPUT] = "an output of the graph",
-                                        [BUFFER_STATE] = "it is kept for the next run"};
+                                        [BUFFER_STATE] = "it is kept for the next run",
+                                        [BUFFER_RANDOM_KEY] = "the loader changes it for each run"};
   Buffer *buffer = new_buffer(memory, kind, port.tensor->type, port.tensor->shape);
   buffer->name = port.name;
   buffer->reason = reasons[kind];
@@ -36,6 +37,7 @@ void add_port_buffers(Memory *memory) {
     const StateUse *use = &graph->states.at[i];
     add_port(memory, BUFFER_STATE, use->index, (Port){use->store->name, use->store});
   }
+  if (graph->random_key) add_port(memory, BUFFER_RANDOM_KEY, 0, (Port){graph->random_key->name, graph->random_key});
 }
 
 static Layout layout_following(const Tensor *t, Coords at, const Axes *order) {

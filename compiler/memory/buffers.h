@@ -11,9 +11,10 @@ typedef enum {
   BUFFER_OUTPUT,
   BUFFER_STATE,
   BUFFER_WEIGHT,
-  BUFFER_SCRATCH,  /* lives during a part of a run */
-  BUFFER_PREPARED, /* written by the Prepare stage */
-  BUFFER_COUNTERS, /* zero before and after each run, but for an overflow's flag */
+  BUFFER_SCRATCH,    /* lives during a part of a run */
+  BUFFER_PREPARED,   /* written by the Prepare stage */
+  BUFFER_COUNTERS,   /* zero before and after each run, but for an overflow's flag */
+  BUFFER_RANDOM_KEY, /* written by the loader before each run */
 } BufferKind;
 
 enum { POOL_ALIGNMENT = 1024 }; /* bytes, of a buffer in its arena or its block of weights */

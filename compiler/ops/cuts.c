@@ -1,45 +1,15 @@
 #include "ops/cuts.h"
 
-#include <string.h>
-
 /* Likeliest first. */
 static const Type GUESSES[] = {TYPE_F32, TYPE_I64, TYPE_BOOL, TYPE_I32, TYPE_F16, TYPE_U8, TYPE_I8, TYPE_F64};
 enum { MOST_ATTEMPTS = 512 };
-
-static bool is_op(const OnnxNode *node, const char *op) { return !*node->domain && !strcmp(node->op, op); }
-
-static bool follows_its_input(const OnnxNode *node) {
-  return is_op(node, "RandomNormalLike") || is_op(node, "RandomUniformLike") || is_op(node, "Bernoulli");
-}
-
-bool has_stand_in(const Lowering *l, const OnnxNode *node) {
-  if (find_function(l, node)) return false;
-  return follows_its_input(node) || is_op(node, "RandomNormal") || is_op(node, "RandomUniform");
-}
-
-void lower_stand_in(Node *n, const OnnxNode *node) {
-  Type type = TYPE_F32;
-  Shape shape = {0};
-  if (follows_its_input(node)) {
-    REQUIRE(n, n->inputs == 1, "there must be one input");
-    type = n->in[0]->type;
-    shape = n->in[0]->shape;
-  } else {
-    const OnnxAttr *sizes = attr_find(n, "shape", ONNX_ATTR_INTS);
-    REQUIRE(n, sizes, "attribute 'shape' is missing");
-    for (int i = 0; i < sizes->ints.count; i++) shape_append(n->ctx, &shape, sizes->ints.at[i]);
-  }
-  const OnnxAttr *code = attr_find(n, "dtype", ONNX_ATTR_INT);
-  REQUIRE(n, !code || type_from_onnx_code((int)code->i, &type), "attribute 'dtype' names an unsupported type");
-  n->out[0] = tensor_input(n->graph, "", type, checked_shape(n->ctx, shape));
-}
 
 static bool can_be_lowered(const Lowering *l, const char *name, const Map *cuts) {
   Map wanted = {0};
   map_put_string(l->ctx, &wanted, name, name);
   NodeList nodes = needed_nodes(l->ctx, &l->model->graph, &wanted, cuts);
   for (int i = 0; i < nodes.count; i++)
-    if (!has_stand_in(l, nodes.at[i]) && holds_unsupported(l, nodes.at[i])) return false;
+    if (holds_unsupported(l, nodes.at[i])) return false;
   return true;
 }
 

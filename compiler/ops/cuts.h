@@ -18,8 +18,4 @@ typedef struct {
 Map describe_cuts(const Lowering *l, const Map *declared, TypeGuess *guess);
 void report_guess(Context *ctx, const TypeGuess *guess); /* once it has proved to fit */
 
-/* A random operator's result has a known type and shape, which is all that a node before a cut is lowered for. */
-bool has_stand_in(const Lowering *l, const OnnxNode *node);
-void lower_stand_in(Node *n, const OnnxNode *node);
-
 #endif

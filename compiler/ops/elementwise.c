@@ -125,8 +125,7 @@ void lower_dropout(Node *n) {
   double ratio = attr_float(n, "ratio", 0.5);
   bool training = n->in[2] && constant_int(n, n->in[2], "training_mode");
   if (n->in[1] && (training || n->in[1]->constant)) ratio = constant_number(n, n->in[1], "the ratio", 0);
-  REQUIRE(n, !training || ratio == 0,
-          "training mode, which draws random numbers, is not supported" EXPORT_FOR_INFERENCE);
+  REQUIRE(n, !training || ratio == 0, "training mode is not supported" EXPORT_FOR_INFERENCE);
   REQUIRE(n, ratio >= 0 && ratio <= 1, "the ratio is %g, but must be from 0 to 1", ratio);
   n->out[0] = n->in[0];
   if (n->outputs > 1)

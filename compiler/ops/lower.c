@@ -223,18 +223,6 @@ static NodeList nodes_up_to(const Edges *e, const Map *cuts, Map *read) {
   return needed_nodes(e->ctx, e->source, read, cuts);
 }
 
-/* Of the nodes that are lowered only for a cut's type and shape, random ones are no obstacle. */
-static void survey_model(Edges *e, NodeList lowered) {
-  Lowering *l = &e->lowering;
-  NodeList surveyed = {0};
-  for (int i = 0, next_needed = 0; i < lowered.count; i++) {
-    bool needed = next_needed < l->needed.count && l->needed.at[next_needed] == lowered.at[i];
-    next_needed += needed;
-    if (needed || !has_stand_in(l, lowered.at[i])) PUSH(e->ctx, surveyed, lowered.at[i]);
-  }
-  survey_nodes(l, surveyed);
-}
-
 typedef struct {
   const OnnxModel *model;
   const LowerOptions *options;
@@ -257,7 +245,7 @@ static void lower_once(Context *ctx, void *user) {
   Map read = {0}, read_after_cuts = {0}, cuts = describe_cuts(l, &e.declared, &attempt->guess);
   NodeList nodes = nodes_up_to(&e, &cuts, &read);
   l->needed = l->cuts.count ? nodes_up_to(&e, &l->cuts, &read_after_cuts) : nodes;
-  survey_model(&e, nodes);
+  survey_nodes(l, nodes);
 
   scope_define_initializers(&e.scope, e.source);
   define_inputs(&e, &read, &cuts);

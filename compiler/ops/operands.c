@@ -117,6 +117,8 @@ static const void *constant_data(const Node *n, Tensor *t, const char *role) {
   const Tensor *input = source_input(t);
   REQUIRE(n, !input->sources, "%s must be known at compile time, but depends on what node '%s' (%s) computes in a run",
           describe(n, t, role), input->origin->node, input->origin->op);
+  REQUIRE(n, input != n->graph->random_key, "%s must be known at compile time, but depends on random numbers",
+          describe(n, t, role));
   fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s",
        describe(n, t, role), input->name, shell_word(n->ctx, format(n->ctx, "%s=VALUE", input->name)));
 }

@@ -224,10 +224,8 @@ static void lower_node(Scope *scope, const OnnxNode *node) {
   for (int i = 0; i < n.inputs; i++) n.in[i] = scope_tensor(scope, node->inputs.at[i]);
   if (function)
     inline_function(&n, function);
-  else if (op->lower)
-    apply_operator(&n, node, op);
   else
-    lower_stand_in(&n, node); /* the survey lets nothing else through */
+    apply_operator(&n, node, op); /* the survey lets only those through that have a lowering */
   define_outputs(&n, node);
   REQUIRE(&n, l->graph->tensors.count <= MAX_TENSORS, "the model unrolls to more tensors than the limit of %d",
           MAX_TENSORS);

@@ -20,6 +20,7 @@ typedef struct {
   Map operators;     /* by name */
   Map functions;     /* by function_key() */
   Map narrow;
+  Map draws;     /* from the name of a random node to how often it has been lowered */
   Map sequences; /* from a handle to its Sequence */
   Map keep_fp32; /* the option's names, each to a bool that says whether a node had it */
   Map cuts;      /* the names of the main graph's tensors that become inputs */

@@ -29,9 +29,9 @@ static void print_hook(Text *out, const Hook *hook) {
 
 void print_plan(Text *out, const Plan *plan) {
   static const char *const kinds[] = {
-      [BUFFER_INPUT] = "input",      [BUFFER_OUTPUT] = "output",   [BUFFER_WEIGHT] = "weight",
-      [BUFFER_STATE] = "state",      [BUFFER_SCRATCH] = "scratch", [BUFFER_PREPARED] = "prepared",
-      [BUFFER_COUNTERS] = "counters"};
+      [BUFFER_INPUT] = "input",       [BUFFER_OUTPUT] = "output",   [BUFFER_WEIGHT] = "weight",
+      [BUFFER_STATE] = "state",       [BUFFER_SCRATCH] = "scratch", [BUFFER_PREPARED] = "prepared",
+      [BUFFER_COUNTERS] = "counters", [BUFFER_RANDOM_KEY] = "key"};
   print_machine(out, &plan->machine);
   for (int i = 0; i < plan->buffers.count; i++) {
     const Buffer *b = plan->buffers.at[i];

@@ -12,7 +12,7 @@ static void verify_step(const Plan *plan, const Step *step, int *written_in) {
   for (int i = 0; i < step->arguments.count; i++) {
     Argument argument = step->arguments.at[i];
     const Buffer *buffer = argument.buffer;
-    bool given = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_WEIGHT;
+    bool given = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_WEIGHT || buffer->kind == BUFFER_RANDOM_KEY;
     bool is_ready =
         given || buffer->kind == BUFFER_STATE || (written_in[buffer->id] && written_in[buffer->id] <= step->phase);
     CHECK(ctx, argument.written ? !given : is_ready);

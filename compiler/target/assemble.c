@@ -34,7 +34,7 @@ static BundleTensor describe_buffer(const Buffer *buffer) {
 static BundleArena describe_arena(Arena arena) {
   return (BundleArena){.size = arena.bytes,
                        .persistent = arena.kind != BUFFER_SCRATCH,
-                       .zeroed = arena.kind == BUFFER_COUNTERS,
+                       .zeroed = arena.kind == BUFFER_COUNTERS || arena.kind == BUFFER_RANDOM_KEY,
                        .share_key = arena.content};
 }
 
@@ -73,7 +73,10 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
                                   int count) {
   BundleWorkload workload = {0};
   for (int i = 0; i < plan->arenas.count; i++) PUSH(ctx, workload.arenas, describe_arena(plan->arenas.at[i]));
-  for (int i = 0; i < plan->buffers.count; i++) PUSH(ctx, workload.tensors, describe_buffer(plan->buffers.at[i]));
+  for (int i = 0; i < plan->buffers.count; i++) {
+    PUSH(ctx, workload.tensors, describe_buffer(plan->buffers.at[i]));
+    if (plan->buffers.at[i]->kind == BUFFER_RANDOM_KEY) PUSH(ctx, workload.random_keys, i);
+  }
   for (int i = 0; i < plan->units.count; i++) {
     const Unit *unit = plan->units.at[i];
     PUSH(ctx, workload.units, describe_unit(ctx, unit, target->programs.count));

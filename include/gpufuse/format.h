@@ -71,7 +71,8 @@ typedef struct {
   X(GRAPHS, gfb_file_graph, 16, GFB_SECTION_REQUIRED)                                                                  \
   X(STATES, gfb_file_state, 216, GFB_SECTION_REQUIRED)                                                                 \
   X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)                                                         \
-  X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED)
+  X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED) \
+  X(RANDOM_KEYS, gfb_file_random_key, 8, GFB_SECTION_REQUIRED)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -280,5 +281,13 @@ typedef struct {
   uint32_t turns;   /* with a formula, the most */
   uint32_t formula; /* or GFB_FILE_NO_FORMULA */
 } gfb_file_repeat;
+
+/* The 8 bytes in an arena from which a workload's kernels draw random numbers. They are set before each run, to the
+ * seed times GFB_FILE_SEED_STRIDE, plus the number of earlier runs that drew with that seed. */
+typedef struct {
+  uint32_t workload, tensor; /* as of an overflow flag */
+} gfb_file_random_key;
+
+#define GFB_FILE_SEED_STRIDE UINT64_C(0x9E3779B97F4A7C15)
 
 #endif

@@ -265,6 +265,10 @@ GFB_API gfb_status gfb_get_state(gfb_runtime *runtime, const char *name, void *d
 GFB_API gfb_status gfb_set_state(gfb_runtime *runtime, const char *name, const int64_t *dims, const void *data,
                                  size_t size, gfb_error *error);
 
+/* A model with random operators draws fresh numbers in each run. They follow from the seed, which is 0 at first, and
+ * from the number of runs since it was set, so setting it again repeats them. Does not wait. */
+GFB_API gfb_status gfb_set_seed(gfb_runtime *runtime, uint64_t seed, gfb_error *error);
+
 /* ---- 3. Sharing OpenCL with the app ---- */
 
 /* These are cl_platform_id, cl_device_id and so on, spelled so that this header needs none of OpenCL's. */

@@ -200,6 +200,7 @@ gfb_check_overflow = _declare("gfb_check_overflow", _STATUS, _HANDLE, POINTER(c_
 gfb_runtime_state = _declare("gfb_runtime_state", POINTER(gfb_tensor), _HANDLE, c_uint32)
 gfb_reset_state = _declare("gfb_reset_state", _STATUS, _HANDLE, _ERROR)
 gfb_cut_state = _declare("gfb_cut_state", _STATUS, _HANDLE, c_int64, _ERROR)
+gfb_set_seed = _declare("gfb_set_seed", _STATUS, _HANDLE, c_uint64, _ERROR)
 gfb_get_state = _declare("gfb_get_state", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_set_state = _declare("gfb_set_state", _STATUS, _HANDLE, c_char_p, POINTER(c_int64), c_void_p, c_size_t, _ERROR)
 

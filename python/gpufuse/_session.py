@@ -73,6 +73,7 @@ class InferenceSession:
     no_source    never compile OpenCL C
     from_source  ignore the bundle's binaries
     self_test    True always runs the bundle's self-test, and False never; by default it runs when it is due
+    seed         of the random numbers that the model draws
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class InferenceSession:
         no_source: bool = False,
         from_source: bool = False,
         self_test: bool | None = None,
+        seed: int = 0,
     ) -> None:
         self._bundle = Bundle(bundle)
         options = c.gfb_runtime_options(
@@ -106,6 +108,7 @@ class InferenceSession:
         self._output_shapes: list[Shape] = []
         self._error = ctypes.pointer(c.gfb_error())
         self._first = next(iter(self._bundle.graphs.values()))
+        self.set_seed(seed)
 
     def run(
         self,
@@ -156,6 +159,13 @@ class InferenceSession:
     @property
     def graphs(self) -> list[str]:
         return list(self._bundle.graphs)
+
+    def set_seed(self, seed: int) -> None:
+        """Each run draws fresh random numbers; setting the same seed again repeats them."""
+        if not 0 <= seed < 2**64:
+            raise Error(f"the seed must be from 0 to 2**64 - 1, not {seed}")
+        with self._lock:
+            self._check(c.gfb_set_seed(self._open_runtime(), seed, self._error))
 
     def reset_state(self) -> None:
         """Makes every state zeros and every cache empty, as they were at first."""

@@ -127,8 +127,8 @@ holds err "Det, in node 'inner'"
 compiles net.onnxtxt --cut-to z --const c=false
 
 # ---- Cuts below them ----
-model 'g (float[4] x) => (y) { noise = RandomNormalLike(x) small = Tanh(noise) y = Add(x, small) }'
-refused "random numbers" net.onnxtxt
+model 'g (float[4] x) => (y) <float[4] noise, float[n] small> { noise = com.example.Noise(x) small = Tanh(noise) y = Add(x, small) }'
+refused "not a known operator" net.onnxtxt
 advice_works "--cut-from noise" net.onnxtxt
 ports "noise float32[4]"
 compiles net.onnxtxt --cut-from small --shape small=1

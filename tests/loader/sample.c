@@ -140,6 +140,14 @@ void sample_add_overflow_flags(Context *ctx, Bundle *bundle) {
   for (int i = 0; i < 2; i++) PUSH(ctx, bundle->targets.at[0].workloads.at[i].overflow_flags, flag);
 }
 
+void sample_add_random_key(Context *ctx, Bundle *bundle) {
+  BundleWorkload *workload = &bundle->targets.at[0].workloads.at[0];
+  BundleTensor key = {"key", TYPE_I32, SHAPE(2), GFB_PLACE_ARENA, workload->arenas.count, .size = sizeof(uint64_t)};
+  PUSH(ctx, workload->arenas, (BundleArena){.size = key.size, .zeroed = true});
+  PUSH(ctx, workload->random_keys, workload->tensors.count);
+  PUSH(ctx, workload->tensors, key);
+}
+
 void sample_add_self_test(Context *ctx, Bundle *bundle) {
   static const float no_ticket = 0;
   for (uint32_t shape = 0; shape < 2; shape++) {

@@ -40,4 +40,7 @@ bool sample_is_right(const float *y, int n, int seed);
 /* Sets the input, runs, and compares the outputs; *right is untouched unless the status is GFB_OK. */
 gfb_status sample_run(gfb_runtime *runtime, int seed, bool *right, gfb_error *error);
 
+/* To the first shape set, as tensor number TENSOR_COUNT. No kernel reads it. */
+void sample_add_random_key(Context *ctx, Bundle *bundle);
+
 #endif

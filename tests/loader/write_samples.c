@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
 
   bundle = sample_bundle(ctx, false);
   sample_count_runs(bundle);
+  sample_add_random_key(ctx, bundle);
   write_bundle(ctx, argv[1], "counting", bundle);
 
   bundle = sample_bundle(ctx, false);

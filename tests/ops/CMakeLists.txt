@@ -1,5 +1,6 @@
 gpufuse_add_cmocka_test(ops_lowering SOURCES test_lowering.c LIBRARIES gpufusec_ops)
 target_compile_definitions(test_ops_lowering PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/operators.md")
+gpufuse_add_cmocka_test(ops_random SOURCES test_random.c LIBRARIES gpufusec_ops)
 
 add_executable(run_cases run_cases.c case.c device.c ranges.c)
 target_link_libraries(run_cases PRIVATE gpufusec_driver)

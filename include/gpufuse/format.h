@@ -71,7 +71,7 @@ typedef struct {
   X(GRAPHS, gfb_file_graph, 16, GFB_SECTION_REQUIRED)                                                                  \
   X(STATES, gfb_file_state, 216, GFB_SECTION_REQUIRED)                                                                 \
   X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)                                                         \
-  X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED) \
+  X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED)                                                                \
   X(RANDOM_KEYS, gfb_file_random_key, 8, GFB_SECTION_REQUIRED)
 
 typedef enum {

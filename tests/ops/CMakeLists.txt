@@ -5,13 +5,14 @@ gpufuse_add_cmocka_test(ops_random SOURCES test_random.c LIBRARIES gpufusec_ops)
 add_executable(run_cases run_cases.c case.c device.c ranges.c)
 target_link_libraries(run_cases PRIVATE gpufusec_driver)
 
-foreach(file operators pitfalls refusals sequences structure)
+foreach(file operators pitfalls refusals sequences signals structure)
   gpufuse_add_test(ops_${file}_host run_cases host ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 # Source for processors, since a driver takes twice as long to hand out a binary.
-foreach(file fusion operators pitfalls sequences structure)
+foreach(file fusion operators pitfalls sequences signals structure)
   gpufuse_add_test(ops_${file}_device run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
+gpufuse_add_test(ops_signals_ranged run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/signals.cases --ranged)
 
 find_path(GPUFUSE_NODE_SUITE test_abs/model.onnx PATHS /usr/share/libonnx-testdata/data/node NO_DEFAULT_PATH
   DOC "The folder of ONNX 1.12's node cases (on Debian: libonnx-testdata)")

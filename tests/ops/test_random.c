@@ -15,6 +15,8 @@
 enum { DRAWS = 40000 };
 static const double NOISE = 0.025; /* five over the root of DRAWS */
 
+#define assert_near(value, expected, bound) assert_true(fabs((value) - (expected)) <= (bound))
+
 static int set_up(void **state) {
   *state = context_create();
   return 0;
@@ -77,9 +79,9 @@ static void normal_draws_have_their_moments(void **state) {
                                  "z = RandomNormalLike <mean = 3.0, scale = 2.0, dtype = 11> (y) }");
   for (int i = 0; i < 2; i++) {
     const double *x = draws(graph, i);
-    assert_float_equal(moment(x, 3, 2, 1), 0, NOISE);
-    assert_float_equal(moment(x, 3, 2, 2), 1, 1.5 * NOISE);
-    assert_float_equal(moment(x, 3, 2, 4), 3, 10 * NOISE);
+    assert_near(moment(x, 3, 2, 1), 0, NOISE);
+    assert_near(moment(x, 3, 2, 2), 1, 1.5 * NOISE);
+    assert_near(moment(x, 3, 2, 4), 3, 10 * NOISE);
   }
 }
 
@@ -89,8 +91,8 @@ static void uniform_draws_fill_their_range_and_stay_below_its_end(void **state) 
                                  "z = RandomUniformLike <low = -3.0, high = -1.0, dtype = 11> (x) }");
   for (int i = 0; i < 3; i++) {
     const double *x = draws(graph, i);
-    assert_float_equal(moment(x, -2, 1, 1), 0, 0.6 * NOISE);
-    assert_float_equal(moment(x, -2, 1, 2), 1.0 / 3, 0.3 * NOISE);
+    assert_near(moment(x, -2, 1, 1), 0, 0.6 * NOISE);
+    assert_near(moment(x, -2, 1, 2), 1.0 / 3, 0.3 * NOISE);
     for (int k = 0; k < DRAWS; k++) assert_true(x[k] >= -3 && x[k] < -1);
   }
 }
@@ -102,9 +104,9 @@ static void nodes_elements_and_runs_are_independent(void **state) {
   second->random_key->data = (const int32_t[]){1, 0};
   const double *a = draws(first, 0), *b = draws(first, 1), *next = draws(second, 0);
   for (int lag = 0; lag < 3; lag++) {
-    assert_float_equal(correlation(a, a, lag), !lag, 1.5 * NOISE);
-    assert_float_equal(correlation(a, b, lag), 0, NOISE);
-    assert_float_equal(correlation(a, next, lag), 0, NOISE);
+    assert_near(correlation(a, a, lag), !lag, 1.5 * NOISE);
+    assert_near(correlation(a, b, lag), 0, NOISE);
+    assert_near(correlation(a, next, lag), 0, NOISE);
   }
 }
 
@@ -113,9 +115,9 @@ static void choices_have_their_chances(void **state) {
                                  "float[1,5] odds = {0, 1, 0, 3, 0}> { each = Expand(p, n) hit = Bernoulli(each)"
                                  "logits = Log(odds) class = Multinomial <sample_size = 40000> (logits) }");
   const double *hit = draws(graph, 0), *class = draws(graph, 1);
-  assert_float_equal(share_of(hit, 1), 0.2, NOISE / 2);
-  assert_float_equal(share_of(class, 1), 0.25, NOISE / 2);
-  assert_float_equal(share_of(class, 1) + share_of(class, 3), 1, 1e-6);
+  assert_near(share_of(hit, 1), 0.2, NOISE / 2);
+  assert_near(share_of(class, 1), 0.25, NOISE / 2);
+  assert_near(share_of(class, 1) + share_of(class, 3), 1, 1e-6);
 }
 
 int main(void) {

@@ -1,10 +1,10 @@
 #include "target/build.h"
 
 #include <gpufuse/format.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "codegen/codegen.h"
+#include "device/pocl.h"
 #include "target/probe.h"
 #include "toolchain/process.h"
 
@@ -68,19 +68,30 @@ static void cross_compile(Context *ctx, void *user, Text *out) {
   text_append(out, cubin.bytes.chars, cubin.bytes.length);
 }
 
-/* Of the launches that differ in their kernel or their size, keeps every `shares`-th. */
-static void keep_share(Context *ctx, Plan *plan, int share, int shares) {
-  Plan whole = *plan;
+/* Of the launches that differ in their kernel or their size, every `shares`-th. */
+static Units share_of_launches(Context *ctx, const Plan *plan, int share, int shares) {
+  Units kept = {0};
   Map seen = {0};
-  memset(&plan->units, 0, sizeof plan->units);
-  for (int i = 0; i < whole.units.count; i++) {
-    Unit *unit = whole.units.at[i];
-    const char *launch =
-        format(ctx, "%s %lld %lld", unit->kernel, (long long)unit->groups, (long long)unit->group_size);
+  for (int i = 0; i < plan->units.count; i++) {
+    Unit *unit = plan->units.at[i];
+    long long groups = unit->fixed_offsets ? 0 : unit->groups; /* such a chain always has few */
+    const char *launch = format(ctx, "%s %lld %lld", unit->kernel, groups, (long long)unit->group_size);
     if (map_get_string(&seen, launch)) continue;
-    if (seen.count % shares == share) PUSH(ctx, plan->units, unit);
+    if (seen.count % shares == share) PUSH(ctx, kept, unit);
     map_put_string(ctx, &seen, launch, unit);
   }
+  return kept;
+}
+
+/* In any of the kernel's launches, at any sizes. */
+static int64_t most_items(const Plan *plan, const char *kernel) {
+  int64_t most = 0;
+  for (int i = 0; i < plan->units.count; i++) {
+    const Unit *unit = plan->units.at[i];
+    int64_t groups = unit->ranged_groups ? min_i64(unit->ranged_groups->hi, INT32_MAX) : unit->groups;
+    if (unit->kernel == kernel) most = max_i64(most, groups * unit->group_size);
+  }
+  return most;
 }
 
 /* Drivers finish compiling a kernel only when it is created, or launched at its real size; a binary fetched sooner
@@ -90,39 +101,34 @@ static void build_on_device(Context *ctx, void *user, Text *out) {
   BundleProgram program = {.options = build_options(work->plan)};
   PUSH(ctx, program.codes, source_code(work->source));
   Executable executable = {work->target, *work->plan, work->weights, &program, 1};
+  Units *launches = &executable.plan.units;
   if (work->shares)
-    keep_share(ctx, &executable.plan, work->share, work->shares);
+    *launches = share_of_launches(ctx, work->plan, work->share, work->shares);
   else
-    executable.plan.units.count = 1; /* the loader builds only a program that some launch uses */
+    launches->count = 1; /* the loader builds only a program that some launch uses */
   Runner *runner = runner_open(ctx, work->target->host->selector);
   LoadedBundle *probe = load_probe(ctx, runner, &executable, (ProbeOptions){.blank = true});
-  for (int i = 0; i < executable.plan.units.count && work->shares; i++) (void)runner_launch(probe, i);
+  for (int i = 0; i < launches->count && work->shares; i++) (void)runner_launch(probe, i);
   if (!work->fetch) return;
+  for (int i = 0; i < launches->count; i++)
+    spare_second_compilation(ctx, launches->at[i]->kernel, most_items(work->plan, launches->at[i]->kernel));
   BundleBytes binary = runner_fetch_binary(probe, 0);
   if (binary.size) text_append(out, binary.data, (size_t)binary.size);
 }
 
-static bool compiles_into_shared_cache(const gfb_device *device) {
-  const char *enabled = getenv("POCL_KERNEL_CACHE");
-  return strstr(device->platform_name, "Portable Computing Language") && (!enabled || strcmp(enabled, "0") != 0);
-}
-
-/* PoCL compiles each kernel at its first launch, and once more for a binary, all on one core. Any failure here comes
- * again in the build that follows. */
-void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
-                       bool for_binary) {
-  int steps = 0;
-  for (int i = 0; i < plan->units.count; i++) steps += plan->units.at[i]->steps.count;
-  int count = (int)min_i64(count_cores(), min_i64(steps / UNITS_A_PART, plan->units.count + for_binary));
-  if (count < 2 || !compiles_into_shared_cache(target->host->device)) return;
+/* PoCL compiles each kernel at its first launch, on one core. The program comes first, or each job would build it. Any
+ * failure here comes again in the build that follows. */
+void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source) {
+  int count = (int)min_i64(count_cores(), share_of_launches(ctx, plan, 0, 1).count / UNITS_A_PART);
+  if (count < 2 || !has_shared_cache(target->host->device)) return;
+  Progress progress = {.label = format(ctx, "%s: building kernels", target->name)};
+  run_jobs(ctx, &(Job){.body = build_on_device, .user = &(Work){target, plan, weights, source, .shares = 0}}, 1,
+           progress);
   Job *jobs = NEW_ARRAY(ctx, Job, count);
-  Work *works = NEW_ARRAY(ctx, Work, count);
-  for (int i = 0; i < count; i++) {
-    bool fetch = for_binary && i == count - 1;
-    works[i] = (Work){target, plan, weights, source, i, fetch ? 0 : count - for_binary, fetch};
-    jobs[i] = (Job){.body = build_on_device, .user = &works[i]};
-  }
-  run_jobs(ctx, jobs, count, (Progress){.label = format(ctx, "%s: building kernels", target->name)});
+  for (int i = 0; i < count; i++)
+    jobs[i] =
+        (Job){.body = build_on_device, .user = KEEP(ctx, Work, target, plan, weights, source, i, .shares = count)};
+  run_jobs(ctx, jobs, count, progress);
 }
 
 static Job *run_on_each(Context *ctx, Work work, Sources sources, void (*body)(Context *, void *, Text *),
@@ -173,7 +179,7 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
   }
   if (target->kind == GFB_CODE_DRIVER_BINARY && sources.count) {
     CHECK(ctx, sources.count == 1);
-    warm_driver_cache(ctx, target, plan, weights, sources.at[0], true);
+    warm_driver_cache(ctx, target, plan, weights, sources.at[0]);
     Text binary = run_on_each(ctx, work, sources, build_on_device, "building")->output;
     if (binary.length)
       PUSH(ctx, programs->codes,

@@ -17,8 +17,7 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
 
 /* Where a driver keeps a cache that processes share, fills it on all cores, so that building the source is then quick.
  */
-void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source,
-                       bool for_binary);
+void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source);
 
 /* To run here and now, so with only the target's best code, and source in place of a driver's binary. */
 Executable build_executable(Context *ctx, const Target *target, const Plan *plan, const Weights *weights,

@@ -169,7 +169,7 @@ static void build_and_time(Context *ctx, Contest *contest) {
   for (Variant *variant = contest->variants; variant < contest->variants + contest->count; variant++) {
     if (variant->executable.target) continue;
     Sources sources = plan_sources(ctx, variant->plan, count_parts(target, variant->plan), "tuning");
-    warm_driver_cache(ctx, target, variant->plan, &variant->weights, sources.at[0], false);
+    warm_driver_cache(ctx, target, variant->plan, &variant->weights, sources.at[0]);
     variant->executable = build_executable(ctx, target, variant->plan, &variant->weights, sources);
   }
   (void)run_job(ctx, (Job){.body = time_variants, .user = contest}, (Progress){0});

@@ -36,7 +36,7 @@ static bool reject_culprit(const Batch *batch, const char *fault) {
 /* Other rounds fill the other cores, so only the default plan, which is built alone, gains from several programs. */
 static Executable build_defaults(Context *ctx, const Search *search, bool warm) {
   Sources sources = plan_sources(ctx, search->plan, count_parts(search->target, search->plan), "tuning");
-  if (warm) warm_driver_cache(ctx, search->target, search->plan, &search->weights, sources.at[0], false);
+  if (warm) warm_driver_cache(ctx, search->target, search->plan, &search->weights, sources.at[0]);
   return build_executable(ctx, search->target, search->plan, &search->weights, sources);
 }
 

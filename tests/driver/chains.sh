@@ -30,3 +30,8 @@ core=$(taskset -cp $$ | grep -o '[0-9]*$')
 exits 0 env POCL_MAX_PTHREAD_COUNT=1 "${repeat[@]}"
 exits 0 env POCL_MAX_PTHREAD_COUNT=6 taskset -c "$core" "${repeat[@]}"
 holds out "300 more runs gave the same bits"
+
+# PoCL compiles the kernel of all chains once, though a binary holds it in two forms.
+mkdir cache
+exits 0 env POCL_CACHE_DIR="$PWD/cache" gpufusec "${native[@]}" -o chained.gfb
+[[ $(find cache -name '*_chains.so' -printf '%i\n' | sort -u | wc -l) -le 1 ]] || die "a kernel was compiled twice"

@@ -1,10 +1,11 @@
 """Measures gpufuse beside other runtimes on the same machine, in the same run.
 
-  ./dev bench cpu                                  the zoo and its int8 forms, beside ONNX Runtime
+  ./dev bench cpu                                  the zoo and its int8 forms, beside ONNX Runtime and OpenVINO
   ./dev bench cpu others --tune rapid              three models of other families, tuned
   ./dev bench nvidia                               fp32, fp16 and int8 at batch 1 and 32, beside PyTorch and cuBLAS
   ./dev bench nvidia headline::fp16 --peers none --profile
   ./dev bench layers --seed 7                      hundreds of single layers on an H100, ranked by time over floor
+  ./dev bench cpu-layers --count 116               the same in fp32 on the CPU, beside ONNX Runtime
   ./dev bench report results.json --chart chart.svg
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
@@ -35,10 +36,10 @@ MACHINES: dict[str, Record] = {
         "rows": ["zoo", "mobilenet_v2,resnet50::qdq,qoperator", "minilm::dynamic"],
         "batches": [1],
         "precisions": ["fp32"],
-        "peers": ["onnxruntime"],
+        "peers": ["onnxruntime", "openvino"],
         "device": "Portable Computing Language",
-        "rounds": 3,
-        "seconds": 2.0,
+        "rounds": 9,
+        "seconds": 0.5,
         "start_up": True,
         "memory": True,
         "prepare_limit": 7200,
@@ -59,6 +60,8 @@ MACHINES: dict[str, Record] = {
     },
 }
 
+SWEEPS = {"layers": ("nvidia", "torch-compile"), "cpu-layers": ("cpu", "onnxruntime")}
+
 
 def absolute(text: str) -> Path:
     return Path(text).resolve()
@@ -78,15 +81,16 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
     add("--step-limit", type=float, metavar="S", help="for each step after preparing, a row's tuning among them")
 
 
-def add_layer_options(parser: argparse.ArgumentParser) -> None:
+def add_layer_options(parser: argparse.ArgumentParser, peer: str) -> None:
     add = parser.add_argument
     add("kinds", nargs="*", metavar="KIND", help="only the layers of these kinds; see layer_kinds.py")
     add("--seed", type=int, default=0, help="draws the layers")
     add("--count", type=int, default=336, help="of the layers")
-    add("--peers", nargs="+", choices=["torch-compile", "none"], default=["torch-compile"], help="to measure beside")
-    add("--check", action=argparse.BooleanOptionalAction, default=True, help="compare each result with PyTorch's")
+    add("--peers", nargs="+", choices=[peer, "none"], default=[peer], help="to measure beside")
+    add("--check", action=argparse.BooleanOptionalAction, default=True, help="compare each result with the peer's")
+    add("--rounds", type=int, help="how many turns each side takes")
+    add("--channels-first", action="store_true", help="give images as at a model's ends, and not as inside it")
     add_common_options(parser)
-    parser.set_defaults(device="NVIDIA", step_limit=300)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -111,7 +115,10 @@ def parse() -> argparse.Namespace:
         command = commands.add_parser(machine, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         add_model_options(command)
         command.set_defaults(**defaults)
-    add_layer_options(commands.add_parser("layers", formatter_class=argparse.ArgumentDefaultsHelpFormatter))
+    for sweep, (machine, peer) in SWEEPS.items():
+        command = commands.add_parser(sweep, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+        add_layer_options(command, peer)
+        command.set_defaults(step_limit=300, **{key: MACHINES[machine][key] for key in ("device", "rounds")})
     command = commands.add_parser("report")
     command.add_argument("files", nargs="+", type=Path, help="results of one machine; a later file's rows win")
     command.add_argument("--chart", type=Path, help="a picture to draw, .svg or .png")
@@ -168,7 +175,7 @@ def main() -> int:
     options = parse()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the results so far are written, and the workers end with us
     try:
-        if options.machine == "layers":
+        if options.machine in SWEEPS:
             import layers  # only this needs onnx
 
             return layers.measure(options)

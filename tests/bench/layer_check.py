@@ -16,12 +16,12 @@ from pathlib import Path
 
 import onnx
 from layer_kinds import KINDS, Layer, draw_layer
-from layer_net import BYTES_PER_SECOND, FLOPS_PER_SECOND, LAUNCH_US, model_of, owners_of
+from layer_net import H100, model_of, owners_of
 from rows import Record
 
 CORES = 132
 LAYERS_A_BUNDLE = 12
-LONG_LAUNCH_US = 3 * LAUNCH_US  # a shorter one has little to gain from more cores
+LONG_LAUNCH_US = 3 * H100.launch_us  # a shorter one has little to gain from more cores
 PROPERTIES = re.compile(r"Function properties for (\w+)\s+(\d+) bytes stack frame, (\d+) bytes spill stores")
 
 
@@ -52,7 +52,7 @@ def compile_layers(layers: list[Layer]) -> tuple[list[Record], str]:
 
 def idleness(unit: Record) -> str | None:
     groups = unit["global_size"][0] // unit["local_size"][0]
-    on_all_cores_us = 1e6 * max(unit["bytes"] / BYTES_PER_SECOND, unit["flops"] / FLOPS_PER_SECOND)
+    on_all_cores_us = 1e6 * max(unit["bytes"] / H100.bytes_per_second, unit["flops"] / H100.flops_per_second)
     us = on_all_cores_us * CORES / groups
     if 2 * groups >= CORES or us <= LONG_LAUNCH_US:
         return None

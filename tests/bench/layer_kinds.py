@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from layer_net import LAUNCH_US, Net, Shape, work_us
+from layer_net import H100, Net, Setting, Shape, work_us
 
 Kind = Callable[[Net, random.Random, int], str]  # given a batch size
 KINDS: list[Kind] = []
@@ -321,7 +321,7 @@ def attention(net: Net, r: random.Random, batch: int) -> str:
 
 # ---- The sweep ----
 
-SHORT_US, LONG_US, MOST_BATCH = (0.5, 20), (24, 80), 4096
+MOST_BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -333,16 +333,19 @@ class Layer:
     net: Net
 
 
-def draw_layer(seed: int, number: int) -> Layer:
-    """The kinds take turns, and in every other round a layer's batch makes its floor longer than 20 us."""
+def draw_layer(seed: int, number: int, setting: Setting = H100) -> Layer:
+    """The kinds take turns, and in every other round a layer's batch makes its floor a long one."""
     function = KINDS[number % len(KINDS)]
+    draw = f"{seed} {number}"
 
     def build(batch: int) -> tuple[Net, str]:
-        net = Net(f"L{number}")
-        return net, function(net, random.Random(f"{seed} {number}"), batch)
+        net = Net(f"L{number}", setting)
+        return net, function(net, random.Random(draw), batch)
 
-    low, high = LONG_US if number // len(KINDS) % 2 else SHORT_US
+    while work_us(build(1)[0]) > setting.most_us:
+        draw += " again"
+    low, high = setting.long_us if number // len(KINDS) % 2 else setting.short_us
     wanted_us = math.exp(random.Random(f"{seed} {number} time").uniform(math.log(low), math.log(high)))
     us_a_sample = work_us(build(MOST_BATCH)[0]) / MOST_BATCH
     net, description = build(min(math.ceil(wanted_us / us_a_sample), MOST_BATCH))
-    return Layer(number, function.__name__, description, max(work_us(net), LAUNCH_US), net)
+    return Layer(number, function.__name__, description, max(work_us(net), setting.launch_us), net)

@@ -1,4 +1,4 @@
-"""Builds one layer as ONNX nodes, as it would lie inside a model: its ends are halves, with images' channels last."""
+"""Builds one layer as ONNX nodes, as it would lie inside a model: with images' channels last."""
 
 import math
 import re
@@ -10,11 +10,30 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 OPSET = 23
-BYTES_PER_SECOND = 3e12
-FLOPS_PER_SECOND = 746e12
-LAUNCH_US = 5.1
 
 Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A device's limits, which give a layer's floor, and how layers are drawn for it."""
+
+    bytes_per_second: float
+    flops_per_second: float
+    launch_us: float
+    element: type[np.floating]  # of a layer's ends and, on the device, of its weights
+    short_us: tuple[float, float]  # the floors that a layer's batch aims at
+    long_us: tuple[float, float]
+    most_us: float = math.inf  # a layer that is longer at batch 1 is drawn again
+    channels_last: bool = True
+
+    @property
+    def onnx_element(self) -> int:
+        return int(helper.np_dtype_to_tensor_dtype(np.dtype(self.element)))
+
+
+H100 = Setting(3e12, 746e12, 5.1, np.float16, (0.5, 20), (24, 80))
+TWO_CORES = Setting(40e9, 400e9, 10, np.float32, (20, 300), (400, 2000), most_us=10_000)
 
 
 @dataclass
@@ -30,6 +49,7 @@ class Net:
     """Every name starts with the prefix, so that layers can share a model and a launch can be told by its names."""
 
     prefix: str
+    setting: Setting
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     inputs: list[Port] = field(default_factory=list)
     weights: dict[str, tuple[Shape, float]] = field(default_factory=dict)  # with the spread of their values
@@ -51,6 +71,8 @@ class Net:
         return self.op("Cast", self.inputs[-1].name, to=TensorProto.FLOAT)
 
     def image(self, batch: int, channels: int, *size: int) -> str:
+        if not self.setting.channels_last:
+            return self.tensor(batch, channels, *size)
         rank = len(size) + 2
         return self.op("Transpose", self.tensor(batch, *size, channels), perm=[0, rank - 1, *range(1, rank - 1)])
 
@@ -68,10 +90,11 @@ class Net:
         return str(self.constants[-1].name)
 
     def give(self, value: str) -> None:
-        self.output = self.op("Cast", value, to=TensorProto.FLOAT16)
+        self.output = self.op("Cast", value, to=self.setting.onnx_element)
 
     def give_image(self, value: str, spatial_axes: int) -> None:
-        self.give(self.op("Transpose", value, perm=[0, *range(2, spatial_axes + 2), 1]))
+        order = [0, *range(2, spatial_axes + 2), 1]
+        self.give(self.op("Transpose", value, perm=order) if self.setting.channels_last else value)
 
     # ---- Values, the same whenever they are drawn ----
 
@@ -87,7 +110,7 @@ class Net:
         if port.limit:
             return generator.choice(port.limit, count, replace=not port.distinct).reshape(port.shape)
         period = 1_000_003  # a prime, so that no row repeats another; drawing all would take longer than the runs
-        return np.resize(generator.standard_normal(min(count, period)).astype(np.float16), port.shape)
+        return np.resize(generator.standard_normal(min(count, period)).astype(self.setting.element), port.shape)
 
 
 def owners_of(unit: dict[str, Any]) -> set[int]:
@@ -101,7 +124,7 @@ def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:
     inputs, initializers = [], []
     for net in nets:
         for port in net.inputs:
-            element = TensorProto.INT64 if port.limit else TensorProto.FLOAT16
+            element = TensorProto.INT64 if port.limit else net.setting.onnx_element
             inputs.append(helper.make_tensor_value_info(port.name, element, port.shape))
         initializers += net.constants
         for name, (shape, _) in net.weights.items():
@@ -109,7 +132,7 @@ def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:
                 initializers.append(numpy_helper.from_array(net.draw_weight(name), name))
             else:
                 inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
-    outputs = [helper.make_tensor_value_info(net.output, TensorProto.FLOAT16, None) for net in nets]
+    outputs = [helper.make_tensor_value_info(net.output, net.setting.onnx_element, None) for net in nets]
     graph = helper.make_graph([node for net in nets for node in net.nodes], "layers", inputs, outputs, initializers)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
 
@@ -139,9 +162,10 @@ def node_flops(node: onnx.NodeProto, shapes: dict[str, Shape]) -> int:
 
 
 def work_us(net: Net) -> float:
-    """The longer of moving its inputs, weights and output once, as halves, and of its FLOPs."""
+    """The longer of moving its inputs, weights and output once, and of its FLOPs."""
     shapes = shapes_in(net)
     names = [*(port.name for port in net.inputs), *net.weights, net.output]
     elements = sum(math.prod(shapes[name]) for name in names) - net.unread_elements
     flops = sum(node_flops(node, shapes) for node in net.nodes)
-    return 1e6 * max(2 * elements / BYTES_PER_SECOND, flops / FLOPS_PER_SECOND)
+    moved = elements * np.dtype(net.setting.element).itemsize
+    return float(1e6 * max(moved / net.setting.bytes_per_second, flops / net.setting.flops_per_second))

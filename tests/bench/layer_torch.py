@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import torch
 from layer_kinds import draw_layer
-from layer_net import Net
+from layer_net import Net, Setting
 from torch import Tensor
 from torch.nn import functional
 
@@ -103,18 +103,18 @@ def function_of(net: Net, dtype: torch.dtype) -> tuple[Callable[..., Tensor], li
 
 
 class Peer:
-    def __init__(self, work: Path, seed: int) -> None:
+    def __init__(self, work: Path, seed: int, setting: Setting) -> None:
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(work / "inductor"))
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         torch.set_num_threads(1)
         torch.set_grad_enabled(False)
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
-        self.seed = seed
+        self.seed, self.setting = seed, setting
         self.compiled: dict[int, tuple[Callable[..., Tensor], list[Tensor]]] = {}
 
     def error(self, number: int, result: Path) -> float:
-        forward, inputs = function_of(draw_layer(self.seed, number).net, torch.float32)
+        forward, inputs = function_of(draw_layer(self.seed, number, self.setting).net, torch.float32)
         expected = forward(*inputs)
         error = float((torch.from_numpy(np.load(result)).cuda().float() - expected).norm() / expected.norm())
         del forward, inputs, expected
@@ -122,7 +122,7 @@ class Peer:
         return error
 
     def compile(self, number: int) -> None:
-        forward, inputs = function_of(draw_layer(self.seed, number).net, torch.float16)
+        forward, inputs = function_of(draw_layer(self.seed, number, self.setting).net, torch.float16)
         forward.__code__ = forward.__code__.replace(co_name=f"layer{number}")  # or all would count as one recompiled
         compiled = torch.compile(forward, dynamic=False, fullgraph=True)
         compiled(*inputs)
@@ -131,7 +131,7 @@ class Peer:
 
     def time_us(self, number: int) -> float:
         """By the card's clock, while nothing else runs."""
-        compiled, inputs = self.compiled.pop(number)
+        compiled, inputs = self.compiled[number]
         flushed = torch.empty(CACHE_BYTES, dtype=torch.uint8, device="cuda")
         start, end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
         compiled(*inputs)

@@ -1,4 +1,4 @@
-"""./dev bench layers: a seeded sweep of single layers on an H100, in fp16, each ranked by its time over its floor."""
+"""A seeded sweep of single layers, in fp16 on an H100 or in fp32 on a CPU, each ranked by its time over its floor."""
 
 import json
 import math
@@ -9,30 +9,38 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 from layer_kinds import Layer, draw_layer
-from layer_net import model_of, owners_of
+from layer_net import H100, TWO_CORES, model_of, owners_of
 from ours import Ours, Words
 from worker import Failure, Worker
 
 LAYERS_A_BUNDLE = 12
-ERROR_LIMIT = 1e-2
+ERROR_LIMITS = {np.float16: 1e-2, np.float32: 1e-4}
 ROWS_SHOWN = 40
 
 
 @dataclass
 class Result:
     layer: Layer
-    us: float = 0
+    turns_us: list[float] = field(default_factory=list)
+    peer_turns_us: list[float] = field(default_factory=list)
     launches: list[str] = field(default_factory=list)
-    peer_us: float | None = None
     error: float | None = None
     failure: str = ""
+
+    @property
+    def us(self) -> float:
+        return statistics.median(self.turns_us or [0])
+
+    @property
+    def peer_us(self) -> float | None:
+        return statistics.median(self.peer_turns_us) if self.peer_turns_us else None
 
     @property
     def over_floor(self) -> float:
@@ -63,7 +71,8 @@ class Bundle:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
         onnx.save(model_of(self.nets), model)
-        flags = ["--precision", "fp16", "--no-chains", *self.ours.common_flags()]
+        precision = "fp16" if self.nets[0].setting.element == np.float16 else "fp32"
+        flags = ["--precision", precision, "--no-chains", *self.ours.common_flags()]
         self.ours.start([options.bin / "gpufusec", model, "-o", self.path, *flags])
         for net in self.nets:
             for port in net.inputs:
@@ -79,10 +88,13 @@ class Bundle:
         units = info["targets"][0]["units"]
         bench = [*self.tool("bench"), *self.input_flags(), "--profile", "--runs", "2", "--json"]
         by_number = {result.layer.number: result for result in self.results}
+        for result in self.results:
+            result.turns_us.append(0)
+            result.launches.clear()
         for launch in json.loads(self.ours.start(bench))["profile"]:
             owners = owners_of(units[launch["id"]])
             for number in owners:
-                by_number[number].us += 1e3 * launch["ms"] / len(owners)
+                by_number[number].turns_us[-1] += 1e3 * launch["ms"] / len(owners)
                 by_number[number].launches.append(f"{1e3 * launch['ms']:.1f} us {launch['config_id']}")
 
 
@@ -100,7 +112,9 @@ def attempt(results: Iterable[Result], action: Callable[[], object]) -> None:
 class Sweep:
     def __init__(self, options: Namespace) -> None:
         self.options, self.ours = options, Ours(options)
-        layers = (draw_layer(options.seed, number) for number in range(options.count))
+        self.on_cpu = options.machine == "cpu-layers"
+        self.setting = replace(TWO_CORES if self.on_cpu else H100, channels_last=not options.channels_first)
+        layers = (draw_layer(options.seed, number, self.setting) for number in range(options.count))
         self.results = [Result(layer) for layer in layers if not options.kinds or layer.kind in options.kinds]
         count = math.ceil(len(self.results) / LAYERS_A_BUNDLE)
         starts = [i * len(self.results) // count for i in range(count + 1)]
@@ -123,19 +137,24 @@ class Sweep:
                 attempt([result], partial(self.prepare_layer, worker, bundle, result))
 
     def time_peer(self, worker: Worker, result: Result) -> None:
-        result.peer_us = self.ask(worker, "time_us", result.layer.number)
+        result.peer_turns_us.append(self.ask(worker, "time_us", result.layer.number))
+
+    def take_turns(self, worker: Worker, bundle: Bundle) -> None:
+        attempt(bundle.results, bundle.profile)
+        for result in bundle.results if self.options.peers else []:
+            attempt([result], partial(self.time_peer, worker, result))
 
     def run(self) -> None:
         options = self.options
         jobs = min(options.jobs, len(self.bundles))
-        workers = [Worker(options.log, "layer_torch", options.work, options.seed) for _ in range(jobs)]
+        peer = "layer_onnxruntime" if self.on_cpu else "layer_torch"
+        workers = [Worker(options.log, peer, options.work, options.seed, self.setting) for _ in range(jobs)]
         try:
             with ThreadPoolExecutor(jobs) as pool:
                 list(pool.map(self.prepare, workers, [self.bundles[i::jobs] for i in range(jobs)]))
             for i, bundle in enumerate(self.bundles):
-                attempt(bundle.results, bundle.profile)
-                for result in bundle.results if options.peers else []:
-                    attempt([result], partial(self.time_peer, workers[i % jobs], result))
+                for _ in range(options.rounds):
+                    self.take_turns(workers[i % jobs], bundle)
                 shutil.rmtree(bundle.folder, ignore_errors=True)
         finally:
             for worker in workers:
@@ -184,7 +203,7 @@ def measure(options: Namespace) -> int:
     print(sweep.ours.devices(), flush=True)
     sweep.run()
     for result in sweep.results:
-        if result.error is not None and not result.error <= ERROR_LIMIT:
+        if result.error is not None and not result.error <= ERROR_LIMITS[sweep.setting.element]:
             result.failure = f"the relative error is {result.error:.1e}"
     (options.out / "layers.json").write_text(json.dumps([record(result) for result in sweep.results], indent=1))
     (options.out / "layers.md").write_text(markdown(sweep.results) + "\n")

@@ -52,7 +52,7 @@ class Ours:
         self.options = options
         self.work: Path = options.work
         self.environment = {**os.environ, "POCL_CACHE_DIR": str(self.work / "pocl-cache")}
-        if options.machine != "cpu":
+        if not options.machine.startswith("cpu"):
             self.environment |= nvidia_environment(self.work)
         (self.work / "bundles").mkdir(exist_ok=True)
 

@@ -10,14 +10,18 @@ from measure import median_ms, relative_error
 from rows import Case, Record, Row
 
 
+def open_session(model: str | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class Session:
     def __init__(self, case: Case) -> None:
         self.feed = {name: np.load(path) for name, path in case.inputs.items()}
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        options.log_severity_level = 3
-        self.session = onnxruntime.InferenceSession(str(case.model), options, providers=["CPUExecutionProvider"])
+        self.session = open_session(str(case.model))
 
     def run(self) -> np.ndarray:
         return self.session.run(None, self.feed)[0]

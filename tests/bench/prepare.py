@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from ours import Ours
 from results import Results
-from rows import MATMUL, QUANTIZED, Case, Row
+from rows import CPU_PEERS, MATMUL, QUANTIZED, Case, Row
 from worker import Failure, Worker, call_once
 
 Peers = dict[tuple[str, Row], Worker]
@@ -108,8 +108,8 @@ class Preparation:
 
     def start_peer(self, peer: str, group_count: int) -> Worker:
         options = self.options
-        if peer == "onnxruntime":
-            worker = Worker(options.log, "peer_onnxruntime", options.work)
+        if peer in CPU_PEERS:
+            worker = Worker(options.log, f"peer_{peer}", options.work)
         else:
             device = "cuda" if options.machine == "nvidia" else "cpu"
             threads = math.ceil(len(os.sched_getaffinity(0)) / group_count)
@@ -122,7 +122,7 @@ class Preparation:
         worker = self.start_peer(group[0][0], group_count)
         for peer, row in group:
             with self.results.step(row, f"prepare {peer}"):
-                if peer == "onnxruntime":
+                if peer in CPU_PEERS:
                     self.cases[row.source].result()
                 with self.cores:
                     facts = worker.call(self.deadline, "prepare", peer, row)

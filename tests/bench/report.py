@@ -4,12 +4,13 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
-from rows import MATMUL, QUANTIZED, Record
+from rows import CPU_PEERS, MATMUL, QUANTIZED, Record
 
 Column = tuple[str, Callable[[Record], str]]
 
 PEER_NAMES = {
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
     "torch-fp32": "PyTorch fp32",
     "torch-fp16": "PyTorch fp16",
     "torch-compile": "torch.compile",
@@ -27,6 +28,12 @@ def ours(row: Record, key: str) -> Any:
 
 def ratio(row: Record, peer: str) -> float:
     return float(ours(row, "median_ms") / row["sides"][peer]["median_ms"])
+
+
+def paired_ratio(row: Record) -> float:
+    """Against the faster of the CPU's peers: the median ratio of turns that were taken one after the other."""
+    faster = min((row["sides"][peer] for peer in CPU_PEERS), key=lambda side: float(side["median_ms"]))
+    return float(statistics.median(a / b for a, b in zip(ours(row, "turns_ms"), faster["turns_ms"], strict=False)))
 
 
 def timed_beside(rows: list[Record], peer: str) -> list[Record]:
@@ -73,10 +80,13 @@ def time_table(title: str, rows: list[Record], *more: Column) -> list[str]:
         ("Error", lambda r: f"{ours(r, 'error'):.1e}"),
         ("Error from source", lambda r: f"{ours(r, 'source_error'):.1e}"),
         *(column for peer in PEER_NAMES for column in peer_columns(peer)),
+        ("Ours ÷ the faster", lambda r: f"{paired_ratio(r):.2f}"),
     ]
     lines = table(title, rows, [*columns, *more])
-    for peer, name in PEER_NAMES.items():
-        if ratios := [ratio(row, peer) for row in timed_beside(rows, peer)]:
+    beside = {name: [ratio(row, peer) for row in timed_beside(rows, peer)] for peer, name in PEER_NAMES.items()}
+    beside["the faster one"] = [paired_ratio(r) for r in rows if all(timed_beside([r], peer) for peer in CPU_PEERS)]
+    for name, ratios in beside.items():
+        if ratios:
             summary = f"geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}"
             lines += [f"Our time over {name}'s, {len(ratios)} of {len(rows)} rows: {summary}.", ""]
     return lines
@@ -169,7 +179,7 @@ def heading(results: Record) -> list[str]:
     rows = results["rows"]
     devices = sorted({r["sides"]["ours"]["device"] for r in rows if "device" in r["sides"]["ours"]})
     versions = {
-        f"{'ONNX Runtime' if name == 'onnxruntime' else 'PyTorch'} {side['version']}"
+        f"{PEER_NAMES[name] if name in CPU_PEERS else 'PyTorch'} {side['version']}"
         for row in rows
         for name, side in row["sides"].items()
         if name in PEER_NAMES and "version" in side

@@ -18,9 +18,12 @@ GROUPS = {
 QUANTIZED = ("qdq", "qoperator", "dynamic", "int4")
 PRECISIONS = ("fp32", "fp16", "int8", *QUANTIZED)
 
+CPU_PEERS = ("onnxruntime", "openvino")  # which run the exported file
+
 # The precisions of the rows that each peer stands beside.
 PEERS = {
     "onnxruntime": ("fp32", "fp16", *QUANTIZED),
+    "openvino": ("fp32", *QUANTIZED),
     "torch-fp32": ("fp32",),
     "torch-fp16": ("fp16",),
     "torch-compile": ("fp16",),

@@ -122,6 +122,7 @@ void session_warn_of_overflow(const Session *session) {
 
 TensorFile *session_read_outputs(const Session *session) {
   TensorFile *outputs = allocate(session->graph->output_count, sizeof *outputs);
+  MUST(gfb_wait(session->runtime, &error)); /* for the sizes that the data decides */
   for (uint32_t i = 0; i < session->graph->output_count; i++) {
     const gfb_tensor *port = gfb_runtime_output(session->runtime, i);
     outputs[i] = tensor_like(port);

@@ -1,7 +1,7 @@
 # The loader twice from the same sources: shared on the system's zstd and xxHash, and static on their archives.
-set(sources answers.c buffers.c cache.c checks.c cpu.c devices.c error.c formulas.c halves.c match.c open.c opencl.c
-  overflow.c ports.c programs.c query.c queue.c random.c repeats.c run.c runtime.c sections.c select.c self_test.c size_tables.c
-  sizes.c state.c state_copies.c state_tables.c tables.c weights.c workload.c)
+set(sources answers.c buffers.c cache.c checks.c counts.c cpu.c devices.c error.c formulas.c halves.c match.c open.c
+  opencl.c overflow.c ports.c programs.c query.c queue.c random.c repeats.c run.c runtime.c sections.c select.c
+  self_test.c size_tables.c sizes.c state.c state_copies.c state_tables.c tables.c weights.c workload.c)
 if(WIN32)
   list(APPEND sources platform_windows.c)
 else()
@@ -26,6 +26,8 @@ target_compile_definitions(gpufuse_loader PRIVATE GFB_BUILDING_SHARED)
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
   # Saves two pages of padding and the stubs for indirect calls, and hides whatever an archive brings in.
   target_compile_options(gpufuse_loader PRIVATE -fno-plt)
+  # Tables for unwinding would be an eighth of it. No exception crosses it, and a debugger has its own with -g.
+  target_compile_options(gpufuse_loader PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
   target_link_options(gpufuse_loader PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
     LINKER:-z,noseparate-code)
 endif()

@@ -36,6 +36,19 @@ typedef struct {
 } OverflowFlag;
 
 typedef struct {
+  const char *text;
+  uint32_t value_count;
+} ReportedCheck;
+
+/* Where a run leaves the sizes that its data decided. */
+typedef struct {
+  const gfb_tensor *tensor; /* NULL where it decides none */
+  const ReportedCheck *checks;
+  const gfb_file_counted_axis *axes;
+  uint32_t check_count, axis_count;
+} SizeReport;
+
+typedef struct {
   gfb_workload info;
   const gfb_file_arena *arenas;
   const gfb_tensor *tensors;
@@ -44,6 +57,7 @@ typedef struct {
   const gfb_file_repeat *repeats;
   uint32_t overflow_flag_count, repeat_count;
   const gfb_tensor *random_key; /* or NULL */
+  SizeReport report;
 } Workload;
 
 typedef struct {

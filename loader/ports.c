@@ -115,6 +115,7 @@ gfb_status gfb_enqueue_input(gfb_runtime *runtime, const char *name, const void 
 
 static gfb_status read_tensor(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, size_t offset, void *data,
                               size_t size, gfb_error *error) {
+  if (tensor->place == GFB_PLACE_OUTPUT) TRY(gfbi_learn_counts(runtime, error));
   TRY(gfbi_check_host_buffer(tensor, data, size, error));
   if (tensor->place == GFB_PLACE_OUTPUT && port_of(runtime, tensor)->changed_at == runtime->runs)
     return FAIL(error, GFB_ERROR_ARGUMENT, "no run has written the output '%s' yet", tensor->name);
@@ -252,6 +253,7 @@ void gfbi_release_ports(gfb_runtime *runtime) {
 }
 
 void gfbi_forget_outputs(gfb_runtime *runtime) {
+  gfbi_forget_counts(runtime);
   for (uint32_t i = runtime->bundle->input_slots; i < runtime->bundle->port_count; i++)
     runtime->ports[i].changed_at = runtime->runs;
 }

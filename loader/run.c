@@ -106,11 +106,13 @@ gfb_status gfbi_run_stage(gfb_runtime *runtime, const Binding *binding, gfb_stag
 }
 
 static gfb_status enqueue_run(gfb_runtime *runtime, cl_command_queue queue, Timing *timings, gfb_error *error) {
+  gfbi_forget_counts(runtime);
   if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_INPUT, queue, error));
   TRY(gfbi_enqueue_random_key(runtime, queue, error));
   TRY(enqueue_stage(runtime, runtime->selected, GFB_STAGE_RUN, queue, timings, error));
   if (runtime->staging) TRY(gfbi_copy_staged(runtime, GFB_PLACE_OUTPUT, queue, error));
   runtime->runs++;
+  if (runtime->selected->workload->report.tensor) runtime->reporter = runtime->selected;
   gfbi_advance_states(runtime);
   return GFB_OK;
 }
@@ -147,7 +149,7 @@ gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error) {
   TRY(gfbi_check_usable(runtime, error));
   TRY(finish(runtime, error));
   if (runtime->runs) gfbi_write_cache(runtime);
-  return GFB_OK;
+  return gfbi_learn_counts(runtime, error);
 }
 
 /* Profiling slows a queue down, so it gets one of its own. */

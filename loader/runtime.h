@@ -26,8 +26,9 @@ typedef struct {
   gfb_tensor *ranged_ports;
   Unit *ranged_units; /* the workload's, likewise; NULL without dimensions */
   Sizes sizes;
-  Launch *launches; /* by unit */
-  cl_mem *views;    /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
+  int32_t *report_words; /* room for its workload's report */
+  Launch *launches;      /* by unit */
+  cl_mem *views;         /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
   uint32_t code_kind, cached_programs, self_test;
   bool unchecked; /* it has been selected since its overflow flags were last read */
   char *report;
@@ -90,6 +91,8 @@ struct gfb_runtime {
   size_t awaited_count, awaited_capacity;
 
   cl_int turns[GFB_FILE_MAX_NESTING]; /* of the loops that are being enqueued, the outermost first */
+  const Binding *reporter;            /* the last run's, until its report has been read and found good; or NULL */
+
   uint64_t runs;
   uint64_t next_key; /* of the next run that draws random numbers */
   bool ready;        /* nothing has changed since the last run was checked */
@@ -139,6 +142,10 @@ gfb_status gfbi_start_sizes(gfb_runtime *runtime, Binding *binding, uint32_t sha
 static inline gfb_status follow_states(gfb_runtime *runtime, gfb_error *error) {
   return runtime->state_moved ? gfb_set_sizes(runtime, NULL, 0, error) : GFB_OK;
 }
+
+/* counts.c */
+void gfbi_forget_counts(gfb_runtime *runtime); /* puts the counted axes of the outputs back to their bounds */
+gfb_status gfbi_learn_counts(gfb_runtime *runtime, gfb_error *error); /* waits for the last run, if it has a report */
 
 /* state.c */
 gfb_status gfbi_clear_states(gfb_runtime *runtime, gfb_error *error); /* and makes their buffers, the first time */

@@ -51,6 +51,7 @@ void gfbi_release_binding(gfb_runtime *runtime, Binding *binding) {
   free(binding->launches);
   free(binding->views);
   free(binding->ranged_ports);
+  free(binding->report_words);
   free(binding->ranged_units);
   free(binding->sizes.dimensions);
   *binding = (Binding){.report = binding->report};
@@ -172,6 +173,7 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   if (binding == runtime->selected) return GFB_OK;
   TRY(gfbi_bind_shape(runtime, shape, error));
   runtime->selected = binding;
+  gfbi_forget_counts(runtime);
   binding->unchecked = true;
   const gfb_graph *graph = gfbi_graph_of(runtime->bundle, shape);
   runtime->info.shape = shape;

@@ -106,9 +106,57 @@ static gfb_status read_ranged_unit(Reader *reader, const gfb_file_ranged_unit *r
   return GFB_OK;
 }
 
+static gfb_status read_counted_axis(Reader *reader, const gfb_file_counted_axis *axis, uint32_t shape) {
+  gfb_bundle *bundle = reader->bundle;
+  const gfb_tensor *output = gfb_bundle_output(bundle, shape, axis->output);
+  REQUIRE(reader, output && axis->axis < output->rank, "a counted axis has no place");
+  const char *name = gfbi_read_string(reader, axis->name);
+  bundle->ports[output - bundle->ports].axis_names[axis->axis] = name;
+  return name ? GFB_OK : GFB_ERROR_DAMAGED;
+}
+
+/* `report` already points to its children. */
+static gfb_status read_report(Reader *reader, const gfb_file_report *record, SizeReport report) {
+  if (!gfbi_take_records(reader, GFB_SECTION_CHECKS, report.check_count) ||
+      !gfbi_take_records(reader, GFB_SECTION_COUNTED_AXES, report.axis_count))
+    return GFB_ERROR_DAMAGED;
+  REQUIRE(reader, record->workload < reader->tables[GFB_SECTION_WORKLOADS].next, "a report has no workload");
+  Workload *workload = &reader->workloads[record->workload];
+  if (!workload->units) return GFB_OK; /* its target was set aside */
+  report.tensor = gfb_workload_tensor(&workload->info, record->tensor);
+  uint64_t bytes = (GFB_REPORT_AXES + (uint64_t)report.axis_count) * sizeof(int32_t);
+  REQUIRE(reader, report.tensor && report.tensor->place == GFB_PLACE_ARENA && report.tensor->size >= bytes,
+          "a report has no place");
+  for (uint32_t i = 0; i < report.axis_count; i++)
+    TRY(read_counted_axis(reader, &report.axes[i], record->workload % reader->bundle->model.shape_count));
+  workload->report = report;
+  return GFB_OK;
+}
+
+static gfb_status read_reports(Reader *reader) {
+  const Table *tables = reader->tables;
+  if (!count_of(reader, GFB_SECTION_REPORTS)) return GFB_OK;
+  ReportedCheck *checks = gfbi_bundle_allocate(reader->bundle, count_of(reader, GFB_SECTION_CHECKS), sizeof *checks);
+  const gfb_file_counted_axis *axes = gfbi_keep_records(reader, GFB_SECTION_COUNTED_AXES);
+  if (!checks || !axes) return FAIL_MEMORY(reader->error);
+  const gfb_file_check *check_records = tables[GFB_SECTION_CHECKS].records;
+  for (uint32_t i = 0; i < count_of(reader, GFB_SECTION_CHECKS); i++) {
+    checks[i] = (ReportedCheck){gfbi_read_string(reader, check_records[i].text), check_records[i].value_count};
+    if (!checks[i].text) return GFB_ERROR_DAMAGED;
+  }
+  const gfb_file_report *records = tables[GFB_SECTION_REPORTS].records;
+  for (uint32_t i = 0; i < count_of(reader, GFB_SECTION_REPORTS); i++) {
+    SizeReport report = {NULL, checks + tables[GFB_SECTION_CHECKS].next, axes + tables[GFB_SECTION_COUNTED_AXES].next,
+                         records[i].check_count, records[i].axis_count};
+    TRY(read_report(reader, &records[i], report));
+  }
+  return GFB_OK;
+}
+
 gfb_status gfbi_read_size_tables(Reader *reader) {
   gfb_bundle *bundle = reader->bundle;
   SizeTables *tables = &bundle->sizes;
+  TRY(read_reports(reader));
   if (!count_of(reader, GFB_SECTION_DIMENSIONS)) {
     REQUIRE(reader, !count_of(reader, GFB_SECTION_RANGED_UNITS), "it has ranged launches, but no dimension");
     return GFB_OK;

@@ -197,14 +197,19 @@ static gfb_status apply_proposed(gfb_runtime *runtime, Binding *binding, uint32_
 gfb_status gfbi_start_sizes(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error) {
   const gfb_bundle *bundle = runtime->bundle;
   binding->ports = shape_ports(bundle, shape);
-  if (!bundle->model.dimension_count) return GFB_OK;
-  TRY(gfbi_allocate_sizes(bundle, &binding->sizes, error));
+  const SizeReport *report = &binding->workload->report;
+  if (!bundle->model.dimension_count && !report->tensor) return GFB_OK;
   binding->ranged_ports = calloc(bundle->port_count + 1, sizeof(gfb_tensor));
+  binding->report_words = calloc(GFB_REPORT_AXES + report->axis_count, sizeof(int32_t));
+  if (!binding->ranged_ports || !binding->report_words) return FAIL_MEMORY(error);
+  binding->ports = memcpy(binding->ranged_ports, binding->ports, bundle->port_count * sizeof(gfb_tensor));
+  if (!bundle->model.dimension_count) return GFB_OK;
+
+  TRY(gfbi_allocate_sizes(bundle, &binding->sizes, error));
   uint32_t units = binding->workload->info.unit_count;
   binding->ranged_units = calloc(units + 1, sizeof(Unit));
-  if (!binding->ranged_ports || !binding->ranged_units) return FAIL_MEMORY(error);
+  if (!binding->ranged_units) return FAIL_MEMORY(error);
   memcpy(binding->ranged_units, binding->workload->units, units * sizeof(Unit));
-  binding->ports = memcpy(binding->ranged_ports, binding->ports, bundle->port_count * sizeof(gfb_tensor));
   Sizes *sizes = &runtime->proposed;
   for (uint32_t i = 0; i < bundle->model.dimension_count; i++)
     sizes->dimensions[i] = gfb_bundle_dimension(bundle, shape, i)->initial;

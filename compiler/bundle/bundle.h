@@ -105,6 +105,23 @@ typedef struct {
   Vec(uint32_t) arguments;
 } BundleRangedUnit;
 
+typedef struct {
+  const char *text;
+  int values;
+} BundleCheck;
+
+typedef struct {
+  int output, axis;
+  const char *name;
+} BundleCountedAxis;
+
+/* See gfb_file_report. A workload has none unless it has checks. */
+typedef struct {
+  int tensor;
+  Vec(BundleCheck) checks;
+  Vec(BundleCountedAxis) axes;
+} BundleReport;
+
 /* What one target does for one shape set. Each stage's units run in the order given. Some unit must write each output
  * that is not empty. */
 typedef struct {
@@ -116,6 +133,7 @@ typedef struct {
   Vec(BundleRangedUnit) ranged_units; /* likewise */
   Vec(gfb_file_repeat) repeats;       /* likewise; the writer fills in their `workload` */
   Vec(int) random_keys;               /* at most one: the tensor, in a zeroed arena, that gets each run's key */
+  BundleReport report;
 } BundleWorkload;
 
 /* One form of a program. A driver binary needs the target's identity; a cubin, an NVIDIA device of exactly its

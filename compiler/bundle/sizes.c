@@ -72,6 +72,21 @@ void add_sizes_of_shape_sets(Writer *w) {
   }
 }
 
+static void add_report(Writer *w, const BundleReport *report, uint32_t workload) {
+  gfb_file_report record = {workload, (uint32_t)report->tensor, (uint32_t)report->checks.count,
+                            (uint32_t)report->axes.count};
+  ADD_RECORD(w, REPORTS, record);
+  for (int i = 0; i < report->checks.count; i++) {
+    gfb_file_check check = {add_string(w, report->checks.at[i].text), (uint32_t)report->checks.at[i].values};
+    ADD_RECORD(w, CHECKS, check);
+  }
+  for (int i = 0; i < report->axes.count; i++) {
+    BundleCountedAxis a = report->axes.at[i];
+    gfb_file_counted_axis axis = {(uint32_t)a.output, (uint32_t)a.axis, add_string(w, a.name)};
+    ADD_RECORD(w, COUNTED_AXES, axis);
+  }
+}
+
 void add_sizes_of_workload(Writer *w, const BundleWorkload *workload, int shape_set) {
   uint32_t first = add_formulas(w, &workload->formulas, shape_set);
   uint32_t number = count_records(w, GFB_SECTION_WORKLOADS, sizeof(gfb_file_workload));
@@ -81,6 +96,7 @@ void add_sizes_of_workload(Writer *w, const BundleWorkload *workload, int shape_
     record.formula = moved(record.formula, first);
     ADD_RECORD(w, REPEATS, record);
   }
+  if (workload->report.checks.count) add_report(w, &workload->report, number);
   for (int i = 0; i < workload->ranged_units.count; i++) {
     const BundleRangedUnit *unit = &workload->ranged_units.at[i];
     gfb_file_ranged_unit record = {number,

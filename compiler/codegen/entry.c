@@ -43,6 +43,22 @@ typedef struct {
   const char *const *prefixes;
 } Entry;
 
+static const char *table_word(const Entry *entry, const Step *step, int word) {
+  return format(entry->out->ctx, "b%d[%d]", find_argument(&entry->unit->arguments, step->size_table), word);
+}
+
+static const char *spell_size(const Entry *entry, const Step *step, SizeArgument argument) {
+  if (argument.size->has_turn) return spell_turn(argument.size->region);
+  if (argument.size->counted) return table_word(entry, step, argument.word);
+  return format(entry->out->ctx, "size%d", find_size_argument(&entry->unit->sizes, argument));
+}
+
+/* NULL where their count is fixed. */
+static const char *spell_tiles(const Entry *entry, const Step *step) {
+  if (step->size_table) return table_word(entry, step, step->tiles_word);
+  return step->ranged_tiles ? spell_size(entry, step, (SizeArgument){step->ranged_tiles, .form = SIZE_ITSELF}) : NULL;
+}
+
 /* function(the step's buffers, tile, local memory). A watched step's says whether to raise its flags. */
 static void emit_call(const Entry *entry, const char *indent, int index, const char *function, const char *tile) {
   const Unit *unit = entry->unit;
@@ -52,10 +68,7 @@ static void emit_call(const Entry *entry, const char *indent, int index, const c
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
   for (int i = 0; i < step->sizes.count; i++)
-    if (step->sizes.at[i].size->has_turn)
-      text_printf(entry->out, "%s, ", spell_turn(step->sizes.at[i].size->region));
-    else
-      text_printf(entry->out, "size%d, ", find_size_argument(&unit->sizes, step->sizes.at[i]));
+    text_printf(entry->out, "%s, ", spell_size(entry, step, step->sizes.at[i]));
   text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
   if (step->watched)
     text_printf(entry->out, ") b%d[0] = b%d[%d] = 1", find_argument(&unit->arguments, unit->any_overflow),
@@ -68,6 +81,18 @@ static void emit_lone_step(const Entry *entry) {
   emit_call(entry, "  ", 0, "tile", "get_group_id(0)");
 }
 
+/* The host does not know how many tiles there are. */
+static void emit_counted_step(const Entry *entry) {
+  const Step *step = entry->unit->steps.at[0];
+  text_printf(entry->out, "  const int tiles = %s;\n", spell_tiles(entry, step));
+  text_printf(entry->out,
+              "  NO_UNROLL\n  for (int tile = get_group_id(0); tile < tiles; tile += get_num_groups(0)) {\n");
+  if (step->begins) emit_call(entry, "    ", 0, "begin", "tile");
+  emit_call(entry, "    ", 0, "tile", "tile");
+  if (step->local_memory && step->threads > 1) text_printf(entry->out, "    barrier(CLK_LOCAL_MEM_FENCE);\n");
+  text_printf(entry->out, "  }\n");
+}
+
 static bool starts_phase(const Unit *unit, int index) {
   return index && unit->steps.at[index]->phase != unit->steps.at[index - 1]->phase;
 }
@@ -78,9 +103,9 @@ static const char *count_tiles(const Entry *entry, int first, int end, long long
   const char *ranged = "";
   for (int i = first; i < end; i++) {
     const Step *step = unit->steps.at[i];
-    int place = find_size_argument(&unit->sizes, (SizeArgument){step->ranged_tiles, SIZE_ITSELF});
-    if (step->ranged_tiles)
-      ranged = format(entry->out->ctx, "%ssize%d + ", ranged, place);
+    const char *tiles = spell_tiles(entry, step);
+    if (tiles)
+      ranged = format(entry->out->ctx, "%s%s + ", ranged, tiles);
     else
       more += step->tiles;
   }
@@ -168,7 +193,9 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
                 (long long)ceil_div(unit->local_memory, 16));
   emit_limit_tests(out, unit);
   Entry entry = {out, unit, prefixes};
-  if (!unit->queue)
+  if (!unit->queue && unit->steps.at[0]->size_table)
+    emit_counted_step(&entry);
+  else if (!unit->queue)
     emit_lone_step(&entry);
   else if (machine->chains == CHAINS_SLICES)
     emit_sliced_chain(&entry);

@@ -142,7 +142,7 @@ static bool narrows_index(Expr e) {
 
 /* The step's argument, or NULL if it has no such one. */
 static const char *size_value(Printer *p, Expr size, SizeForm form) {
-  int place = find_size_argument(&p->step->sizes, (SizeArgument){size, form});
+  int place = find_size_argument(&p->step->sizes, (SizeArgument){size, .form = form});
   return place < 0 ? NULL : as_name(p, format(p->ctx, "size%d", place));
 }
 
@@ -191,7 +191,7 @@ const char *expr_text(Block *s, Expr e) {
   if (ex_is_const(e)) return spell_constant(p->ctx, e);
   if (e->op == OP_VAR) return variable_value(s, e);
   if (e->is_size && held_type(e) == TYPE_I32 && (text = size_value(p, e, SIZE_ITSELF))) return text;
-  CHECK(p->ctx, e->op != OP_DIM);
+  CHECK(p->ctx, e->op != OP_DIM && e->op != OP_COUNT);
   text = e->op == OP_LOAD ? load_value(s, e) : operator_value(s, e);
   if (map_get(&p->shared, e) || strlen(text) > LONGEST_INLINE) text = declare(s, e, text);
   map_put(p->ctx, &s->texts, e, text);

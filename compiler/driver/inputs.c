@@ -55,10 +55,25 @@ const int64_t *sample_sizes(const Compilation *c, const ShapeSet *set, int sampl
   return sizes;
 }
 
-Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes) {
+static LowerOptions options_at_sizes(const ShapeSet *set, const int64_t *sizes) {
   LowerOptions options = set->options;
   options.blank_states = true;
   if (set->ranged) options.pinned = sizes ? sizes : usual_dimension_values(set->ranged);
+  return options;
+}
+
+Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *sizes) {
+  LowerOptions options = options_at_sizes(set, sizes);
+  return lower_model(c->ctx, set->model, &options);
+}
+
+Graph *with_counts_settled(const Compilation *c, const ShapeSet *set, const int64_t *sizes, Graph *graph,
+                           const void *const *inputs) {
+  if (!graph->counts.count) return graph;
+  Map samples = {0};
+  for (int i = 0; i < graph->inputs.count; i++) map_put_string(c->ctx, &samples, graph->inputs.at[i].name, inputs[i]);
+  LowerOptions options = options_at_sizes(set, sizes);
+  options.samples = &samples;
   return lower_model(c->ctx, set->model, &options);
 }
 

@@ -17,4 +17,8 @@ void feed_inputs(Graph *graph, const void *const *inputs); /* to the host evalua
  * ones for NULL. NULL for a set without ranges. A size outside its range is left out, so that the file does not fit. */
 const int64_t *sample_sizes(const Compilation *c, const ShapeSet *set, int sample, const int64_t *otherwise);
 
+/* A graph from lower_at_sizes(); or if it has counts, the same with the sizes that those inputs give them. */
+Graph *with_counts_settled(const Compilation *c, const ShapeSet *set, const int64_t *sizes, Graph *graph,
+                           const void *const *inputs);
+
 #endif

@@ -15,6 +15,7 @@
   X(STATE, "--state", "OUTPUT=INPUT", "keep an output on the device as the next run's input; * stands for any text")   \
   X(DIM, "--dim", "NAME=N|MIN..MAX[/STEP]", "a dimension's size or range; lists with commas compile the cross product")                  \
   X(SHAPE, "--shape", "INPUT=1x3x224x224", "an input's whole shape, in which a size may be a range too")                                                   \
+  X(BOUND, "--bound", "[NODE=]N", "the most that data may make a size, where no operand bounds it")                     \
   X(CONST, "--const", "INPUT=VALUE", "fix an input's value: numbers with commas, or a .npy or .pb file")                                   \
   X(CUT_FROM, "--cut-from", "TENSOR", "make this tensor an input")                                                     \
   X(CUT_TO, "--cut-to", "TENSOR", "make this tensor an output, in place of the model's")                               \
@@ -164,6 +165,18 @@ static void add_shape(Context *ctx, Options *o, const char *text) {
   PUSH(ctx, o->lower.shapes, binding);
 }
 
+static void add_bound(Context *ctx, Options *o, const char *text) {
+  const char *equals = strrchr(text, '=');
+  char *at = (char *)(equals ? equals + 1 : text);
+  BoundBinding bound = {copy_string(ctx, text, equals ? (size_t)(equals - text) : 0),
+                        parse_size(ctx, FLAG_BOUND, text, &at)};
+  if (*at || equals == text) bad_value(ctx, FLAG_BOUND, text);
+  if (bound.most > INT32_MAX) fail(ctx, "--bound %s: a bound must be below 2^31", text);
+  for (int i = 0; i < o->lower.bounds.count; i++)
+    if (!strcmp(o->lower.bounds.at[i].node, bound.node)) fail(ctx, "--bound %s: that bound is given twice", text);
+  PUSH(ctx, o->lower.bounds, bound);
+}
+
 static void add_file(Context *ctx, Flag flag, OnnxNames *list, const char *text) {
   const char *equals = strchr(text + 1, '=');
   if (!equals || !equals[1]) bad_value(ctx, flag, text);
@@ -215,6 +228,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   case FLAG_STATE: add_state(ctx, o, value); break;
   case FLAG_DIM: add_dim(ctx, o, value); break;
   case FLAG_SHAPE: add_shape(ctx, o, value); break;
+  case FLAG_BOUND: add_bound(ctx, o, value); break;
   case FLAG_CONST: add_file(ctx, flag, &o->consts, value); break;
   case FLAG_CUT_FROM: add_name(ctx, &o->lower.cut_from, value); break;
   case FLAG_CUT_TO: add_name(ctx, &o->lower.cut_to, value); break;

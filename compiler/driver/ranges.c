@@ -34,7 +34,7 @@ static void announce(Context *ctx, const HalfPeak *half, const char *source) {
  */
 static bool keep_large_values(Compilation *c, ShapeSet *set, const int64_t *sizes, const void *const *inputs,
                               const char *source) {
-  Graph *graph = lower_at_sizes(c, set, sizes);
+  Graph *graph = with_counts_settled(c, set, sizes, lower_at_sizes(c, set, sizes), inputs);
   PlanOptions options = plan_options(c, &c->targets.at[0], NULL);
   Fusion fusion = fuse_graph(graph, &options);
   feed_inputs(graph, inputs);

@@ -53,7 +53,8 @@ static const char *find_first_drift(const Check *check) {
   Weights weights = {0};
   PlanOptions options = plan_options(check->c, check->target, &weights);
   options.machine.chains = CHAINS_NONE; /* or all of a chain's nodes would be blamed */
-  Plan *plan = plan_graph(lower_at_sizes(check->c, check->set, check->sizes), &options);
+  Graph *graph = lower_at_sizes(check->c, check->set, check->sizes);
+  Plan *plan = plan_graph(with_counts_settled(check->c, check->set, check->sizes, graph, check->inputs), &options);
   void **contents = trace_plan(ctx, check->target, plan, &weights, check->inputs);
   feed_inputs(plan->graph, check->inputs);
   for (int i = 0; i < plan->units.count; i++) {
@@ -99,6 +100,7 @@ static int verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, in
   Check check = {c, .set = &c->sets.at[set], .sizes = sizes, .reference = lower_at_sizes(c, &c->sets.at[set], sizes)};
   check.inputs = sample_inputs(c, check.reference, sample, obstacle);
   if (!check.inputs) return 0;
+  check.reference = with_counts_settled(c, check.set, sizes, check.reference, check.inputs);
   feed_inputs(check.reference, check.inputs);
   check.tolerance = drift_tolerance(check.reference, c->options->half);
   int verified = 0;

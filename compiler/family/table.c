@@ -17,7 +17,8 @@
   X(attention_wgmma)                                                                                                   \
   X(scan)                                                                                                              \
   X(sort)                                                                                                              \
-  X(scatter)
+  X(scatter)                                                                                                           \
+  X(suppress)
 
 #define DECLARE(name) extern const Family name##_family;
 FAMILIES(DECLARE)

@@ -29,6 +29,7 @@ typedef struct {
   int arguments;     /* the most for one kernel */
   Readers *readers;  /* by tensor id */
   InlineCost *costs; /* likewise */
+  int level;         /* of the tensor at hand; groups of earlier ones are closed */
 } Fuser;
 
 static Fused *state_of(const Fuser *f, const Tensor *t) { return fused(&f->fusion, t); }
@@ -42,7 +43,7 @@ static Tensors operands_of(Tensor *t) {
 
 static Group *start_group(Fuser *f, const Tensor *first, Axes domain) {
   Group *group = NEW(f->ctx, Group);
-  *group = (Group){.id = f->fusion.groups.count, .domain = domain, .region = first->region};
+  *group = (Group){.id = f->fusion.groups.count, .level = f->level, .domain = domain, .region = first->region};
   PUSH(f->ctx, f->fusion.groups, group);
   return group;
 }
@@ -60,13 +61,13 @@ static void note_reads(const Fuser *f, Group *group, Expr e) {
     if (state_of(f, loads.at[i]->tensor)->group != group) map_put(f->ctx, &group->reads, loads.at[i]->tensor, e);
 }
 
-/* Whether one more member, with this value, leaves the kernel within its limits. */
+/* Whether one more member, with this value, can come this early, and leaves the kernel within its limits. */
 static bool has_room(const Fuser *f, const Group *group, Expr e) {
   Exprs loads = ex_loads(e);
   int arguments = group->reads.count + group->open + 1;
   for (int i = 0; i < loads.count; i++)
     arguments += state_of(f, loads.at[i]->tensor)->group != group && !map_get(&group->reads, loads.at[i]->tensor);
-  return group->members.count < MOST_MEMBERS && arguments <= f->arguments - SPARE_ARGUMENTS;
+  return group->level == f->level && group->members.count < MOST_MEMBERS && arguments <= f->arguments - SPARE_ARGUMENTS;
 }
 
 /* A view that was inlined for this group may lead to a tensor that has since been given a later one. */
@@ -358,14 +359,19 @@ static void mark_results(const Fuser *f) {
 
 Fusion fuse(Graph *graph, int arguments) {
   int count = graph->tensors.count;
-  Fuser f = {.fusion = {graph, fusion_order(graph), NEW_ARRAY(graph->ctx, Fused, count), .tensor_count = count},
-             .ctx = graph->ctx,
-             .arguments = arguments,
-             .costs = NEW_ARRAY(graph->ctx, InlineCost, count)};
+  const int *levels;
+  Fuser f = {
+      .fusion = {graph, fusion_order(graph, &levels), NEW_ARRAY(graph->ctx, Fused, count), .tensor_count = count},
+      .ctx = graph->ctx,
+      .arguments = arguments,
+      .costs = NEW_ARRAY(graph->ctx, InlineCost, count)};
   f.readers = list_readers(graph, &f.fusion.order);
   mark_results(&f);
   seal_compared_tensors(&f.fusion);
-  for (int i = 0; i < f.fusion.order.count; i++) visit(&f, f.fusion.order.at[i]);
+  for (int i = 0; i < f.fusion.order.count; i++) {
+    f.level = levels[f.fusion.order.at[i]->id];
+    visit(&f, f.fusion.order.at[i]);
+  }
   for (int i = 0; i < f.fusion.groups.count; i++) map_release(f.ctx, &f.fusion.groups.at[i]->reads);
   gather_regions(&f.fusion);
   mark_stored_tensors(&f.fusion);

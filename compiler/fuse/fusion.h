@@ -21,6 +21,7 @@ typedef struct {
 /* The work of one step. It runs over `domain`, and each member has one element at each point of it, or of its rows. */
 typedef struct {
   int id;
+  int level; /* see ir/counts.h */
   Axes domain;
   Region *region; /* that of all its members */
   Tensor *root;   /* a tensor that needs a template of its own, with its operands inlined; or NULL */

@@ -146,9 +146,46 @@ static void compute_sort(const Tensor *t, const Map *data, int64_t *out) {
   release_block(t->graph->ctx, items.data);
 }
 
+/* Pairs come in order, so the fate of each earlier element is known. */
+typedef struct {
+  uint8_t *kept;
+  int64_t length;
+} Suppression;
+
+static void drop_conflicting(void *user, const Row rows[SWEEP_ROOTS], int count) {
+  const Suppression *s = user;
+  for (int i = 0; i < count; i++) {
+    if (!rows[1].at[i * rows[1].step].i) continue;
+    int64_t pair = rows[0].at[i * rows[0].step].i, own = pair / s->length;
+    int64_t other = own - own % s->length + pair % s->length;
+    if (other < own && s->kept[other]) s->kept[own] = false;
+  }
+}
+
+static void compute_suppression(const Tensor *t, const Map *data, uint8_t *kept) {
+  Graph *graph = t->graph;
+  Shape rows = t->shape, pairs = t->shape;
+  int64_t length = t->shape.dim[--rows.rank];
+  Expr is_candidate = ex_lt(tensor_coords(t).at[rows.rank], t->candidates);
+  fill(data, (Sink){TYPE_BOOL, COMBINE_REPLACE, kept, tensor_elements(t)}, &t->shape, NULL, NULL, is_candidate);
+
+  shape_append(graph->ctx, &pairs, length);
+  Sweep s = {pairs.rank, .in_order = true, .data = data, .visit = drop_conflicting,
+             .user = &(Suppression){kept, length}};
+  memcpy(s.extent, pairs.dim, sizeof pairs.dim);
+  s.roots[0] = coords_flatten(graph, coords_of(graph, &pairs, 0), &pairs);
+  s.roots[1] = t->body;
+  sweep(&s);
+
+  Sink room = double_sink(t, TYPE_I64, shape_elements(&rows));
+  fill(data, room, &rows, NULL, NULL, ex_cast(t->most_kept, TYPE_I64));
+  for (int64_t i = 0; i < tensor_elements(t); i++) kept[i] = kept[i] && ((int64_t *)room.data)[i / length]-- > 0;
+  release_block(graph->ctx, room.data);
+}
+
 static void check_limits(const Tensor *t) {
   Context *ctx = t->graph->ctx;
-  bool nested = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
+  bool nested = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT || t->kind == TENSOR_SUPPRESS;
   double work = (double)shape_elements(&t->inner) * (nested || t->kind == TENSOR_SORT ? (double)tensor_elements(t) : 1);
   if (t->kind == TENSOR_INPUT) fail(ctx, "the value of input '%s' is needed at compile time", t->name);
   CHECK(ctx, !shape_is_ranged(&t->shape) && !shape_is_ranged(&t->inner));
@@ -170,6 +207,7 @@ static void *compute(Tensor *t, const Map *data) {
   case TENSOR_MAP: fill(data, out, &t->shape, NULL, NULL, t->body); break;
   case TENSOR_SCAN: compute_scan(t, data, out.data); break;
   case TENSOR_SORT: compute_sort(t, data, out.data); break;
+  case TENSOR_SUPPRESS: compute_suppression(t, data, out.data); break;
   case TENSOR_SCATTER:
     fill(data, out, &t->shape, NULL, NULL, t->base);
     out.combine = t->combine;

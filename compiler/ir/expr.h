@@ -32,6 +32,7 @@ typedef enum {
   X(VAR, "var", 0, 0, TRAIT_REPEATABLE)                                                                                \
   X(DIM, "dim", 0, 0, TRAIT_REPEATABLE)                                                                                \
   X(TURN, "turn", 0, 0, TRAIT_REPEATABLE)                                                                              \
+  X(COUNT, "count", 0, 0, TRAIT_REPEATABLE)                                                                            \
   X(LOAD, "load", 0, 1, TRAIT_REPEATABLE)                                                                              \
   X(CAST, "cast", 1, 1, TRAIT_REPEATABLE)                                                                              \
   X(BITCAST, "bitcast", 1, 0, TRAIT_REPEATABLE)                                                                        \
@@ -117,15 +118,16 @@ struct ExprNode {
   int count;      /* of args */
   Slots vars;     /* those of the variables that it depends on */
   bool loads;     /* whether there is a load in it */
-  bool ranged;    /* whether there is a dimension in it, or a variable with a limit */
-  bool is_size;   /* an index or a bool that the loader can compute from the dimensions alone; see ir/sizes.h */
+  bool ranged;    /* whether there is a dimension or a count in it, or a variable with a limit */
+  bool counted;   /* whether there is a count in it; see ir/counts.h */
+  bool is_size;   /* an index or a bool that follows from dimensions and counts alone; see ir/sizes.h */
   bool has_turn;  /* whether the turn of a loop is in it; that counts as a ranged size, but only kernels know it */
   int64_t lo, hi; /* an index's range, inclusive */
   Expr limit;     /* of a variable over a ranged axis: the size that it stays below */
   int64_t samples[SIZE_SAMPLES]; /* of a size: its value at each */
   union {
     Scalar value;   /* CONST */
-    int64_t slot;   /* VAR. DIM: its place in graph->dimensions. */
+    int64_t slot;   /* VAR. DIM, COUNT: its place in graph->dimensions or graph->counts. */
     Region *region; /* TURN */
     Tensor *tensor; /* LOAD: args are its coordinates, then its guard */
   };

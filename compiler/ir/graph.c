@@ -13,6 +13,7 @@ Graph *graph_create(Context *ctx) {
 
 Tensors graph_results(const Graph *graph) {
   Tensors results = {0};
+  for (int i = 0; i < graph->counts.count; i++) PUSH(graph->ctx, results, graph->counts.at[i].value);
   for (int i = 0; i < graph->outputs.count; i++) PUSH(graph->ctx, results, graph->outputs.at[i].tensor);
   for (int i = 0; i < graph->states.count; i++)
     if (graph->states.at[i].written) PUSH(graph->ctx, results, graph->states.at[i].written);
@@ -149,6 +150,14 @@ Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr ta
                     .body = update};
   scatter.base = ex_load(base, tensor_coords(base));
   return add_tensor(base->graph, scatter);
+}
+
+Tensor *tensor_suppress(Shape shape, Expr conflict, Expr candidates, Expr most_kept) {
+  Tensor t = {.kind = TENSOR_SUPPRESS, .type = TYPE_BOOL, .shape = shape, .body = conflict};
+  t.candidates = candidates;
+  t.most_kept = most_kept;
+  shape_append_axis(conflict->graph->ctx, &t.inner, &shape, shape.rank - 1);
+  return add_tensor(conflict->graph, t);
 }
 
 Tensor *attention_spelled_out(const Tensor *attention) {

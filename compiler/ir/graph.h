@@ -17,6 +17,7 @@ typedef enum {
   TENSOR_SCAN,
   TENSOR_SORT,
   TENSOR_SCATTER,
+  TENSOR_SUPPRESS,
   TENSOR_ATTENTION, /* found by rewrite/attention.c */
   TENSOR_STORE,     /* what a region has written; see ir/region.h */
   TENSOR_CARRIED,   /* a store, as a turn of that region finds it */
@@ -73,7 +74,7 @@ struct Tensor {
   const char *name;     /* of the model's value that it is, or NULL */
   const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */
 
-  Expr body; /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. */
+  Expr body; /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. SUPPRESS: a conflict. */
   union {
     struct {
       Expr lhs, rhs; /* CONTRACT: the factors */
@@ -83,6 +84,9 @@ struct Tensor {
     };
     struct {
       Expr base, target; /* SCATTER: an element before the updates, and the position of an update */
+    };
+    struct {
+      Expr candidates, most_kept; /* SUPPRESS */
     };
   };
   Expr values;     /* ATTENTION */
@@ -115,12 +119,23 @@ typedef struct {
   Expr steps, size; /* its leaf, which counts steps, and its value */
 } Dimension;
 
+/* A size that the device computes; see ir/counts.h. */
+typedef struct {
+  const char *name;
+  Expr leaf;     /* a constant if it can have only one value, which is still checked */
+  Tensor *value; /* one int64 */
+  Expr limit;    /* a size without counts that it is expected to stay within, and which launches are sized for */
+  int level;     /* the first that may use it; set by find_levels() */
+} Count;
+
 /* What a node needs of the sizes, and the compiler cannot prove. */
 typedef struct {
   Expr relation;
   Expr left, right; /* if it is that these two are equal */
   const Origin *origin;
 } Demand;
+
+typedef Vec(Demand) Demands;
 
 struct Graph {
   Context *ctx;
@@ -129,11 +144,12 @@ struct Graph {
   Vec(StateUse) states;
   Tensor *random_key; /* or NULL; see graph_random_key() */
   Vec(Dimension) dimensions;
-  Vec(Demand) demands;
-  int sample;           /* the SAMPLE_ at which likely sizes are taken */
-  const Origin *origin; /* given to new tensors */
-  Region *region;       /* the one that is being built */
-  bool fp16;            /* --precision fp16 */
+  Vec(Count) counts;
+  Demands demands, checks; /* those that the loader tests, and those with a count, which the device does */
+  int sample;              /* the SAMPLE_ at which likely sizes are taken */
+  const Origin *origin;    /* given to new tensors */
+  Region *region;          /* the one that is being built */
+  bool fp16;               /* --precision fp16 */
   struct {
     Expr *slots;
     int count, capacity;
@@ -142,7 +158,7 @@ struct Graph {
 
 Graph *graph_create(Context *ctx);
 void graph_output(Graph *graph, const char *name, Tensor *tensor);
-Tensors graph_results(const Graph *graph); /* what a run leaves behind: its outputs, and what it writes to states */
+Tensors graph_results(const Graph *graph); /* what a run must store: its counts, its outputs, and what goes to states */
 
 /* Two int32 that the loader changes for each run: an input of no port. To the evaluator they are those of a runtime's
  * first run, zeros. */
@@ -176,6 +192,11 @@ Tensor *tensor_sort(Shape from, Expr keep, bool largest_first, Expr body);
  * order. Both run over coords_of(graph, &over, 0). A target outside base is skipped. Points that differ before the
  * last `serial` axes must have different targets. combine is one of reduce's, or COMBINE_REPLACE. */
 Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr target, Expr update);
+
+/* Bools that say which elements of each row are kept. Its first `candidates` are taken in order, until `most_kept` are
+ * kept, and each is unless it conflicts with a kept one. `conflict` runs over the shape and then over that other
+ * element; the two indices may depend on the row. */
+Tensor *tensor_suppress(Shape shape, Expr conflict, Expr candidates, Expr most_kept);
 
 /* An attention is the sum over keys of softmax(body) * values, where body reads the sum over depth of query * key as
  * the value in SLOT_DOT, and inner is [keys, depth]. This gives the same as the other kinds of tensor. */

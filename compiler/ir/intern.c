@@ -38,6 +38,7 @@ static bool makes_sizes(Op op, Type type) {
   case OP_CONST:
   case OP_DIM:
   case OP_TURN:
+  case OP_COUNT:
   case OP_ADD:
   case OP_MUL:
   case OP_FLOORDIV:
@@ -58,12 +59,13 @@ static bool makes_sizes(Op op, Type type) {
 static int64_t sample_of_dimension(Expr leaf, int sample) {
   static const double shares[SIZE_SAMPLES] = {0.3, 0.65, 1};
   double least = (double)max_i64(leaf->lo, 1);
+  if (leaf->hi < 1) return leaf->hi;
   return min_i64(llround(least * pow((double)leaf->hi / least, shares[sample])), leaf->hi);
 }
 
 static int64_t sample_of(Expr size, int sample) {
   if (size->op == OP_CONST) return size->value.i;
-  if (size->op == OP_DIM || size->op == OP_TURN) return sample_of_dimension(size, sample);
+  if (size->op == OP_DIM || size->op == OP_TURN || size->op == OP_COUNT) return sample_of_dimension(size, sample);
   Scalar operands[3] = {0};
   for (int i = 0; i < size->count; i++) operands[i].i = size->arg[i]->samples[sample];
   if (size->op == OP_SELECT) return operands[operands[0].i ? 1 : 2].i;
@@ -88,7 +90,8 @@ static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t 
   e->loads = op == OP_LOAD;
   e->limit = limit;
   e->has_turn = op == OP_TURN;
-  e->ranged = op == OP_DIM || e->has_turn || limit;
+  e->counted = op == OP_COUNT;
+  e->ranged = op == OP_DIM || e->counted || e->has_turn || limit;
   e->is_size = makes_sizes(op, type);
   for (int i = 0; i < count; i++) {
     e->arg[i] = args[i];
@@ -96,6 +99,7 @@ static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t 
     e->loads |= args[i]->loads;
     e->ranged |= args[i]->ranged;
     e->has_turn |= args[i]->has_turn;
+    e->counted |= args[i]->counted;
     e->is_size &= args[i]->is_size;
   }
   for (int i = 0; i < SIZE_SAMPLES && e->is_size; i++) e->samples[i] = sample_of(e, i);

@@ -73,6 +73,8 @@ static void print_node(Printer *p, Expr e, bool bare) {
     text_printf(p->out, "(%s // %lld)", dimension->name, (long long)dimension->range.step);
   } else if (e->op == OP_TURN) {
     text_printf(p->out, "turn%d", region_depth(e->region->outer));
+  } else if (e->op == OP_COUNT) {
+    text_printf(p->out, "%s", e->graph->counts.at[e->slot].name);
   } else if (e->op == OP_VAR) {
     text_printf(p->out, "%c%d", e->type == TYPE_INDEX ? 'i' : 'v', (int)e->slot);
   } else if (e->op != OP_CONST) {
@@ -120,7 +122,8 @@ static void print_tensor(Text *out, Tensor *t) {
       [TENSOR_INPUT] = "input",   [TENSOR_DATA] = "data",         [TENSOR_MAP] = "map",
       [TENSOR_REDUCE] = "reduce", [TENSOR_CONTRACT] = "contract", [TENSOR_SCAN] = "scan",
       [TENSOR_SORT] = "sort",     [TENSOR_SCATTER] = "scatter",   [TENSOR_ATTENTION] = "attention",
-      [TENSOR_STORE] = "store",   [TENSOR_CARRIED] = "carried",   [TENSOR_MEMORY] = "memory"};
+      [TENSOR_STORE] = "store",   [TENSOR_CARRIED] = "carried",   [TENSOR_SUPPRESS] = "suppress",
+      [TENSOR_MEMORY] = "memory"};
   text_printf(out, "%*s", 2 * region_depth(t->region), "");
   text_printf(out, "t%d: %s%s = %s", t->id, type_name(t->type), shape_formula(out->ctx, &t->shape), kinds[t->kind]);
   if (t->combine != OP_CONST && t->kind != TENSOR_CONTRACT) text_printf(out, " %s", op_name(t->combine));

@@ -1,5 +1,6 @@
 #include "ir/sizes.h"
 
+#include "ir/counts.h"
 #include "ir/intern.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
@@ -56,10 +57,13 @@ static bool add_demand(Demand wanted) {
   if (ex_is_const(wanted.relation)) return wanted.relation->value.i;
   CHECK(graph->ctx, wanted.relation->is_size);
   if (wanted.relation->has_turn) fail(graph->ctx, "a size changes from one turn of the loop to the next");
-  for (int i = 0; i < graph->demands.count; i++)
-    if (graph->demands.at[i].relation == wanted.relation) return true;
+  bool counted = wanted.relation->counted;
+  Demands *list = counted ? &graph->checks : &graph->demands;
+  for (int i = 0; i < list->count; i++)
+    if (list->at[i].relation == wanted.relation) return true;
+  if (!counted && wanted.left && wanted.left->counted) wanted.left = wanted.right = NULL; /* the counts cancel */
   wanted.origin = graph->origin;
-  PUSH(graph->ctx, graph->demands, wanted);
+  PUSH(graph->ctx, *list, wanted);
   return true;
 }
 
@@ -86,6 +90,7 @@ const char *demand_string(const Demand *demand) {
 
 Expr ex_at_largest(Expr e) {
   const Graph *graph = e->graph;
+  e = with_counts_at(e, COUNTS_AT_BOUNDS);
   for (int i = 0; i < graph->dimensions.count && e->ranged; i++) {
     Expr steps = graph->dimensions.at[i].steps;
     if (steps->op == OP_DIM) e = ex_replace(e, steps, ex_index(e->graph, steps->hi));

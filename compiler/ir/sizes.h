@@ -45,7 +45,7 @@ static inline bool demand_at_least(Expr size, int64_t least) {
   return demand(ex_le(ex_index(size->graph, least), size));
 }
 
-Expr ex_at_largest(Expr e); /* with each dimension at its greatest value */
+Expr ex_at_largest(Expr e); /* with each dimension and count at its greatest value */
 
 const Dimension *find_dimension(const Graph *graph, const char *name); /* NULL if there is none */
 bool graph_is_ranged(const Graph *graph);

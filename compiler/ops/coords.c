@@ -4,7 +4,8 @@
 #include "ir/polynomial.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
-#include "ops/build.h"
+#include "ops/counted.h"
+#include "ops/shape_values.h"
 
 Expr size_of(const Tensor *t, int axis) { return shape_size(t->graph, &t->shape, axis < 0 ? axis + rank_of(t) : axis); }
 
@@ -13,6 +14,12 @@ const char *advice_on_range(Expr size) {
   Text names = {.ctx = ctx};
   if (size->has_turn) return "it must not change with the turn of a loop";
   Exprs nodes = ex_nodes(size);
+  for (int i = 0; i < nodes.count; i++) {
+    if (nodes.at[i]->op != OP_COUNT) continue;
+    Tensor *value = size->graph->counts.at[nodes.at[i]->slot].value;
+    if (!value->reads_input) return advice_on_range(ranged_source(value));
+    return format(ctx, "node '%s' takes that size from %s", value->origin->node, advice_on_input(value));
+  }
   for (int i = 0; i < nodes.count; i++)
     if (nodes.at[i]->op == OP_DIM)
       text_printf(&names, "%s'%s'", names.length ? " and " : "", size->graph->dimensions.at[nodes.at[i]->slot].name);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/node.h"
+#include "ops/counted.h"
 #include "ops/shape_values.h"
 #include <stdlib.h>
 
@@ -80,27 +80,53 @@ static Shape fixed_range_shape(const Node *n) {
   return SHAPE((int64_t)fmax(length, 0));
 }
 
-static Expr range_operand(const Node *n, int input, const char *role) {
-  Tensor *t = n->in[input];
-  Expr size = size_operand(n, t, role);
-  REQUIRE(n, size->lo >= -MAX_ELEMENTS && size->hi <= MAX_ELEMENTS, "%s is too large for a range of ranged length",
-          role);
-  REQUIRE(n, !t->constant || constant_number(n, t, role, 0) == (double)size->lo,
-          "%s must be a whole number in a range of ranged length", role);
-  return size;
+/* NULL unless it is a size, and so a whole number. */
+static Expr range_size(Tensor *t) {
+  Expr size = element_as_size(t, 0);
+  return size && size->lo >= -MAX_ELEMENTS && size->hi <= MAX_ELEMENTS ? size : NULL;
+}
+
+static Expr steps_between(Expr start, Expr limit, Expr delta) {
+  Expr distance = ex_sub(limit, start);
+  if (ex_is_const(delta)) return ix_ceil_div(delta->lo > 0 ? distance : ex_neg(distance), llabs(delta->lo));
+  distance = ex_select(ix_below(delta, 0), ex_neg(distance), distance);
+  return ex_div(ix_add(ex_add(distance, ex_abs(delta)), -1), ex_abs(delta));
+}
+
+/* As range_length(). A quotient by a power of two is exact, and needs no doubles. */
+static Expr steps_between_floats(const Node *n) {
+  int exponent;
+  bool exact = n->in[2]->constant && fabs(frexp(constant_number(n, n->in[2], "delta", 0), &exponent)) == 0.5;
+  Expr distance = ex_sub(load_scalar(n->in[1]), load_scalar(n->in[0])), steps;
+  if (exact)
+    steps = ex_times(distance, 1 / constant_number(n, n->in[2], "delta", 0));
+  else
+    steps = ex_div(ex_cast(distance, TYPE_F64), ex_cast(load_scalar(n->in[2]), TYPE_F64));
+  return ex_cast(ex_unary(OP_CEIL, steps), TYPE_INDEX);
 }
 
 static Shape ranged_range_shape(const Node *n) {
-  Expr start = range_operand(n, 0, "start"), distance = ex_sub(range_operand(n, 1, "limit"), start);
-  int64_t delta = range_operand(n, 2, "delta")->lo;
-  return SIZES(ix_at_least(ix_ceil_div(delta > 0 ? distance : ex_neg(distance), llabs(delta)), 0));
+  Expr ends[3], steps;
+  for (int i = 0; i < 3; i++) {
+    ends[i] = range_size(n->in[i]);
+    if (!ends[i] && !type_is_float(n->in[i]->type))
+      ends[i] = ix_clamp(element_as_index(n->in[i], 0), -MAX_ELEMENTS, MAX_ELEMENTS);
+  }
+  if (ends[0] && ends[1] && ends[2])
+    steps = steps_between(ends[0], ends[1], ends[2]);
+  else
+    steps = steps_between_floats(n);
+  Expr length = ix_at_least(steps, 0), invalid = ex_index(n->graph, -1);
+  if (!n->in[2]->constant) length = ex_select(ex_equals(load_scalar(n->in[2]), 0), invalid, length);
+  return SIZES(counted_size(n, length, 0, NULL, "the length of the range"));
 }
 
 void lower_range(Node *n) {
   for (int i = 0; i < 3; i++) expect_scalar(n, n->in[i], "an operand");
-  REQUIRE(n, constant_number(n, n->in[2], "delta", 0) != 0, "delta must not be 0");
+  REQUIRE(n, !n->in[2]->constant || constant_number(n, n->in[2], "delta", 0) != 0, "delta must not be 0");
   attr_type(n, "stash_type", 1);
-  Shape shape = n->in[0]->constant && n->in[1]->constant ? fixed_range_shape(n) : ranged_range_shape(n);
+  bool fixed = n->in[0]->constant && n->in[1]->constant && n->in[2]->constant;
+  Shape shape = fixed ? fixed_range_shape(n) : ranged_range_shape(n);
   Expr start = load_scalar(n->in[0]), i = ex_cast(coords_over(n->graph, shape).at[0], start->type);
   n->out[0] = tensor_map(n->in[0]->type, shape, ex_add(start, ex_mul(i, load_scalar(n->in[2]))));
 }

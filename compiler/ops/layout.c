@@ -1,6 +1,9 @@
 /* Operators that put all of a tensor's elements in another arrangement. */
+#include <math.h>
+
+#include "ir/interval.h"
 #include "ir/polynomial.h"
-#include "ops/node.h"
+#include "ops/counted.h"
 
 /* A ranged size that turns out as 0 would stand for the input's, so it may do that only where that is 0 too. */
 static void demand_plain_zero(const Tensor *x, int axis, Expr size) {
@@ -21,12 +24,66 @@ static Expr size_left(Expr elements, const Shape *shape) {
   return size_div(elements, divisor);
 }
 
+static bool may_be(Expr value, double number) {
+  Interval possible = interval_of(value);
+  return possible.lo <= number && number <= possible.hi;
+}
+
+/* What a value of the shape stands for, but for a -1. */
+static Expr with_zero_copied(const Tensor *x, int axis, Expr value, bool zero_copies) {
+  if (!zero_copies || !may_be(value, 0)) return value;
+  return ex_select(ex_equals(value, 0), axis < rank_of(x) ? size_of(x, axis) : ex_index(x->graph, -2), value);
+}
+
+/* The size that a value from data stands for, which is negative if it is no valid one. */
+static Expr meant_size(const Tensor *x, Sizes values, int axis, bool zero_copies) {
+  Expr own = with_zero_copied(x, axis, values.at[axis], zero_copies), others = ex_index(x->graph, 1);
+  if (!may_be(own, -1)) return own;
+  for (int i = 0; i < values.count; i++)
+    if (i != axis) others = ex_mul(others, ix_clamp(with_zero_copied(x, i, values.at[i], zero_copies), 0, MAX_EXTENT));
+  Expr left = ex_select(ix_below(others, 1), own, ex_div(shape_count(x->graph, &x->shape), others));
+  return ex_select(ex_equals(own, -1), left, own);
+}
+
+/* Any one axis may take all the elements. Memory is set aside as if all did at once, so that bounds only few. */
+static Expr limit_of_axes(const Node *n, Sizes values) {
+  enum { MOST_ELEMENTS_UNASKED = 1 << 22 };
+  const Tensor *x = n->in[0];
+  Expr limit = ex_index(n->graph, 1);
+  for (int i = 0; i < rank_of(x); i++) limit = ex_mul(limit, ix_at_least(size_of(x, i), 1));
+  int free_axes = 0;
+  for (int i = 0; i < values.count; i++) {
+    free_axes += !values.at[i]->is_size || ex_is(values.at[i], -1);
+    if (ex_is_const(values.at[i]) && values.at[i]->lo > 1 && shape_count(n->graph, &x->shape)->lo)
+      limit = ix_div(limit, values.at[i]->lo);
+  }
+  return free_axes == 1 || pow((double)limit->hi, free_axes) <= MOST_ELEMENTS_UNASKED ? limit : NULL;
+}
+
+/* `from_data` gets the axes whose 0 and -1 are dealt with already. */
+static Shape asked_shape(const Node *n, bool zero_copies, AxisSet *from_data) {
+  Sizes values = shape_values(n, n->in[1], "the shape");
+  Shape shape = {0};
+  for (int i = 0; i < values.count; i++) {
+    Expr size = values.at[i];
+    if (!size->is_size) {
+      *from_data |= one_axis(i);
+      size = meant_size(n->in[0], values, i, zero_copies);
+      size = counted_size(n, size, 0, limit_of_axes(n, values), describe(n, n->in[1], "the shape"));
+    }
+    shape_append_size(&shape, size);
+  }
+  return shape;
+}
+
 void lower_reshape(Node *n) {
   Tensor *x = n->in[0];
-  Shape asked = shape_operand(n, n->in[1], "the shape"), shape = asked;
   bool zero_copies = !attr_flag(n, "allowzero", false);
+  AxisSet from_data = 0;
+  Shape asked = asked_shape(n, zero_copies, &from_data), shape = asked;
   int open = -1;
   for (int i = 0; i < shape.rank; i++) {
+    if (has_axis(from_data, i)) continue;
     if (shape.size[i] && zero_copies) {
       demand_plain_zero(x, i, shape.size[i]);
     } else if (shape.dim[i] == 0 && zero_copies) {
@@ -89,10 +146,22 @@ void lower_transpose(Node *n) {
   n->out[0] = transposed(n->in[0], from);
 }
 
+/* Along an axis that is longer than 1, data may ask for that size or for 1, and either leaves it as it is. */
+static Expr expanded_size(const Node *n, Expr value, int axis_from_end) {
+  const Tensor *x = n->in[0];
+  const char *role = describe(n, n->in[1], "the shape");
+  if (value->is_size || axis_from_end > rank_of(x) || is_single(x, -axis_from_end))
+    return counted_size(n, value, 0, NULL, role);
+  Expr size = size_of(x, -axis_from_end);
+  return counted_size(n, ex_select(ex_equals(value, 1), size, value), 0, size, role);
+}
+
 void lower_expand(Node *n) {
   Tensor *x = n->in[0];
-  Shape asked = checked_shape(n->ctx, shape_operand(n, n->in[1], "the shape"));
-  Shape shape = shape_broadcast(n->graph, x->shape, asked);
+  Sizes values = shape_values(n, n->in[1], "the shape");
+  Shape asked = {0};
+  for (int i = 0; i < values.count; i++) shape_append_size(&asked, expanded_size(n, values.at[i], values.count - i));
+  Shape shape = shape_broadcast(n->graph, x->shape, checked_shape(n->ctx, asked));
   n->out[0] = tensor_map(x->type, shape, load_broadcast(x, coords_over(n->graph, shape)));
 }
 

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ops/counted.h"
 #include "ops/cuts.h"
 #include "ops/sequence.h"
 #include "ops/state.h"
@@ -255,6 +256,7 @@ static void lower_once(Context *ctx, void *user) {
   if (l->cuts.count) drop_inputs_before_cuts(&e, &read_after_cuts);
   if (!e.options->shared) check_kept_nodes(&e);
   keep_states(l->graph, model, e.options);
+  if (e.options->samples) forget_sample_values(l->graph);
   map_release(ctx, &e.scope.values);
   attempt->graph = l->graph;
 }

@@ -25,6 +25,11 @@ typedef struct {
   OnnxTensor value;
 } ConstBinding;
 
+typedef struct {
+  const char *node; /* "" for any that has no other bound */
+  int64_t most;
+} BoundBinding;
+
 /* An output and the input that it feeds, in any of a bundle's graphs. */
 typedef struct {
   const char *input, *output;
@@ -40,6 +45,7 @@ typedef struct {
   Vec(DimBinding) dims;     /* --dim: one size or range for each symbolic dimension */
   Vec(ShapeBinding) shapes; /* --shape: replaces an input's declared shape */
   Vec(ConstBinding) consts; /* --const: that input is left out of the graph's */
+  Vec(BoundBinding) bounds; /* --bound: the most that data may make a size */
   OnnxNames keep_fp32;      /* --keep-fp32: nodes whose tensors get Origin.keep_fp32 */
   OnnxNames cut_from;       /* --cut-from: tensors that become inputs; inputs that are then unused go */
   OnnxNames cut_to;         /* --cut-to: tensors that replace the outputs */
@@ -50,6 +56,9 @@ typedef struct {
 
   /* If not NULL, a size for each of the dimensions that the graph would otherwise have, which then has fixed shapes. */
   const int64_t *pinned;
+
+  /* If not NULL, from each input's name to its elements. Those then decide the sizes that would be counts. */
+  const Map *samples;
 } LowerOptions;
 
 /* The graph's inputs and outputs keep the model's order. It may hold tensors that no output needs. */

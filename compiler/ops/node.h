@@ -60,6 +60,7 @@ const char *describe(const Node *n, const Tensor *t, const char *role);
 void expect_rank(const Node *n, const Tensor *t, const char *role, int lowest, int highest);
 void expect_shape(const Node *n, const Tensor *t, const char *role, Shape shape);
 void expect_scalar(const Node *n, const Tensor *t, const char *role); /* one element */
+void expect_list(const Node *n, const Tensor *t, const char *role);   /* a number, or a short row of them */
 void expect_broadcast(const Node *n, const Tensor *t, const char *role, Shape to);
 void expect_type(const Node *n, const Tensor *t, const char *role, Type type);
 void expect_indices(const Node *n, Tensor *t, const char *role, int64_t lowest, int64_t end); /* if it is constant */
@@ -74,7 +75,8 @@ Ints constant_ints(const Node *n, Tensor *t, const char *role);
 
 Ints input_or_attr(const Node *n, int input, const char *name); /* for an attribute that became an input */
 
-/* The same for operands that may also follow from ranged sizes, as the result of Shape does. */
+/* The same for operands that may also follow from ranged sizes, as the result of Shape does. An element that
+ * follows from data becomes a count, which must not be negative (ops/counted.h). */
 typedef struct {
   const Expr *at; /* NULL when the list was not given */
   int count;

@@ -2,8 +2,7 @@
 #include <math.h>
 
 #include "ir/eval.h"
-#include "ir/rewrite.h"
-#include "ops/node.h"
+#include "ops/counted.h"
 #include "ops/shape_values.h"
 
 const char *describe(const Node *n, const Tensor *t, const char *role) {
@@ -30,6 +29,11 @@ void expect_shape(const Node *n, const Tensor *t, const char *role, Shape shape)
 
 void expect_scalar(const Node *n, const Tensor *t, const char *role) {
   if (t && tensor_elements(t) != 1) wrong_shape(n, t, role, "have one element");
+}
+
+void expect_list(const Node *n, const Tensor *t, const char *role) {
+  expect_rank(n, t, role, 0, 1);
+  if (t && tensor_elements(t) > ONNX_MAX_NODES) wrong_shape(n, t, role, "be far shorter");
 }
 
 void expect_broadcast(const Node *n, const Tensor *t, const char *role, Shape to) {
@@ -100,27 +104,11 @@ Shape checked_shape(Context *ctx, Shape shape) {
   return shape;
 }
 
-/* Any one of the inputs that a tensor depends on, or of the stores of loops and branches. */
-static const Tensor *source_input(Tensor *t) {
-  while (t->kind != TENSOR_INPUT && !t->sources) {
-    Exprs loads = tensor_loads(t);
-    while (!loads.at[0]->tensor->reads_input) loads.at++;
-    t = loads.at[0]->tensor;
-  }
-  return t;
-}
-
 static const void *constant_data(const Node *n, Tensor *t, const char *role) {
   if (t->constant) return evaluate(t);
   REQUIRE(n, t->reads_input, "%s must be known at compile time, but depends on a ranged size; %s", describe(n, t, role),
           advice_on_range(ranged_source(t)));
-  const Tensor *input = source_input(t);
-  REQUIRE(n, !input->sources, "%s must be known at compile time, but depends on what node '%s' (%s) computes in a run",
-          describe(n, t, role), input->origin->node, input->origin->op);
-  REQUIRE(n, input != n->graph->random_key, "%s must be known at compile time, but depends on random numbers",
-          describe(n, t, role));
-  fail(n->ctx, "%s must be known at compile time, but depends on the input '%s'; fix that with --const %s",
-       describe(n, t, role), input->name, shell_word(n->ctx, format(n->ctx, "%s=VALUE", input->name)));
+  fail(n->ctx, "%s must be known at compile time, but depends on %s", describe(n, t, role), advice_on_input(t));
 }
 
 double constant_number(const Node *n, Tensor *t, const char *role, int64_t position) {
@@ -139,8 +127,7 @@ int64_t constant_int(const Node *n, Tensor *t, const char *role) {
 
 Ints constant_ints(const Node *n, Tensor *t, const char *role) {
   if (!t) return (Ints){0};
-  expect_rank(n, t, role, 0, 1);
-  if (tensor_elements(t) > ONNX_MAX_NODES) wrong_shape(n, t, role, "be far shorter");
+  expect_list(n, t, role);
   const void *data = constant_data(n, t, role);
   int count = (int)tensor_elements(t);
   int64_t *values = NEW_ARRAY(n->ctx, int64_t, count);
@@ -152,29 +139,12 @@ Ints input_or_attr(const Node *n, int input, const char *name) {
   return n->in[input] ? constant_ints(n, n->in[input], name) : attr_ints(n, name);
 }
 
-static Expr size_element(const Node *n, Tensor *t, const char *role, int64_t position) {
-  if (t->constant || t->reads_input)
-    return ex_index(n->graph, element_get(t->type, constant_data(n, t, role), position).i);
-  Expr size = element_as_size(t, position);
-  REQUIRE(n, size, "%s follows from a ranged size by more than the arithmetic of whole numbers; %s",
-          describe(n, t, role), advice_on_range(ranged_source(t)));
-  return size;
-}
-
 Expr size_operand(const Node *n, Tensor *t, const char *role) {
-  expect_scalar(n, t, role);
-  return t->constant ? ex_index(n->graph, constant_int(n, t, role)) : size_element(n, t, role, 0);
+  return counted_size(n, value_operand(n, t, role), 0, NULL, describe(n, t, role));
 }
 
 Sizes size_operands(const Node *n, Tensor *t, const char *role) {
-  if (!t) return (Sizes){0};
-  expect_rank(n, t, role, 0, 1);
-  if (tensor_elements(t) > ONNX_MAX_NODES) wrong_shape(n, t, role, "be far shorter");
-  if (t->reads_input) constant_data(n, t, role); /* refuses it, even if it is empty */
-  int count = rank_of(t) ? (int)dim_of(t, 0) : 1;
-  Expr *sizes = NEW_ARRAY(n->ctx, Expr, count);
-  for (int i = 0; i < count; i++) sizes[i] = size_element(n, t, role, i);
-  return (Sizes){sizes, count};
+  return t ? counted_sizes(n, value_operands(n, t, role), 0, NULL, describe(n, t, role)) : (Sizes){0};
 }
 
 Sizes sizes_or_attr(const Node *n, int input, const char *name) {
@@ -185,11 +155,16 @@ Sizes sizes_or_attr(const Node *n, int input, const char *name) {
   return (Sizes){list.at ? sizes : NULL, list.count};
 }
 
-Shape shape_operand(const Node *n, Tensor *t, const char *role) {
+Sizes shape_values(const Node *n, Tensor *t, const char *role) {
   expect_rank(n, t, role, 1, 1);
-  Sizes sizes = size_operands(n, t, role);
-  REQUIRE(n, sizes.count <= MAX_MODEL_RANK, "%s has %d axes, over the limit of %d", describe(n, t, role), sizes.count,
+  Sizes values = value_operands(n, t, role);
+  REQUIRE(n, values.count <= MAX_MODEL_RANK, "%s has %d axes, over the limit of %d", describe(n, t, role), values.count,
           MAX_MODEL_RANK);
+  return values;
+}
+
+Shape shape_operand(const Node *n, Tensor *t, const char *role) {
+  Sizes sizes = counted_sizes(n, shape_values(n, t, role), 0, NULL, describe(n, t, role));
   return shape_of_sizes(sizes.at, sizes.count);
 }
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ir/print.h"
-#include "ops/node.h"
+#include "ops/counted.h"
 
 static AxisSet reduced_axes(const Node *n) {
   int rank = rank_of(n->in[0]);
@@ -150,7 +150,8 @@ void lower_top_k(Node *n) {
   Tensor *x = n->in[0];
   int axis = attr_axis(n, "axis", -1, rank_of(x)), last = rank_of(x) - 1;
   Expr size = size_of(x, axis);
-  Expr k = n->in[1] ? size_operand(n, n->in[1], "K") : ex_index(n->graph, attr_int(n, "k", REQUIRED, 0, size->hi));
+  Expr k = n->in[1] ? counted_size(n, value_operand(n, n->in[1], "K"), 0, size, "K")
+                    : ex_index(n->graph, attr_int(n, "k", REQUIRED, 0, size->hi));
   REQUIRE(n, k->hi >= 0 && k->lo <= size->hi && demand_at_least(k, 0) && demand(ex_le(k, size)),
           "K is %s, but the axis has size %s", expr_string(k), expr_string(size));
   attr_flag(n, "sorted", true);

@@ -7,14 +7,15 @@
 #include "ir/scalar.h"
 #include "ops/build.h"
 
-enum { MOST_ELEMENTS = 64, MOST_DEPTH = 64 };
+enum { MOST_ELEMENTS = 64, MOST_DATA_TERMS = 4, MOST_DEPTH = 64 };
 
 /* ---- An element without loads ---- */
 
 typedef struct {
   int depth;
   bool failed;
-  Map done; /* from a load to its value */
+  bool keeps_loads; /* of what has no formula, in place of failing */
+  Map done;         /* from a load to its value */
 } Unfolding;
 
 static Expr unfold_load(void *user, Expr load);
@@ -31,7 +32,8 @@ static Expr unfold_reduction(Unfolding *u, const Tensor *t, Coords at) {
 }
 
 static bool is_short_reduction(const Tensor *t) {
-  return t->kind == TENSOR_REDUCE && !shape_is_ranged(&t->inner) && shape_elements(&t->inner) <= MOST_ELEMENTS;
+  int most = t->reads_input ? MOST_DATA_TERMS : MOST_ELEMENTS;
+  return t->kind == TENSOR_REDUCE && !shape_is_ranged(&t->inner) && shape_elements(&t->inner) <= most;
 }
 
 /* NULL where it has no formula. */
@@ -43,7 +45,8 @@ static Expr unfold_element(Unfolding *u, Expr load) {
     if (!ex_is_const(position) || position->lo < 0 || position->lo >= tensor_elements(t)) return NULL;
     return ex_scalar(t->graph, t->type, element_get(t->type, evaluate(t), position->lo));
   }
-  if (t->type == TYPE_F16) return NULL; /* whose rounding its body does not show */
+  if (t->type == TYPE_F16) return NULL;                      /* whose rounding its body does not show */
+  if (t->reads_input && type_is_float(t->type)) return NULL; /* which might round otherwise if computed again */
   if (t->kind == TENSOR_MAP) return ex_map_loads(ex_inline(load), unfold_load, u);
   return is_short_reduction(t) ? unfold_reduction(u, t, load_coords(load)) : NULL;
 }
@@ -55,13 +58,13 @@ static Expr unfold_load(void *user, Expr load) {
   u->depth++;
   value = unfold_element(u, load);
   u->depth--;
-  u->failed |= !value;
+  u->failed |= !value && !u->keeps_loads;
   if (value) map_put(load->graph->ctx, &u->done, load, value);
   return value ? value : load;
 }
 
-static Expr unfolded_element(Tensor *t, int64_t position) {
-  Unfolding u = {0};
+static Expr unfolded_element(Tensor *t, int64_t position, bool keeps_loads) {
+  Unfolding u = {.keeps_loads = keeps_loads};
   Expr load = ex_load(t, coords_unflatten(ex_index(t->graph, position), &t->shape));
   Expr value = ex_map_loads(load, unfold_load, &u);
   map_release(t->graph->ctx, &u.done);
@@ -196,8 +199,13 @@ static Expr value_as_size(Expr value) {
 }
 
 Expr element_as_size(Tensor *t, int64_t position) {
-  Expr value = unfolded_element(t, position), size = value ? value_as_size(value) : NULL;
+  Expr value = unfolded_element(t, position, false), size = value ? value_as_size(value) : NULL;
   return size && size->type == TYPE_BOOL ? bool_as_number(size) : size;
+}
+
+Expr element_as_index(Tensor *t, int64_t position) {
+  Expr size = element_as_size(t, position);
+  return size ? size : ex_cast(unfolded_element(t, position, true), TYPE_INDEX);
 }
 
 /* ---- Tensors ---- */
@@ -230,7 +238,7 @@ Tensor *with_sizes_folded(Tensor *t) {
   if (t->constant || t->reads_input || shape_is_ranged(&t->shape) || tensor_elements(t) > MOST_ELEMENTS) return t;
   Expr *values = NEW_ARRAY(t->graph->ctx, Expr, shape_elements(&t->shape));
   for (int64_t i = 0; i < tensor_elements(t); i++) {
-    if (!(values[i] = unfolded_element(t, i))) return t;
+    if (!(values[i] = unfolded_element(t, i, false))) return t;
     Expr size = type_is_float(t->type) ? NULL : value_as_size(values[i]);
     if (size) values[i] = size_as_value(size, t->type);
   }

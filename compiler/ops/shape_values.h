@@ -11,6 +11,9 @@ Tensor *tensor_of_sizes(Graph *graph, Type type, Shape shape, const Expr *sizes)
 /* NULL unless the element is a whole number that the loader can compute from the dimensions. */
 Expr element_as_size(Tensor *t, int64_t position);
 
+/* That size, or else the element as an index with loads in it. */
+Expr element_as_index(Tensor *t, int64_t position);
+
 /* The same tensor with its arithmetic done as far as it can be, so that one that only has fixed sizes is constant. */
 Tensor *with_sizes_folded(Tensor *t);
 

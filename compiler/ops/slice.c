@@ -1,6 +1,8 @@
 /* Operators that take part of a tensor, or put a border around it. */
+#include <stdlib.h>
+
 #include "ir/print.h"
-#include "ops/node.h"
+#include "ops/counted.h"
 
 typedef struct {
   Expr start, count;
@@ -13,19 +15,20 @@ static Expr clamped_position(Expr position, Expr size, int64_t lowest, Expr high
   return ex_min(ix_at_least(position, lowest), highest);
 }
 
-static Stride stride_through(Expr size, Expr start, Expr end, int64_t step) {
+static Stride stride_through(const Node *n, Expr size, Expr start, Expr end, int64_t step) {
   step =
       min_i64(max_i64(step, -size->hi - 1), size->hi + 1); /* a longer one takes one element too, and might overflow */
   Expr last = step > 0 ? size : ix_add(size, -1);
   start = clamped_position(start, size, 0, last);
   end = clamped_position(end, size, step > 0 ? 0 : -1, last);
   Expr count = step > 0 ? ix_ceil_div(ex_sub(end, start), step) : ix_ceil_div(ex_sub(start, end), -step);
-  return (Stride){start, ix_at_least(count, 0), step};
+  Expr limit = ix_ceil_div(size, llabs(step));
+  return (Stride){start, counted_size(n, ix_at_least(count, 0), 0, limit, "the length of the slice"), step};
 }
 
 void lower_slice(Node *n) {
   Tensor *x = n->in[0];
-  Sizes starts = sizes_or_attr(n, 1, "starts"), ends = sizes_or_attr(n, 2, "ends");
+  Sizes starts = values_or_attr(n, 1, "starts"), ends = values_or_attr(n, 2, "ends");
   Ints listed = input_or_attr(n, 3, "axes"), steps = constant_ints(n, n->in[4], "steps");
   int axes[MAX_RANK], count = listed_axes(n, listed, rank_of(x), axes);
   if (!listed.at) count = (int)min_i64(count, starts.count);
@@ -37,11 +40,14 @@ void lower_slice(Node *n) {
   Stride strides[MAX_RANK];
   for (int i = 0; i < count; i++) {
     REQUIRE(n, !steps.at || steps.at[i], "a step must not be 0");
-    strides[i] = stride_through(size_of(x, axes[i]), starts.at[i], ends.at[i], steps.at ? steps.at[i] : 1);
+    strides[i] = stride_through(n, size_of(x, axes[i]), starts.at[i], ends.at[i], steps.at ? steps.at[i] : 1);
     shape_set_size(&shape, axes[i], strides[i].count);
   }
   Coords at = coords_over(n->graph, shape);
-  for (int i = 0; i < count; i++) at.at[axes[i]] = ex_add(ix_mul(at.at[axes[i]], strides[i].step), strides[i].start);
+  for (int i = 0; i < count; i++) {
+    Expr place = ex_add(ix_mul(at.at[axes[i]], strides[i].step), strides[i].start);
+    at.at[axes[i]] = place->loads ? ix_nearest(place, ix_at_least(size_of(x, axes[i]), 1)) : place;
+  }
   n->out[0] = shape_elements(&shape) ? tensor_map(x->type, shape, ex_load(x, at)) : zeros(n->graph, x->type, shape);
 }
 
@@ -60,7 +66,7 @@ void lower_split(Node *n) {
   int axis = attr_axis(n, "axis", 0, rank_of(x));
   Expr size = size_of(x, axis), start = ex_index(n->graph, 0);
   int64_t parts = attr_int(n, "num_outputs", 0, n->outputs, n->outputs);
-  Sizes sizes = sizes_or_attr(n, 1, "split");
+  Sizes sizes = counted_sizes(n, values_or_attr(n, 1, "split"), 0, size, "the length of a part");
   REQUIRE(n, n->opset < 18 || !sizes.at != !parts, "exactly one of split and num_outputs must be given");
   if (!sizes.count) sizes = even_split(n, size);
   expect_sizes(n, sizes, "split", n->outputs, 0, size->ranged ? MAX_ELEMENTS : size->hi);
@@ -97,7 +103,9 @@ static Tensor *padded_from_itself(const Node *n, int mode, const Expr *before, c
 void lower_pad(Node *n) {
   Tensor *x = n->in[0];
   int axes[MAX_RANK], count = listed_axes(n, constant_ints(n, n->in[3], "axes"), rank_of(x), axes);
-  Sizes pads = sizes_or_attr(n, 1, "pads");
+  int64_t longest = 0; /* no more can be cropped */
+  for (int i = 0; i < count; i++) longest = max_i64(longest, x->shape.dim[axes[i]]);
+  Sizes pads = counted_sizes(n, values_or_attr(n, 1, "pads"), -longest, NULL, "the width of a pad");
   expect_sizes(n, pads, "pads", 2 * count, -MAX_EXTENT, MAX_EXTENT);
   Expr before[MAX_RANK], after[MAX_RANK];
   for (int i = 0; i < MAX_RANK; i++) before[i] = after[i] = ex_index(n->graph, 0);

@@ -1,6 +1,7 @@
 /* A state lies in one buffer at its capacity, so that its rows stay where they are as it grows. Its input becomes a
  * view of that. What changes is a map whose home is there: the part that a splice puts in, or else the whole output. */
 #include "ops/state.h"
+#include "ir/counts.h"
 
 #include <string.h>
 
@@ -157,6 +158,9 @@ static StateUse keep_state(Keeper *k, int index, Ends ends) {
     Tensor *whole = without_copies(ends.output);
     bool in_place = ends.splice && !whole->home.whole; /* of two states, only one can hold it */
     use.after = ends.output->shape;
+    if (shape_is_counted(&use.after))
+      fail(k->graph->ctx, "--state: output '%s' has shape %s, which the data decides; leave it an output",
+           state->output, shape_text(k->graph, use.after));
     use.written =
         in_place ? write_part(k, use.store, whole, ends.splice) : write_whole(use.store, ends.output, use.reads);
   }

@@ -56,6 +56,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   add_port_buffers(&memory);
   lay_out_tied_weights(&planner);
   add_run_steps(&planner, options);
+  plan->report = add_size_tables(&planner);
   add_prepare_steps(&planner);
   drop_unclaimed_weights(&memory);
   plan->integer_dot = planner.integer_dot;
@@ -64,6 +65,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   plan->units = form_units(&memory, &planner.steps, !options->tuning);
   add_overflow_flags(&memory, &plan->units);
   int phases = mark_lifetimes(&memory, &plan->units);
+  if (plan->report.table) plan->report.table->last = phases - 1; /* the loader reads it after the run */
   plan->buffers = memory.buffers;
   plan->arenas = place_in_arenas(&memory, phases);
   plan->peak_live = peak_live_bytes(&memory, phases);

@@ -4,6 +4,7 @@
 
 #include "memory/arenas.h"
 #include "memory/weights.h"
+#include "plan/size_tables.h"
 #include "schedule/unit.h"
 
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
   bool half;
   Buffers buffers;
   Arenas arenas;
-  Units units;       /* the Prepare stage, then the Run stage, each in order */
+  Units units; /* the Prepare stage, then the Run stage, each in order */
+  Report report;
   bool fp64, int64;  /* whether the kernels use those types; set by codegen/ */
   bool integer_dot;  /* whether they would use cl_khr_integer_dot_product */
   uint64_t features; /* the GFB_FEATURE_ bits of the instructions that they use */

@@ -12,6 +12,13 @@ typedef struct {
   Shape (*queue_shape)(const Machine *machine, const Unit *chain);
 } Policy;
 
+/* Those that the loader passes. */
+static int count_own_sizes(const Step *step) {
+  int count = 0;
+  for (int i = 0; i < step->sizes.count; i++) count += !step->sizes.at[i].size->counted;
+  return count;
+}
+
 static int64_t most_tiles_of(const Step *step) {
   return step->ranged_tiles ? max_i64(step->ranged_tiles->samples[SAMPLE_LARGEST], step->tiles) : step->tiles;
 }
@@ -30,7 +37,7 @@ static bool has_most_steps(const Machine *machine, const Unit *chain) {
 
 static int64_t count_buffers_and_sizes(const Unit *chain, const Step *step, int arenas) {
   (void)arenas;
-  int sizes = chain->sizes.count + step->sizes.count;
+  int sizes = chain->sizes.count + count_own_sizes(step);
   if (sizes) sizes += chain->steps.count + 1; /* for their counts of tiles */
   return chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
 }
@@ -95,7 +102,8 @@ static int count_sizes(const Unit *chain) {
   Context *ctx = chain->steps.at[0]->flops->graph->ctx;
   Map tiles = {0};
   for (int i = 0; i < chain->steps.count; i++)
-    if (chain->steps.at[i]->ranged_tiles) map_put(ctx, &tiles, chain->steps.at[i]->ranged_tiles, chain);
+    if (chain->steps.at[i]->ranged_tiles && !chain->steps.at[i]->size_table)
+      map_put(ctx, &tiles, chain->steps.at[i]->ranged_tiles, chain);
   int count = chain->sizes.count + tiles.count;
   map_release(ctx, &tiles);
   return count;
@@ -104,7 +112,7 @@ static int count_sizes(const Unit *chain) {
 static int64_t count_pools_and_sizes(const Unit *chain, const Step *step, int arenas) {
   enum { FOR_COUNTERS = 3 }; /* the queue's offset, and the arenas of the queue and of overflows' flags */
   int64_t pointers = count_pointers(&chain->arguments, arenas) + step->arguments.count + FOR_COUNTERS;
-  int sizes = count_sizes(chain) + step->sizes.count + 1;
+  int sizes = count_sizes(chain) + count_own_sizes(step) + 1;
   return pointers + ceil_div(sizes, SIZES_A_POINTER);
 }
 
@@ -169,7 +177,8 @@ void finish_chain(Memory *memory, Unit *chain) {
   chain->ranged_groups = NULL;
   for (int i = 0; i < chain->steps.count; i++) {
     Expr tiles = chain->steps.at[i]->ranged_tiles;
-    if (tiles) add_size_argument(memory->ctx, &chain->sizes, (SizeArgument){tiles, SIZE_ITSELF});
+    if (tiles && !chain->steps.at[i]->size_table)
+      add_size_argument(memory->ctx, &chain->sizes, (SizeArgument){tiles, .form = SIZE_ITSELF});
   }
   chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, policy->queue_shape(memory->machine, chain));
   chain->queue->name = chain->name;

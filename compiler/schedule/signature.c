@@ -88,6 +88,6 @@ void equalize_signatures(Context *ctx, const Units *chains) {
       PUSH(ctx, chain->signature, (Argument){chain->queue, .read = true, .passing = PASS_POOL});
     PUSH(ctx, chain->signature, queue_offset);
     Expr zero = ex_index(chain->queue->memory->graph, 0);
-    while (chain->sizes.count < most.sizes) PUSH(ctx, chain->sizes, (SizeArgument){zero, SIZE_ITSELF});
+    while (chain->sizes.count < most.sizes) PUSH(ctx, chain->sizes, (SizeArgument){zero, .form = SIZE_ITSELF});
   }
 }

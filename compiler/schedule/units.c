@@ -1,5 +1,6 @@
 #include "schedule/unit.h"
 
+#include "ir/counts.h"
 #include "memory/arenas.h"
 #include "schedule/chains.h"
 #include "schedule/names.h"
@@ -36,6 +37,13 @@ Expr bytes_moved(const Step *step, const Buffer *buffer) {
   return ix_mul(elements, type_size(buffer->type));
 }
 
+/* Where counts decide the tiles, groups take them in turn, so any number would do. This gives each group about one. */
+static Expr count_groups(const Step *step) {
+  Expr tiles = step->ranged_tiles;
+  if (!tiles || !tiles->counted) return tiles;
+  return ix_at_least(ex_max(with_counts_at(tiles, COUNTS_AT_LEAST), with_counts_at(tiles, COUNTS_AT_LIMITS)), 1);
+}
+
 static void add_step(Context *ctx, Unit *unit, Step *step) {
   PUSH(ctx, unit->steps, step);
   int64_t turns = likely_turns(step_region(step));
@@ -44,9 +52,12 @@ static void add_step(Context *ctx, Unit *unit, Step *step) {
     unit->bytes += turns * size_usual(bytes_moved(step, step->arguments.at[i].buffer));
   }
   for (int i = 0; i < step->sizes.count; i++)
-    if (!step->sizes.at[i].size->has_turn) add_size_argument(ctx, &unit->sizes, step->sizes.at[i]);
-  unit->ranged_groups = step->ranged_tiles;
-  unit->groups += step->tiles;
+    if (!step->sizes.at[i].size->counted && !step->sizes.at[i].size->has_turn)
+      add_size_argument(ctx, &unit->sizes, step->sizes.at[i]);
+  Expr groups = count_groups(step);
+  bool fixed_by_bounds = groups && ex_is_const(groups);
+  unit->ranged_groups = fixed_by_bounds ? NULL : groups;
+  unit->groups += fixed_by_bounds ? groups->lo : step->tiles;
   unit->local_memory = max_i64(unit->local_memory, step->local_memory);
   unit->flops += turns * size_usual(step->flops);
   unit->loop_turns += step->loop_turns;
@@ -90,7 +101,7 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
     if (!joins) PUSH(memory->ctx, units, new_unit(memory->ctx, step));
     Unit *unit = units.at[units.count - 1];
     add_step(memory->ctx, unit, step);
-    chain = is_link ? unit : NULL;
+    chain = is_link && !step->ends_level ? unit : NULL;
   }
   for (int i = 0; i < units.count; i++) finish_unit(memory, units.at[i]);
   return units;

@@ -68,7 +68,7 @@ void define_size(Planner *p, Step *step, const char *name, Expr size) {
     return;
   }
   check_fits(p, step, size->samples[SAMPLE_LARGEST]);
-  int place = add_size_argument(p->ctx, &step->sizes, (SizeArgument){size, SIZE_ITSELF});
+  int place = add_size_argument(p->ctx, &step->sizes, (SizeArgument){size, .form = SIZE_ITSELF});
   define_text(p, step, name, format(p->ctx, "size%d", place));
 }
 
@@ -117,22 +117,22 @@ static void pass_size(Context *ctx, Step *step, Expr size) {
   if (ex_is_const(size)) return;
   bool is_atom = size->type == TYPE_INDEX && size->op != OP_ADD && !(size->op == OP_MUL && ex_is_const(size->arg[1]));
   if (is_atom && fits_int(size) && (!size->has_turn || size->op == OP_TURN))
-    add_size_argument(ctx, &step->sizes, (SizeArgument){size, SIZE_ITSELF});
+    add_size_argument(ctx, &step->sizes, (SizeArgument){size, .form = SIZE_ITSELF});
   else
     for (int i = 0; i < size->count; i++) pass_size(ctx, step, size->arg[i]);
 }
 
-/* With the dimensions themselves, the printer can spell any other size that its own substitutions leave. */
+/* With the leaves themselves, the printer can spell any other size that its own substitutions leave. */
 static void pass_sizes(Context *ctx, Step *step, const Exprs *nodes) {
   for (int i = 0; i < nodes->count; i++) {
     Expr e = nodes->at[i];
-    if (e->op == OP_DIM || e->op == OP_TURN) pass_size(ctx, step, e);
+    if (e->op == OP_DIM || e->op == OP_COUNT || e->op == OP_TURN) pass_size(ctx, step, e);
     if (e->is_size) continue;
     for (int k = 0; k < e->count; k++)
       if (e->arg[k]->is_size) pass_size(ctx, step, e->arg[k]);
     if ((e->op != OP_SIZE_DIV && e->op != OP_SIZE_MOD) || !fits_int(e->arg[1]) || e->arg[1]->has_turn) continue;
-    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_RECIPROCAL});
-    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], SIZE_SHIFT});
+    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], .form = SIZE_RECIPROCAL});
+    add_size_argument(ctx, &step->sizes, (SizeArgument){e->arg[1], .form = SIZE_SHIFT});
   }
 }
 

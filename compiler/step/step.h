@@ -57,10 +57,12 @@ typedef struct {
 /* A kernel divides by a size through a product with its reciprocal, and a shift. */
 typedef enum { SIZE_ITSELF, SIZE_RECIPROCAL, SIZE_SHIFT } SizeForm;
 
-/* An int that the loader works out when the dimensions are set, and passes to a kernel after its buffers. */
+/* An int that the loader works out when the dimensions are set, and passes to a kernel after its buffers. One with a
+ * count in it comes from the step's size table instead. */
 typedef struct {
   Expr size;
   SizeForm form;
+  int word; /* its place there */
 } SizeArgument;
 
 typedef Vec(SizeArgument) SizeArguments;
@@ -75,8 +77,11 @@ typedef struct Step {
   Vec(Hook *) hooks;
   Arguments arguments;
   SizeArguments sizes;
-  Expr ranged_tiles; /* NULL where their count is fixed */
-  int64_t tiles;     /* at the likely sizes */
+  Expr ranged_tiles;  /* NULL where their count is fixed */
+  int64_t tiles;      /* at the likely sizes */
+  Buffer *size_table; /* NULL at level 0; see plan/size_tables.c */
+  int tiles_word;     /* where that has the count of tiles, in place of the two above */
+  bool ends_level;    /* it writes the next size table */
   Expr flops;
   int64_t threads, local_memory;
 

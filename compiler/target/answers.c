@@ -4,7 +4,9 @@
 #include "target/answers.h"
 
 #include "fuse/half_range.h"
+#include "ir/counts.h"
 #include "ir/eval.h"
+#include "ir/rewrite.h"
 #include "loader/answers.h"
 #include "target/samples.h"
 #include <float.h>
@@ -100,11 +102,18 @@ static void make_up_inputs(Graph *graph, Answers *answers, uint32_t floats) {
   }
 }
 
-static Answers list_tests(const Graph *graph, AnswerOptions options) {
+/* What comes after a count is left out: rounding may change the count, and made-up inputs may pass its bound. */
+static Answers list_tests(Graph *graph, AnswerOptions options) {
   Answers answers = {0};
+  Tensors needed = graph_needed(graph, NULL, NULL);
+  const int *levels = find_levels(graph, &needed);
   int64_t count = min_i64(graph->outputs.count, options.outputs);
   for (int64_t i = 0; i < count; i++) {
     int64_t output = i * graph->outputs.count / count;
+    if (levels[graph->outputs.at[output].tensor->id]) {
+      PUSH(graph->ctx, answers.unsteady, graph->outputs.at[output].name);
+      continue;
+    }
     int64_t elements = tensor_elements(graph->outputs.at[output].tensor);
     gfb_file_self_test record = {.shape = (uint32_t)options.shape_set,
                                  .seed = SEED,

@@ -1,5 +1,6 @@
 #include "target/assemble.h"
 
+#include "ir/print.h"
 #include "plan/overflow.h"
 #include "target/formulas.h"
 
@@ -69,6 +70,22 @@ static void describe_overflow_flags(Context *ctx, BundleWorkload *workload, cons
   }
 }
 
+_Static_assert((int)REPORT_FAILED == (int)GFB_REPORT_FAILED && (int)REPORT_AXES == (int)GFB_REPORT_AXES,
+               "the planner lays a report out as the format asks");
+
+static BundleReport describe_report(Context *ctx, const Plan *plan) {
+  BundleReport report = {.tensor = plan->report.table->id};
+  for (int i = 0; i < plan->report.checks.count; i++)
+    PUSH(ctx, report.checks, (BundleCheck){plan->report.checks.at[i].text, plan->report.checks.at[i].values});
+  for (int i = 0; i < plan->graph->outputs.count; i++) {
+    const Shape *shape = &plan->graph->outputs.at[i].tensor->shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+      if (shape->size[axis] && shape->size[axis]->counted)
+        PUSH(ctx, report.axes, (BundleCountedAxis){i, axis, expr_string(shape->size[axis])});
+  }
+  return report;
+}
+
 BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan *plan, const BundleProgram *programs,
                                   int count) {
   BundleWorkload workload = {0};
@@ -85,6 +102,7 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }
   assemble_ranged_units(plan, &workload);
+  if (plan->report.table) workload.report = describe_report(ctx, plan);
   target->features |= plan->features | (plan->fp64 ? GFB_FEATURE_FP64 : 0U) | (plan->int64 ? GFB_FEATURE_INT64 : 0U);
   for (int i = 0; i < count; i++) PUSH(ctx, target->programs, programs[i]);
   PUSH(ctx, target->workloads, workload);

@@ -1,5 +1,6 @@
 #include "target/formulas.h"
 
+#include "ir/counts.h"
 #include "ir/print.h"
 #include "ir/size_search.h"
 #include "schedule/repeats.h"
@@ -61,6 +62,7 @@ static uint32_t operation_on(Formulas *f, Expr size, const uint32_t *operands) {
 /* Takes NULL too. */
 static uint32_t formula_of(Formulas *f, Expr size) {
   if (!size) return GFB_FILE_NO_FORMULA;
+  size = with_counts_at(size, COUNTS_AT_LIMITS); /* only a launch's totals have any, and those are for profiles */
   uint32_t *place = map_get(&f->places, size), operands[3] = {0};
   if (place) return *place;
   for (int i = 0; i < size->count; i++) operands[i] = formula_of(f, size->arg[i]);
@@ -73,7 +75,8 @@ static uint32_t formula_of(Formulas *f, Expr size) {
 static void add_ranged_axes(Formulas *f, BundleShapeSet *set, int port, const Shape *shape) {
   for (int axis = 0; axis < shape->rank; axis++) {
     Expr size = shape->size[axis];
-    if (size) PUSH(f->ctx, set->ranged_axes, (BundleRangedAxis){port, axis, formula_of(f, size), expr_string(size)});
+    if (size && !size->counted)
+      PUSH(f->ctx, set->ranged_axes, (BundleRangedAxis){port, axis, formula_of(f, size), expr_string(size)});
   }
 }
 

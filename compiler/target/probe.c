@@ -63,6 +63,7 @@ LoadedBundle *load_probe(Context *ctx, Runner *runner, const Executable *executa
   BundleShapeSet *set = &bundle->shape_sets.at[0];
   set->inputs.count = set->outputs.count = set->ranged_axes.count = set->state_axes.count = 0;
   workload->random_keys.count = 0; /* so every run draws as the evaluator does */
+  workload->report = (BundleReport){0};
   lay_out(ctx, workload, &executable->plan, options);
   for (int i = 0; i < workload->units.count && options.blank; i++) workload->units.at[i].prepare = false;
   return runner_load(runner, bundle_encode(ctx, bundle), executable->target->name, 0);

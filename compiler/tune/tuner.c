@@ -75,6 +75,7 @@ static void list_configs(Context *ctx, Tuner *tuner) {
   const Unit *unit;
   for (int position = 0; (unit = run_unit(search->plan, position)); position++) {
     if (!unit->config_id || !unit->settings || (!unit->candidates.count && !modifiers)) continue;
+    if (unit->steps.at[0]->size_table) continue; /* launched alone, it would have no sizes */
     int *count = map_get_string(&uses, unit->config_id);
     if (!count) map_put_string(ctx, &uses, unit->config_id, count = NEW(ctx, int));
     if ((*count)++) continue;

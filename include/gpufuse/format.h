@@ -72,7 +72,10 @@ typedef struct {
   X(STATES, gfb_file_state, 216, GFB_SECTION_REQUIRED)                                                                 \
   X(STATE_AXES, gfb_file_state_axis, 40, GFB_SECTION_REQUIRED)                                                         \
   X(REPEATS, gfb_file_repeat, 20, GFB_SECTION_REQUIRED)                                                                \
-  X(RANDOM_KEYS, gfb_file_random_key, 8, GFB_SECTION_REQUIRED)
+  X(RANDOM_KEYS, gfb_file_random_key, 8, GFB_SECTION_REQUIRED)                                                         \
+  X(REPORTS, gfb_file_report, 16, GFB_SECTION_REQUIRED)                                                                \
+  X(CHECKS, gfb_file_check, 8, GFB_SECTION_REQUIRED)                                                                   \
+  X(COUNTED_AXES, gfb_file_counted_axis, 12, GFB_SECTION_REQUIRED)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -289,5 +292,29 @@ typedef struct {
 } gfb_file_random_key;
 
 #define GFB_FILE_SEED_STRIDE UINT64_C(0x9E3779B97F4A7C15)
+
+/* The int32 words of a report. */
+enum {
+  GFB_REPORT_FAILED = 0, /* 0, or the number of the first check that failed, counted from 1 */
+  GFB_REPORT_VALUES = 1, /* two words, for that check's message */
+  GFB_REPORT_AXES = 3    /* from here on, the size of each counted axis */
+};
+
+/* Where a run leaves the sizes that its data decided. Its children are its checks and its counted axes. */
+typedef struct {
+  uint32_t workload, tensor; /* as of an overflow flag */
+  uint32_t check_count, axis_count;
+} gfb_file_report;
+
+/* A demand that kernels test. */
+typedef struct {
+  uint32_t text, value_count;
+} gfb_file_check;
+
+/* An axis of an output, whose record in PORTS gives its bound. */
+typedef struct {
+  uint32_t output, axis;
+  uint32_t name; /* its formula, for people to read */
+} gfb_file_counted_axis;
 
 #endif

@@ -53,7 +53,8 @@ typedef enum gfb_status {
   GFB_ERROR_DEVICE_LOST = 10,  /* a launch, copy or wait failed; the runtime now answers so until it is released */
   GFB_ERROR_OVERFLOW = 11,     /* from gfb_check_overflow() alone; the runtime is unharmed */
   GFB_ERROR_SELF_TEST = 12,    /* the driver gave wrong answers to the bundle's self-test */
-  GFB_ERROR_STATE_FULL = 13    /* a cache is longer than a run can take; the state is whole */
+  GFB_ERROR_STATE_FULL = 13,   /* a cache is longer than a run can take; the state is whole */
+  GFB_ERROR_DATA_SIZE = 14 /* the last run's data gave a size past a bound, or unfit for a node; it has no outputs */
 } gfb_status;
 
 /* Yours to allocate; its size never changes. */
@@ -104,7 +105,8 @@ GFB_API gfb_status gfb_run(gfb_runtime *runtime, gfb_error *error);
 /* Waits for the last run and copies one of its outputs. `size` must be the tensor's size in bytes. */
 GFB_API gfb_status gfb_get_output(gfb_runtime *runtime, const char *name, void *data, size_t size, gfb_error *error);
 
-/* Waits for everything in the runtime's queue. */
+/* Waits for everything in the runtime's queue. Where the data decides sizes, gfb_runtime_output() then gives those of
+ * the last run; or the answer is GFB_ERROR_DATA_SIZE, here and from gfb_get_output(), until the next run. */
 GFB_API gfb_status gfb_wait(gfb_runtime *runtime, gfb_error *error);
 
 /* Waits for the runs so far, and answers GFB_ERROR_OVERFLOW if a finite value was too large for a float16 in any of
@@ -219,7 +221,8 @@ typedef struct gfb_size {
 GFB_API gfb_status gfb_set_sizes(gfb_runtime *runtime, const gfb_size *sizes, uint32_t count, gfb_error *error);
 
 /* An input or an output at the present sizes, at which it is dense. NULL for an index past the end. Valid until the
- * sizes or the shape set next change. */
+ * sizes or the shape set next change. An axis whose size the data decides is at its bound from gfb_run() until
+ * gfb_wait() or gfb_get_output(). */
 GFB_API const gfb_tensor *gfb_runtime_input(const gfb_runtime *runtime, uint32_t index);
 GFB_API const gfb_tensor *gfb_runtime_output(const gfb_runtime *runtime, uint32_t index);
 

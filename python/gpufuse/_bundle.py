@@ -94,6 +94,10 @@ class Graph:
         self.input_types = {port.name: port.dtype for port in self.inputs}
         self.output_numbers = {port.name: number for number, port in enumerate(self.outputs)}
         self.set_of_shapes = {tuple(port.shape for port in each.inputs): each for each in sets}
+        # A formula spells a size that the data decides as count(NODE).
+        self.has_counted_outputs = any(
+            "count(" in name for each in sets for port in each.outputs for name in port.axis_names if name
+        )
 
 
 class Bundle:

@@ -34,6 +34,8 @@ def compile(
     states: Mapping[str, str] | None = None,
     dims: Mapping[str, Size | Iterable[Size]] | None = None,
     shapes: Mapping[str, Sequence[Size]] | None = None,
+    bound: int | None = None,
+    bounds: Mapping[str, int] | None = None,
     consts: Mapping[str, Any] | None = None,
     cut_from: str | Iterable[str] | None = None,
     cut_to: str | Iterable[str] | None = None,
@@ -62,6 +64,7 @@ def compile(
         states={"present.*": "past_key_values.*"}
         dims={"batch": [1, 8], "seq": 128}
         shapes={"image": (1, 3, 224, 224)}
+        bound=4096, bounds={"frames": 2000}    for any node, and by its name
         consts={"rate": 16000}            a number, a list, an array or a file's path
         inputs=[{"x": a}, {"x": b}]       likewise; a dict for each sample
 

@@ -20,6 +20,7 @@ class Status(enum.IntEnum):
     OVERFLOW = 11
     SELF_TEST = 12
     STATE_FULL = 13
+    DATA_SIZE = 14
 
 
 class Error(Exception):

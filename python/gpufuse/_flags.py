@@ -19,6 +19,7 @@ Size = int | range
 _DICT_KEYWORDS = {
     "dims": "--dim",
     "shapes": "--shape",
+    "bounds": "--bound",
     "consts": "--const",
     "inputs": "--input",
     "graphs": "--graph",
@@ -74,7 +75,7 @@ def _dict_values(keyword: str, given: Any, scratch: Path) -> Iterable[str]:
     for name, value in given.items():
         if keyword in ("dims", "shapes"):
             yield f"{name}={_sizes(keyword, value, ',' if keyword == 'dims' else 'x')}"
-        elif keyword in ("graphs", "states"):
+        elif keyword in ("graphs", "states", "bounds"):
             yield f"{name}={value}"
         else:
             yield f"{name}={_tensor(value, scratch)}"
@@ -99,7 +100,7 @@ def flags(keyword: str, given: Any, scratch: Path) -> list[str]:
 
 
 # A flag and one word of a shell's. Advice ends a line, which tells it from a flag that a sentence only mentions.
-_FLAG = r"--(?:dim|shape|const|cut-to|cut-from) (?:[^\s'\\]|'[^']*'|\\')+"
+_FLAG = r"--(?:dim|shape|bound|const|cut-to|cut-from) (?:[^\s'\\]|'[^']*'|\\')+"
 _ADVICE = re.compile(rf"{_FLAG}(?: {_FLAG})*$", re.MULTILINE)
 
 
@@ -114,6 +115,8 @@ def advised_keywords(message: str) -> dict[str, Any]:
             keywords.setdefault(flag[2:].replace("-", "_"), []).append(word)
         elif flag == "--shape":
             keywords.setdefault("shapes", {})[name] = sizes
+        elif flag == "--bound":
+            keywords.setdefault("bounds", {})[name] = ...
         elif flag == "--dim":
             keywords.setdefault("dims", {})[name] = int(value) if value.isdecimal() else ...
         else:

@@ -194,6 +194,7 @@ gfb_runtime_input = _declare("gfb_runtime_input", POINTER(gfb_tensor), _HANDLE, 
 gfb_runtime_output = _declare("gfb_runtime_output", POINTER(gfb_tensor), _HANDLE, c_uint32)
 gfb_enqueue_input = _declare("gfb_enqueue_input", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_run = _declare("gfb_run", _STATUS, _HANDLE, _ERROR)
+gfb_wait = _declare("gfb_wait", _STATUS, _HANDLE, _ERROR)
 gfb_get_output = _declare("gfb_get_output", _STATUS, _HANDLE, c_char_p, c_void_p, c_size_t, _ERROR)
 gfb_check_overflow = _declare("gfb_check_overflow", _STATUS, _HANDLE, POINTER(c_char_p), _ERROR)
 

@@ -132,12 +132,15 @@ class InferenceSession:
             runtime = self._open_runtime()
             if (chosen, shapes) != self._taken:
                 self._take_shapes(runtime, chosen, shapes)
-            results = [np.empty(self._output_shapes[i], outputs[i].dtype) for i in wanted]
             for port, array in zip(chosen.inputs, arrays, strict=True):
                 if c.gfb_enqueue_input(runtime, port.c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
             if c.gfb_run(runtime, error):
                 raise c.exception(error.contents)
+            if chosen.has_counted_outputs:
+                self._check(c.gfb_wait(runtime, error))
+                self._read_output_shapes(runtime, chosen)
+            results = [np.empty(self._output_shapes[i], outputs[i].dtype) for i in wanted]
             for i, array in zip(wanted, results, strict=True):
                 if c.gfb_get_output(runtime, outputs[i].c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
@@ -265,11 +268,14 @@ class InferenceSession:
             self._check(c.gfb_select_shape(runtime, graph.set_of_shapes[shapes].number, self._error))
         else:
             raise wrong_shapes(graph, shapes)
+        self._read_output_shapes(runtime, graph)
+        if not (graph.dimensions and self._bundle.states):  # which would move the sizes
+            self._taken = graph, shapes
+
+    def _read_output_shapes(self, runtime: ctypes.c_void_p, graph: Graph) -> None:
         self._output_shapes = [
             tensor_shape(c.gfb_runtime_output(runtime, i).contents) for i in range(len(graph.outputs))
         ]
-        if not (graph.dimensions and self._bundle.states):  # which would move the sizes
-            self._taken = graph, shapes
 
     def _set_sizes(self, runtime: ctypes.c_void_p, graph: Graph, shapes: tuple[Shape, ...]) -> None:
         sizes = next((found for each in graph.sets if (found := sizes_in(each, shapes)) is not None), None)

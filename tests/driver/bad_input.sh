@@ -32,8 +32,8 @@ bad_graph "graph.onnxtxt:1:61: expected ',' or ')'" "{ y = Neg(x x) }"
 bad_graph "has a cycle" "{ y = Add(x, z) z = Neg(y) }"
 bad_graph "undefined tensor 'w'" "{ y = Add(x, w) }"
 bad_graph "outside the model's folder" '<float[2] w = ["location": "../w.bin"]> { y = Add(x, w) }'
-bad_graph "first" "{ [first] z = NonZero(x) [second] y = Frobnicate(z) }"
-holds err NonZero second Frobnicate
+bad_graph "first" "{ [first] z = ImageDecoder(x) [second] y = Frobnicate(z) }"
+holds err ImageDecoder second Frobnicate
 bad_graph 'a\x1b[2Jb' $'{ y = Add(x, "a\e[2Jb") }'
 
 write_ints pair.npy 2, 1 2

@@ -6,12 +6,14 @@ file(GLOB large_models "${CMAKE_CURRENT_SOURCE_DIR}/large/*.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/ranged/large/*.onnxtxt")
 file(GLOB ranged_models "${CMAKE_CURRENT_SOURCE_DIR}/ranged/*.onnxtxt")
 gpufuse_add_test(kernels_ranges check_kernels cpu fp32 1 ${ranged_models} ranges:1:5)
+file(GLOB counted_models "${CMAKE_CURRENT_SOURCE_DIR}/counted/*.onnxtxt")
+gpufuse_add_test(kernels_counts check_kernels native fp32 1 ${counted_models})
 gpufuse_add_test(kernels_native check_kernels native fp32 2 ${models})
 gpufuse_add_test(kernels_half check_kernels native fp16 1 ${models})
 gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12 integers:1:8)
 
 # Oclgrind starts its log anew in each process, so each graph is a test of its own.
-foreach(graph ${models} ${ranged_models} random:2:12 integers:2:8 ranges:2:5)
+foreach(graph ${models} ${ranged_models} ${counted_models} random:2:12 integers:2:8 ranges:2:5)
   get_filename_component(name ${graph} NAME_WE)
   string(REGEX REPLACE ":.*" "" name ${name})
   gpufuse_add_test(kernels_portable_${name} "${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind.sh"
@@ -26,7 +28,7 @@ gpufuse_add_test(kernels_integer_dot "${CMAKE_CURRENT_SOURCE_DIR}/integer_dot.sh
 foreach(target nvidia nvidia:sm_80 nvidia:sm_90)
   string(REPLACE ":" "_" name ${target})
   gpufuse_add_test(kernels_${name}_fp32 check_kernels ${target} fp32 2 ${models} random:3:30 integers:3:32
-    ${ranged_models} ranges:3:20)
+    ${ranged_models} ${counted_models} ranges:3:20)
   gpufuse_add_test(kernels_${name}_fp16 check_kernels ${target} fp16 4 ${models} ${large_models}
     ${ranged_models})
 endforeach()

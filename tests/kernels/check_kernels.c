@@ -5,7 +5,8 @@
  * integers:SEED:PARTS or ranges:SEED:PARTS.
  *
  * A dimension named NAME_MIN_MAX[_STEP] has that range. One runtime then goes from the largest sizes through drawn ones
- * to the smallest, so that whatever is read past the real size is stale. */
+ * to the smallest, so that whatever is read past the real size is stale. Where the data decides sizes, a scalar input
+ * called `cut` does the same for those: it goes from below all other inputs' values to above them. */
 #include "base/hash.h"
 #include "device/device.h"
 #include "device/runner.h"
@@ -23,7 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SKIPPED = 77 };
+enum { SKIPPED = 77, BOUND = 200 };
 
 typedef struct {
   const Target *target;
@@ -42,6 +43,7 @@ static SizeRange range_in_name(const char *name) {
 
 static LowerOptions with_ranges(Context *ctx, const OnnxModel *model) {
   LowerOptions options = {0};
+  PUSH(ctx, options.bounds, (BoundBinding){"", BOUND});
   Map seen = {0};
   for (int i = 0; i < model->graph.inputs.count; i++) {
     for (int axis = 0; axis < model->graph.inputs.at[i].dims.count; axis++) {
@@ -61,8 +63,8 @@ static const OnnxModel *make_model(Context *ctx, const char *name) {
   return random_ranges(ctx, seed, (int)strtol(rest + 1, NULL, 10));
 }
 
-/* With `sizes`, it has fixed shapes. */
-static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes) {
+/* With `sizes`, and with `samples` if it has counts, it has fixed shapes. */
+static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes, const Map *samples) {
   char *rest;
   if (!strncmp(name, "random:", 7)) {
     uint64_t seed = strtoull(name + 7, &rest, 10);
@@ -75,6 +77,7 @@ static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes) {
   const OnnxModel *model = make_model(ctx, name);
   LowerOptions options = with_ranges(ctx, model);
   options.pinned = sizes;
+  options.samples = samples;
   const Graph *open = lower_model(ctx, model, &options);
   for (int i = 0; i < open->inputs.count; i++) {
     const Tensor *t = open->inputs.at[i].tensor;
@@ -87,7 +90,7 @@ static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes) {
 
 static Plan *plan_trial(Context *ctx, const Trial *trial, Weights *weights, const Map *settings) {
   PlanOptions options = {trial->target->machine, trial->half, weights, settings, .tuning = !settings};
-  return plan_graph(make_graph(ctx, trial->name, NULL), &options);
+  return plan_graph(make_graph(ctx, trial->name, NULL, NULL), &options);
 }
 
 static Map draw_settings(Context *ctx, const Trial *trial) {
@@ -131,13 +134,22 @@ static const int64_t *draw_sizes(Context *ctx, const Graph *graph, int round, in
   return sizes;
 }
 
-static Sample make_sample(Context *ctx, const Trial *trial, const int64_t *sizes) {
-  Graph *reference = make_graph(ctx, trial->name, sizes);
+static Sample make_sample(Context *ctx, const Trial *trial, const int64_t *sizes, int number) {
+  static const float cuts[RANGED_SAMPLES] = {-2, -0.4F, 0.9F, 2, 0.1F, -2};
+  Graph *reference = make_graph(ctx, trial->name, sizes, NULL);
+  uint64_t seed = 1000 * (uint64_t)trial->round + (reference->counts.count ? 100 * (uint64_t)number : 0);
+  Map samples = {0};
   for (int i = 0; i < reference->inputs.count; i++) {
     Tensor *t = reference->inputs.at[i].tensor;
-    void *data = random_elements(ctx, t->type, tensor_elements(t), 1000 * (uint64_t)trial->round + (uint64_t)i);
+    void *data = random_elements(ctx, t->type, tensor_elements(t), seed + (uint64_t)i);
     push_to_extremes(t, data);
-    t->data = data;
+    t->data = strcmp(reference->inputs.at[i].name, "cut") ? data : &cuts[number];
+    map_put_string(ctx, &samples, reference->inputs.at[i].name, t->data);
+  }
+  if (reference->counts.count) {
+    reference = make_graph(ctx, trial->name, sizes, &samples);
+    for (const Port *input = reference->inputs.at; input < reference->inputs.at + reference->inputs.count; input++)
+      input->tensor->data = map_get_string(&samples, input->name);
   }
   void **outputs = NEW_ARRAY(ctx, void *, reference->outputs.count);
   for (int i = 0; i < reference->outputs.count; i++)
@@ -187,11 +199,11 @@ static void run_trial(Context *ctx, void *user) {
   Sources sources = plan_sources(ctx, plan, count_parts(trial->target, plan), trial->target->machine.name);
   Executable executable = build_executable(ctx, trial->target, plan, &weights, sources);
   Runs runs = {trial->target, .bundle = bundle_encode(ctx, assemble_bundle(ctx, &executable))};
-  for (int i = 0; i < (graph_is_ranged(plan->graph) ? RANGED_SAMPLES : 1); i++) {
+  for (int i = 0; i < (graph_is_ranged(plan->graph) || plan->graph->counts.count ? RANGED_SAMPLES : 1); i++) {
     const int64_t *sizes = draw_sizes(ctx, plan->graph, trial->round, i);
     const Demand *unmet = first_unmet_demand(plan->graph, sizes);
     if (unmet) fail(ctx, "at drawn sizes, %s", demand_string(unmet));
-    PUSH(ctx, runs.samples, make_sample(ctx, trial, sizes));
+    PUSH(ctx, runs.samples, make_sample(ctx, trial, sizes, i));
   }
   (void)run_job(ctx, (Job){.body = run_samples, .user = &runs}, (Progress){0});
   for (int i = 0; i < runs.samples.count; i++) check_sample(ctx, trial, plan, &runs.samples.at[i]);

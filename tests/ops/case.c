@@ -159,7 +159,18 @@ static void lower_once(Context *ctx, void *user) {
   c->graph = lower_model(ctx, c->model, &c->options);
 }
 
+static void settle_counts(Case *c) {
+  Map samples = {0};
+  for (int i = 0; i < c->inputs.count; i++)
+    map_put_string(c->ctx, &samples, c->inputs.at[i].input, c->inputs.at[i].value.data);
+  LowerOptions options = c->options;
+  options.samples = &samples;
+  c->graph = lower_model(c->ctx, c->model, &options);
+  c->counted = true;
+}
+
 void lower_case(Case *c) {
+  if (!c->refusal) PUSH(c->ctx, c->options.bounds, (BoundBinding){"", CASE_BOUND});
   for (const char *failure; (failure = context_try(c->ctx, lower_once, c));) {
     const char *flag = strstr(failure, "with --const "), *name = flag ? until(c->ctx, flag + 13, "=") : "";
     const OnnxTensor *value = case_input(c, name);
@@ -168,6 +179,7 @@ void lower_case(Case *c) {
     PUSH(c->ctx, c->options.consts, (ConstBinding){name, *value});
   }
   verify_graph(c->graph);
+  if (c->graph->counts.count && !c->refusal) settle_counts(c);
   for (int i = 0; i < c->graph->inputs.count; i++) {
     const OnnxTensor *value = case_input(c, c->graph->inputs.at[i].name);
     c->graph->inputs.at[i].tensor->data = value ? value->data : NULL;

@@ -16,7 +16,8 @@ typedef struct Case {
   LowerOptions options;
   Vec(ConstBinding) inputs;
   Vec(const OnnxTensor *) outputs; /* NULL where the host evaluator is to be believed */
-  Graph *graph;
+  Graph *graph;                    /* with the sizes that its inputs decide, if they do */
+  bool counted;
 
   /* Set by open_ranges(). */
   const Graph *ranged;
@@ -35,6 +36,7 @@ Cases read_case_file(Context *ctx, const char *path);
 
 /* Lowers the case. Like a user, it fixes an input with --const when the compiler asks for that. */
 void lower_case(Case *c);
+enum { CASE_BOUND = 16 }; /* --bound, for all cases but those that must be refused */
 
 /* Gives a range to each axis longer than 1 of a lowered case's inputs. Like a user, it fixes those again that the
  * compiler refuses, and returns how many they were. */

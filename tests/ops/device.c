@@ -62,6 +62,7 @@ static void compile(Context *ctx, Batch *b) {
   Options options = {.output = b->path, .device = "0"};
   PUSH(ctx, options.graphs, (GraphFile){"main", "cases"});
   PUSH(ctx, options.targets, b->target);
+  PUSH(ctx, options.lower.bounds, (BoundBinding){"", CASE_BOUND});
   for (Case *const *each = b->cases; each < b->cases + b->count; each++) {
     for (int i = 0; i < (*each)->options.dims.count; i++) {
       DimValues dim = {(*each)->options.dims.at[i].name, {0}};
@@ -142,6 +143,7 @@ static const Case *variant(const Case *c, bool resized) { return resized && c->r
 static void run_and_check(Context *ctx, Batch *b, bool resized, Text *output) {
   for (int i = 0; i < b->count; i++) set_inputs(ctx, b, variant(b->cases[i], resized));
   succeed(ctx, b, gfb_run(b->runtime, &b->error));
+  succeed(ctx, b, gfb_wait(b->runtime, &b->error));
   for (int i = 0; i < b->count; i++) {
     const char *failure = context_try(ctx, check_case, &(Check){b, variant(b->cases[i], resized)});
     if (failure) text_printf(output, "FAIL %s%s: %s\n", b->cases[i]->name, resized ? " at other sizes" : "", failure);

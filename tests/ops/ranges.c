@@ -104,6 +104,6 @@ int open_ranges(Case *c) {
   c->sizes = sizes;
   const Demand *unmet = first_unmet_demand(c->ranged, sizes);
   if (unmet) fail(c->ctx, "at the case's own sizes, %s", demand_string(unmet));
-  if (!needs_distinct_inputs(c)) c->resized = at_other_sizes(c);
+  if (!needs_distinct_inputs(c) && !c->counted) c->resized = at_other_sizes(c);
   return fixed;
 }

@@ -94,7 +94,7 @@ static void a_fixed_input_leaves_the_graph_and_must_fit(void **state) {
 static void cuts_leave_out_nodes_and_inputs(void **state) {
   Fixture *f = *state;
   const char *model = "g (float[2,3] x, float[2] z, float[1] w) => (y) {"
-                      "  t = Transpose(x)  sum = Add(t, z)  scaled = Mul(sum, w)  y = NonZero(scaled) }";
+                      "  t = Transpose(x)  sum = Add(t, z)  scaled = Mul(sum, w)  y = ImageDecoder(scaled) }";
   PUSH(f->ctx, f->options.cut_to, "sum");
   lower(f, model);
   expect_ports(f, "x[2,3] z[2]", "sum[3,2]");
@@ -109,7 +109,7 @@ static void a_declared_cut_needs_nothing_before_it(void **state) {
   Fixture *f = *state;
   PUSH(f->ctx, f->options.cut_from, "found");
   PUSH(f->ctx, f->options.dims, (DimBinding){"n", {5, 5, 1}});
-  lower(f, "g (float[?] x) => (y) <int64[1,n] found> { found = NonZero(x)  y = Neg(found) }");
+  lower(f, "g (float[?] x) => (y) <int64[1,n] found> { found = ImageDecoder(x)  y = Neg(found) }");
   expect_ports(f, "found[1,5]", "y[1,5]");
 }
 

@@ -68,7 +68,7 @@ def test_reports_and_warnings_reach_python(capsys):
     "graph",
     [
         'g (float[batch, "a b"] x, float[?, 3] "it\'s") => (y, z) { y = Neg(x) z = Neg("it\'s") }',
-        'g (float[2] x) => (y) { "n=1" = Neg(x) y = NonZero("n=1") }',
+        'g (float[2] x) => (y) { "n=1" = Neg(x) y = ImageDecoder("n=1") }',
         "g (float[2] x) => (y) <float[2] noise> { noise = com.example.Noise(x) y = Add(x, noise) }",
     ],
 )

@@ -11,6 +11,7 @@ static int64_t bound_of(const gfb_runtime *runtime, const gfb_file_counted_axis 
 }
 
 void gfbi_forget_counts(gfb_runtime *runtime) {
+  if (!runtime->selected) return; /* it is still being created */
   const SizeReport *report = &runtime->selected->workload->report;
   for (uint32_t i = 0; i < report->axis_count; i++) {
     const gfb_file_counted_axis *axis = &report->axes[i];

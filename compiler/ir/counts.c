@@ -80,17 +80,20 @@ static int level_of_tensor(Tensor *t, const int *levels) {
   return (int)level;
 }
 
-/* A region runs whole within one level. Returns whether that of any rose, which leaves its earlier tensors behind. */
+/* A region runs whole within one level. That may raise tensors that came earlier, so this returns whether any rose. */
 static bool raise_levels(Graph *graph, const Tensors *order, int *levels, Map *of_regions) {
   bool stale = false;
   for (int i = 0, known = 0; i < order->count; i++) {
     Tensor *t = order->at[i];
     int level = level_of_tensor(t, levels);
     const Region *region = t->region ? region_below(NULL, t->region) : NULL;
+    for (int k = 0; region && k < region->entries.count; k++)
+      level = (int)max_i64(level, levels[region->entries.at[k]->id]);
     if (region && !map_get(of_regions, region)) map_put(graph->ctx, of_regions, region, NEW(graph->ctx, int));
     int *shared = region ? map_get(of_regions, region) : &level;
-    stale |= level > *shared;
-    levels[t->id] = *shared = (int)max_i64(*shared, level);
+    *shared = (int)max_i64(*shared, level);
+    stale |= *shared > levels[t->id];
+    levels[t->id] = *shared;
     if (known < graph->counts.count && graph->counts.at[known].value == t)
       graph->counts.at[known++].level = levels[t->id] + 1;
   }

@@ -24,8 +24,7 @@ Expr total_turns(Graph *graph, const Region *region) {
 }
 
 Region *begin_region(Graph *graph, Expr turns) {
-  CHECK(graph->ctx, turns->is_size && !turns->has_turn && turns->hi <= MAX_TURNS);
-  if (turns->counted) fail(graph->ctx, "the data decides the number of turns, which is not supported");
+  CHECK(graph->ctx, turns->is_size && !turns->has_turn && !turns->counted && turns->hi <= MAX_TURNS);
   if (region_depth(graph->region) == MAX_REGION_DEPTH)
     fail(graph->ctx, "loops and branches nest deeper than the limit of %d", MAX_REGION_DEPTH);
   Region *region = KEEP(graph->ctx, Region, graph->region, graph->origin, .turns = turns);

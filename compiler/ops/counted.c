@@ -5,6 +5,7 @@
 #include "ir/counts.h"
 #include "ir/eval.h"
 #include "ir/interval.h"
+#include "ir/region.h"
 #include "ir/rewrite.h"
 #include "ops/shape_values.h"
 #include "ops/walk.h"
@@ -98,8 +99,9 @@ static int64_t evaluate_on_samples(const Map *samples, Tensor *value) {
     Tensor *t = order.at[i];
     if (t->kind == TENSOR_INPUT && !t->data) t->data = map_get_string(samples, t->name);
     if (t->kind == TENSOR_INPUT && !t->data) t->data = allocate_block(t->graph->ctx, tensor_bytes(t)); /* a state */
-    if (!t->constant) evaluate(t);
   }
+  for (int i = 0; i < order.count; i++)
+    if (!order.at[i]->constant && !order.at[i]->region && !is_store_part(order.at[i])) evaluate(order.at[i]);
   return *(const int64_t *)evaluate(value);
 }
 

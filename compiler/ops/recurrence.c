@@ -66,7 +66,7 @@ void unroll_turns(const Recurrence *r) {
 
 /* ---- As a loop ---- */
 
-/* The same tensor, at sizes that have been demanded to be its own. */
+/* The same tensor, at sizes that are its own or less. */
 static Tensor *at_shape(Tensor *t, Shape shape) {
   return shape_equal(&t->shape, &shape) ? t : tensor_map(t->type, shape, ex_load(t, coords_over(t->graph, shape)));
 }
@@ -75,7 +75,9 @@ void loop_over_turns(const Recurrence *r) {
   Context *ctx = r->turns->graph->ctx;
   if (r->turns->hi > MAX_TURNS)
     fail(ctx, "the loop may take %lld turns; the limit is %d", (long long)r->turns->hi, MAX_TURNS);
-  Region *region = begin_region(r->turns->graph, r->turns);
+  Expr most_turns = r->turns->counted ? ex_index(r->turns->graph, r->turns->hi) : r->turns;
+  Region *region = begin_region(r->turns->graph, most_turns);
+  if (r->turns->counted) limit_turns(region, r->turns);
   Carried *carried = NEW_ARRAY(ctx, Carried, r->carried_count);
   Tensor **values = NEW_ARRAY(ctx, Tensor *, r->carried_count), **rows = NEW_ARRAY(ctx, Tensor *, r->stack_count);
   for (int i = 0; i < r->carried_count; i++) {
@@ -94,5 +96,7 @@ void loop_over_turns(const Recurrence *r) {
   }
   end_region(region);
 
+  for (int i = 0; i < r->stack_count; i++)
+    r->stacks[i].rows = at_shape(r->stacks[i].rows, shape_with_size(r->stacks[i].rows->shape, 0, r->turns));
   for (int i = 0; i < r->carried_count; i++) r->carried[i] = carried_after(carried[i], r->turns);
 }

@@ -3,6 +3,7 @@
 #include "ops/selection.h"
 
 #include "ops/counted.h"
+#include "ops/walk.h"
 
 Tensor *running_count(Shape shape, Expr picked) {
   return tensor_scan(TYPE_I32, shape, OP_ADD, ex_cast(picked, TYPE_I32));
@@ -38,10 +39,20 @@ Expr place_at(Tensor *places, Coords at, Expr size) {
 
 static Tensor *flattened(Tensor *x) { return reshaped(x, SIZES(shape_count(x->graph, &x->shape))); }
 
+/* Exporters repeat NonZero for each use of a mask. With one count for all, their results are known to be as long. */
+static Tensor *places_of_non_zeros(const Node *n, Tensor *mask) {
+  Map *picked = &n->scope->lowering->picked;
+  Tensor *places = map_get(picked, mask);
+  if (places) return places;
+  Tensor *row = flattened(mask);
+  places = select_places(n, running_count(row->shape, ex_cast(load_each(row), TYPE_BOOL)), size_of(row, 0));
+  if (!n->scope->outer) map_put(n->ctx, picked, mask, places); /* a branch may not be taken */
+  return places;
+}
+
 void lower_non_zero(Node *n) {
-  Tensor *x = n->in[0], *row = flattened(x);
-  Expr size = size_of(row, 0);
-  Tensor *places = select_places(n, running_count(row->shape, ex_cast(load_each(row), TYPE_BOOL)), size);
+  Tensor *x = n->in[0], *places = places_of_non_zeros(n, x);
+  Expr size = shape_count(n->graph, &x->shape);
   Shape shape = SIZES(ex_index(n->graph, rank_of(x)), size_of(places, 0));
   Coords at = coords_over(n->graph, shape);
   Coords found = coords_unflatten(place_at(places, COORDS(at.at[1]), size), &x->shape);
@@ -58,8 +69,8 @@ void lower_compress(Node *n) {
   if (!attr_find(n, "axis", ONNX_ATTR_INT)) x = flattened(x);
   int axis = attr_axis(n, "axis", 0, rank_of(x));
   Expr size = ex_min(size_of(x, axis), size_of(condition, 0));
-  Expr picked = ex_load(condition, coords_over(n->graph, SIZES(size)));
-  Tensor *places = select_places(n, running_count(SIZES(size), picked), size);
+  if (size != size_of(condition, 0)) condition = sliced_by_sizes(condition, 0, ex_index(n->graph, 0), size);
+  Tensor *places = places_of_non_zeros(n, condition);
   Shape shape = shape_with_size(x->shape, axis, size_of(places, 0));
   Coords at = coords_over(n->graph, shape);
   n->out[0] =

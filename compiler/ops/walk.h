@@ -20,6 +20,7 @@ typedef struct {
   Map operators;     /* by name */
   Map functions;     /* by function_key() */
   Map narrow;
+  Map picked;    /* from a mask to the places of its true elements */
   Map draws;     /* from the name of a random node to how often it has been lowered */
   Map sequences; /* from a handle to its Sequence */
   Map keep_fp32; /* the option's names, each to a bool that says whether a node had it */

@@ -7,7 +7,7 @@
  * on.
  *
  * The queue is rows of counters. The first has the tiles that are done, and the groups that have left; each of the
- * QUEUE_SLICES has one with the tiles that were drawn from it, by step.
+ * QUEUE_SLICES has one with the tiles that were drawn from it, by step. Through the turns of a loop they only grow.
  *
  * A chain may have hundreds of steps, so all that a step adds to its code is a few calls:
  *
@@ -21,6 +21,7 @@ typedef struct {
   uint groups, home;   /* how many there are, and the slice that this one starts on */
   uint step, earlier;  /* where it is, and the tiles of all steps before that */
   uint emptied, drawn; /* the slices that it has found empty in this step, and the tiles that it has got */
+  uint turn;           /* of a chain that is a whole loop */
   int tile;            /* the last of those */
 } Chain;
 
@@ -47,14 +48,21 @@ INLINE void yield_core(void) {
 /* Once a group has left, the chain is either done or short of cores. */
 INLINE bool join_chain(const Chain *chain) { return !__atomic_load_n(chain->queue + 1, __ATOMIC_RELAXED); }
 
+/* Takes the counter's value and adds 1 to it, unless it has reached the end. */
+INLINE uint draw_below(global uint *counter, uint end) {
+  uint seen = __atomic_load_n(counter, __ATOMIC_RELAXED);
+  while (seen < end && !__atomic_compare_exchange_n(counter, &seen, seen + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    continue;
+  return seen;
+}
+
 /* Draws the next of the step's tiles. If none is left, it counts the group's own as done, and goes to the next step. */
 APART bool draw_tile(Chain *chain, uint tiles) {
   for (; chain->emptied < QUEUE_SLICES; chain->emptied++) {
     const uint slice = (chain->home + chain->emptied) % QUEUE_SLICES;
     const uint first = (ulong)slice * tiles / QUEUE_SLICES, count = (ulong)(slice + 1) * tiles / QUEUE_SLICES - first;
     global uint *drawn = chain->queue + (slice + 1) * chain->row + chain->step;
-    if (!count || __atomic_load_n(drawn, __ATOMIC_RELAXED) >= count) continue;
-    const uint place = __atomic_fetch_add(drawn, 1, __ATOMIC_RELAXED);
+    const uint place = count ? draw_below(drawn, (chain->turn + 1) * count) - chain->turn * count : 0;
     if (place >= count) continue;
     chain->tile = first + place;
     chain->drawn++;
@@ -75,6 +83,12 @@ APART bool await_tiles(const Chain *chain) {
     RELAX();
   }
   return false;
+}
+
+INLINE bool begin_turn(Chain *chain, uint turn) {
+  chain->turn = turn;
+  chain->step = 0;
+  return await_tiles(chain);
 }
 
 /* The last to leave clears the queue for the next run. */

@@ -144,12 +144,27 @@ static void emit_sliced_chain(const Entry *entry) {
   text_printf(out, "  Chain chain = {b%d, %lld, %lld, group * QUEUE_SLICES / %lld};\n",
               find_argument(&unit->arguments, unit->queue), row, groups, groups);
   text_printf(out, "  if (!join_chain(&chain)) goto leave;\n");
+  const char *indent = unit->loop ? "    " : "  ";
+  if (unit->loop)
+    begin_turns(out, unit, format(out->ctx, "if (!begin_turn(&chain, %s)) goto leave;", spell_turn(unit->loop)));
   for (int i = 0; i < unit->steps.count; i++) {
-    if (starts_phase(unit, i)) text_printf(out, "  if (!await_tiles(&chain)) goto leave;\n");
-    text_printf(out, "  while (draw_tile(&chain, %s))", count_tiles(entry, i, i + 1, 0));
+    if (starts_phase(unit, i)) text_printf(out, "%sif (!await_tiles(&chain)) goto leave;\n", indent);
+    text_printf(out, "%swhile (draw_tile(&chain, %s))", indent, count_tiles(entry, i, i + 1, 0));
     emit_call(entry, " ", i, "link", "chain.tile");
   }
+  if (unit->loop) text_printf(out, "  }\n");
   text_printf(out, "leave:\n  leave_chain(&chain);\n");
+}
+
+/* One work-item does every tile of every turn. */
+static void emit_solo_loop(const Entry *entry) {
+  begin_turns(entry->out, entry->unit, NULL);
+  for (int i = 0; i < entry->unit->steps.count; i++) {
+    text_printf(entry->out, "    NO_UNROLL\n    for (int tile = 0; tile < %s; tile++)\n",
+                count_tiles(entry, i, i + 1, 0));
+    emit_call(entry, "      ", i, "tile", "tile");
+  }
+  text_printf(entry->out, "  }\n");
 }
 
 static void begin_kernel(Text *out, const Machine *machine, int64_t group_size, const char *name) {
@@ -193,7 +208,9 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
                 (long long)ceil_div(unit->local_memory, 16));
   emit_limit_tests(out, unit);
   Entry entry = {out, unit, prefixes};
-  if (!unit->queue && unit->steps.at[0]->size_table)
+  if (!unit->queue && unit->loop)
+    emit_solo_loop(&entry);
+  else if (!unit->queue && unit->steps.at[0]->size_table)
     emit_counted_step(&entry);
   else if (!unit->queue)
     emit_lone_step(&entry);

@@ -49,7 +49,7 @@ static void print_arrows(Text *out, const Unit *unit, int id, int *writers) {
 
 /* Returns how many boxes it took. The arrows follow the frame, which would draw in whatever they name. */
 static int print_launch(Text *out, const Unit *unit, int number, int first, int *writers) {
-  if (!unit->queue) {
+  if (is_lone_step(unit)) {
     print_box(out, unit, first, format(out->ctx, "%d", number));
     print_arrows(out, unit, first, writers);
     return 1;

@@ -93,14 +93,14 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
 
 static void print_unit(Text *out, const Unit *unit, int id) {
   Context *ctx = out->ctx;
-  if (!unit->queue) {
+  if (is_lone_step(unit)) {
     print_step(out, unit, format(ctx, "%d", id), false);
     return;
   }
-  text_printf(out, "\n%3d %s\n    launch    %lld groups of %lld, for the next %d steps; %s, %s moved\n", id, unit->name,
-              (long long)unit->groups, (long long)unit->group_size, unit->links.count,
-              in_words(ctx, unit->flops, "FLOP"), bytes_in_words(ctx, unit->bytes));
-  print_buffer(out, "writes", unit->queue);
+  text_printf(out, "\n%3d %s\n    launch    %lld groups of %lld, for %sthe next %d steps; %s, %s moved\n", id,
+              unit->name, (long long)unit->groups, (long long)unit->group_size, unit->loop ? "all turns of " : "",
+              unit->links.count, in_words(ctx, unit->flops, "FLOP"), bytes_in_words(ctx, unit->bytes));
+  if (unit->queue) print_buffer(out, "writes", unit->queue);
   for (int i = 0; i < unit->links.count; i++) print_step(out, unit->links.at[i], format(ctx, "%d.%d", id, i), true);
 }
 

@@ -1,6 +1,6 @@
 #include "schedule/chains.h"
 
-#include "ir/region.h"
+#include "schedule/repeats.h"
 
 enum { SIZES_A_POINTER = 2 };
 
@@ -73,7 +73,8 @@ static bool has_short_tiles(const Machine *machine, const Step *step) {
 static bool outweighs_a_launch(const Machine *machine, const Unit *chain) {
   enum { MOST_STEPS = 1024, ENOUGH_FLOPS = 1 << 30 };
   int steps = chain->steps.count;
-  return steps >= MOST_STEPS || (steps >= machine->chain_steps && chain->flops >= ENOUGH_FLOPS);
+  return steps >= MOST_STEPS ||
+         (steps >= machine->chain_steps && chain->flops / likely_turns(chain->region) >= ENOUGH_FLOPS);
 }
 
 static bool is_first_of_its_block(const Arguments *arguments, int index) {
@@ -174,12 +175,6 @@ void finish_chain(Memory *memory, Unit *chain) {
   chain->name = format(memory->ctx, "%s_chain", chain->name);
   chain->groups = policy->count_groups(memory->machine, chain);
   chain->fixed_offsets = memory->machine->chains == CHAINS_SLICES;
-  chain->ranged_groups = NULL;
-  for (int i = 0; i < chain->steps.count; i++) {
-    Expr tiles = chain->steps.at[i]->ranged_tiles;
-    if (tiles && !chain->steps.at[i]->size_table)
-      add_size_argument(memory->ctx, &chain->sizes, (SizeArgument){tiles, .form = SIZE_ITSELF});
-  }
   chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, policy->queue_shape(memory->machine, chain));
   chain->queue->name = chain->name;
   chain->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";

@@ -19,7 +19,7 @@ int64_t likely_turns(const Region *region) {
 }
 
 void add_limits(const Memory *memory, Unit *unit) {
-  for (const Region *region = unit->region; region; region = region->outer) {
+  for (const Region *region = step_region(unit->steps.at[0]); region; region = region->outer) {
     if (!region->limit) continue;
     Argument limit = {buffer_of(memory, region->limit), .read = true, .written = region->carries_limit};
     add_argument(memory->ctx, &unit->arguments, limit);
@@ -49,4 +49,7 @@ void widen_lifetimes(const Memory *memory, const Units *units) {
     RegionSpan span = spans.at[i];
     widen_over(memory, span.region, units->at[span.first]->steps.at[0]->phase, last_phase(units->at[span.end - 1]));
   }
+  for (int i = 0; i < units->count; i++)
+    if (units->at[i]->loop)
+      widen_over(memory, units->at[i]->loop, units->at[i]->steps.at[0]->phase, last_phase(units->at[i]));
 }

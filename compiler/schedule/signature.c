@@ -9,7 +9,7 @@ enum { POINTER_BYTES = 8, OFFSET_BYTES = 4 };
 
 bool same_pool(const Unit *unit, Argument a, Argument b) {
   if (a.buffer->kind != b.buffer->kind || a.buffer->pool != b.buffer->pool) return false;
-  return a.written == b.written || (unit->queue && a.buffer->kind != BUFFER_WEIGHT);
+  return a.written == b.written || (!is_lone_step(unit) && a.buffer->kind != BUFFER_WEIGHT);
 }
 
 static void add_pool(Context *ctx, Unit *unit, Argument argument) {

@@ -15,9 +15,10 @@ typedef struct Unit {
   const char *name; /* an identifier, after what was fused into it */
   bool prepare;
   Steps steps;
-  Region *region;           /* the innermost around the launch; or NULL */
-  Vec(Limit) limits;        /* of those that have one, the innermost first */
-  Buffer *queue;            /* with several steps, the counters that order their tiles */
+  Region *region;    /* the innermost around the launch; or NULL */
+  Region *loop;      /* one within that, whose turns its kernel takes; or NULL */
+  Vec(Limit) limits; /* of those that have one, the innermost first */
+  Buffer *queue;     /* with several steps or a loop, the counters that order the tiles; NULL if one group does all */
   Vec(struct Unit *) links; /* and, for reports, each step as a unit of its own */
   Buffer *overflows;        /* if a step is watched, a flag for each step */
   Buffer *any_overflow;     /* and the one that the plan's units share */
@@ -40,6 +41,8 @@ typedef struct Unit {
 } Unit;
 
 typedef Vec(Unit *) Units;
+
+static inline bool is_lone_step(const Unit *unit) { return unit->steps.count == 1 && !unit->loop; }
 
 /* The Prepare stage and then the Run stage, each in order. Without `chains`, each unit has one step. */
 Units form_units(Memory *memory, const Steps *steps, bool chains);

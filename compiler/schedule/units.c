@@ -3,6 +3,7 @@
 #include "ir/counts.h"
 #include "memory/arenas.h"
 #include "schedule/chains.h"
+#include "schedule/inner_loops.h"
 #include "schedule/names.h"
 #include "schedule/repeats.h"
 
@@ -63,17 +64,58 @@ static void add_step(Context *ctx, Unit *unit, Step *step) {
   unit->loop_turns += step->loop_turns;
 }
 
-static void finish_unit(Memory *memory, Unit *unit) {
+static void pass_counts_of_tiles(Context *ctx, Unit *unit) {
+  unit->ranged_groups = NULL;
+  for (int i = 0; i < unit->steps.count; i++) {
+    Expr tiles = unit->steps.at[i]->ranged_tiles;
+    if (tiles && !unit->steps.at[i]->size_table)
+      add_size_argument(ctx, &unit->sizes, (SizeArgument){tiles, .form = SIZE_ITSELF});
+  }
+}
+
+static void finish_unit(Memory *memory, Unit *unit, bool is_solo) {
   name_unit(memory->fusion, unit);
   add_limits(memory, unit);
-  if (unit->steps.count == 1) return;
+  if (is_lone_step(unit)) return;
   for (int i = 0; i < unit->steps.count; i++) {
     Unit *link = new_unit(memory->ctx, unit->steps.at[i]);
     add_step(memory->ctx, link, unit->steps.at[i]);
     name_unit(memory->fusion, link);
     PUSH(memory->ctx, unit->links, link);
   }
-  finish_chain(memory, unit);
+  pass_counts_of_tiles(memory->ctx, unit);
+  if (is_solo) {
+    unit->name = format(memory->ctx, "%s_loop", unit->name);
+    unit->groups = 1;
+  } else {
+    finish_chain(memory, unit);
+  }
+}
+
+static bool is_whole_region(const Units *units, int index) {
+  const Region *region = units->at[index]->region;
+  bool starts = !index || !region_encloses(region, units->at[index - 1]->region);
+  return starts && (index + 1 == units->count || !region_encloses(region, units->at[index + 1]->region));
+}
+
+static void finish_units(Memory *memory, const Units *units, bool chains) {
+  for (int i = 0; i < units->count; i++) {
+    Unit *unit = units->at[i];
+    bool is_solo = unit->loop;
+    if (chains && !is_solo && is_whole_region(units, i) && can_take_turns(memory->machine, unit))
+      move_loop_inside(memory->ctx, unit);
+    finish_unit(memory, unit, is_solo);
+  }
+}
+
+static Unit *solo_loop(Context *ctx, Step *const *steps, int count, int *phase) {
+  Unit *unit = new_unit(ctx, steps[0]);
+  for (int i = 0; i < count; i++) {
+    steps[i]->phase = ++*phase;
+    add_step(ctx, unit, steps[i]);
+  }
+  move_loop_inside(ctx, unit);
+  return unit;
 }
 
 static Steps in_stage_order(Context *ctx, const Steps *steps) {
@@ -92,6 +134,13 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
   Unit *chain = NULL; /* the last unit, while more steps may join it */
   int phase = -1;
   for (int i = 0; i < ordered.count; i++) {
+    int solo = chains ? count_solo_steps(memory->machine, &ordered, i) : 0;
+    if (solo) {
+      PUSH(memory->ctx, units, solo_loop(memory->ctx, &ordered.at[i], solo, &phase));
+      i += solo - 1;
+      chain = NULL;
+      continue;
+    }
     Step *step = ordered.at[i];
     bool is_link = chains && can_be_link(memory->machine, step);
     bool joins =
@@ -103,7 +152,7 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
     add_step(memory->ctx, unit, step);
     chain = is_link && !step->ends_level ? unit : NULL;
   }
-  for (int i = 0; i < units.count; i++) finish_unit(memory, units.at[i]);
+  finish_units(memory, &units, chains);
   return units;
 }
 

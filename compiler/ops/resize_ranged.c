@@ -3,18 +3,43 @@
 #include <math.h>
 
 #include "ir/polynomial.h"
+#include "ops/counted.h"
 #include "ops/resize.h"
 
+enum { MOST_DENOMINATOR = 1 << 10, MOST_SCALE = 1 << 10 };
+
+/* Of the simplest fraction that rounds to the scale, as 3/5 does to 0.6; or 0. */
+static int64_t denominator_of(double scale) {
+  for (int64_t from = 1; from <= MOST_DENOMINATOR && scale > 0 && scale <= MOST_SCALE; from++)
+    if ((float)(rint(scale * (double)from) / (double)from) == (float)scale) return from;
+  return 0;
+}
+
+/* ONNX Runtime multiplies floats, which may fall just short of a whole number that the fraction reaches. */
+static bool fraction_gives_sizes(Expr in, double scale, int64_t to, int64_t from) {
+  enum { MOST_TRIED = 1 << 24 };
+  if ((double)to == scale * (double)from) return true;
+  if (in->hi > MOST_TRIED) return false;
+  int64_t step = ex_is(ix_mod(in, from), 0) ? from : 1;
+  for (int64_t size = 0; size <= in->hi; size += step)
+    if ((int64_t)(float)((double)size * scale) != size * to / from) return false;
+  return true;
+}
+
 void set_ranged_scale(const Resize *r, ResizedAxis *a, Expr in, double scale) {
-  enum { MOST_DENOMINATOR = 1 << 10, MOST_SCALE = 1 << 10 };
-  int64_t from = 1;
-  while (from < MOST_DENOMINATOR && fmod(scale * (double)from, 1) != 0) from *= 2;
-  REQUIRE(r->node, scale > 0 && scale <= MOST_SCALE && fmod(scale * (double)from, 1) == 0,
-          "a scale is %g, but that of a ranged axis must be a multiple of 1/%d, above 0 and at most %d; %s", scale,
-          MOST_DENOMINATOR, MOST_SCALE, advice_on_range(in));
+  int64_t from = denominator_of(scale);
+  REQUIRE(
+      r->node, from,
+      "a scale is %g, but that of a ranged axis must be a fraction with a denominator up to %d, above 0 and at most "
+      "%d; %s",
+      scale, MOST_DENOMINATOR, MOST_SCALE, advice_on_range(in));
+  int64_t to = llrint(scale * (double)from);
   a->ranged_from = ex_index(in->graph, from);
-  a->ranged_to = ex_index(in->graph, (int64_t)(scale * (double)from));
+  a->ranged_to = ex_index(in->graph, to);
   a->ranged_out = ix_div(ex_mul(in, a->ranged_to), from);
+  if (fraction_gives_sizes(in, scale, to, from)) return;
+  Expr product = ex_cast(ex_times(ex_cast(in, TYPE_F32), scale), TYPE_INDEX);
+  a->ranged_out = counted_within(r->node, product, ix_add(a->ranged_out, 1));
 }
 
 /* A whole factor is cancelled, so that the kernel divides by a constant. */

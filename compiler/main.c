@@ -62,22 +62,10 @@ static void compile_target(Compilation *c, const Target *target) {
   PUSH(c->ctx, c->bundle.targets, described);
 }
 
-/* The writer's check maps the file, which would be a third copy of the weights beside the model's and the packed ones.
- */
-static void release_model(const Compilation *c) {
-  const void **kept = NEW_ARRAY(c->ctx, const void *, c->weights.stored.count);
-  for (int i = 0; i < c->weights.stored.count; i++) kept[i] = c->weights.stored.at[i].data;
-  for (int i = 0; i < c->models.count; i++)
-    onnx_release_tensors(c->ctx, c->models.at[i], kept, c->weights.stored.count);
-}
-
 /* A bundle that fails --verify does not replace the previous one. */
 static void write_bundle(const Compilation *c) {
   report_unused_tuning(c);
-  if (c->options->verify)
-    verify_bundle(c);
-  else
-    release_model(c);
+  if (c->options->verify) verify_bundle(c);
   (void)bundle_write(c->ctx, &c->bundle, c->options->output);
 }
 
@@ -86,6 +74,7 @@ static void run_steps(Context *ctx, void *compilation) {
   const Options *options = c->options;
   for (int i = 0; i < options->graphs.count; i++)
     PUSH(ctx, c->models, onnx_read_model(ctx, options->graphs.at[i].path));
+  c->weights.defers = !options->verify;
   bind_options(c);
   read_tuning(c);
   claim_destinations(c);

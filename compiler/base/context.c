@@ -1,5 +1,6 @@
 #include "base/context.h"
 
+#include "base/mapping.h"
 #include <setjmp.h>
 #include <stdalign.h>
 #include <stdarg.h>
@@ -30,6 +31,7 @@ struct Context {
   size_t chunk_left;
   Deferred *deferred;
   Mention *mentions;
+  Mappings mappings;
   jmp_buf *on_error;
   const char *place;
   char message[MESSAGE_BYTES];
@@ -72,6 +74,8 @@ void context_defer(Context *ctx, void (*release)(void *resource), void *resource
   *d = (Deferred){release, resource, ctx->deferred};
   ctx->deferred = d;
 }
+
+Mappings *context_mappings(Context *ctx) { return &ctx->mappings; }
 
 const char *context_locate(Context *ctx, const char *place) {
   const char *previous = ctx->place;

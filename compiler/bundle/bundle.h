@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/shape.h"
+#include "base/stream.h"
 #include <gpufuse/format.h>
 
 enum { BUNDLE_ALIGNMENT = 1024 }; /* of a tensor's offset in its arena */
@@ -70,6 +71,7 @@ typedef struct {
   gfb_place place;
   int index;            /* into the shape set's inputs or outputs, Bundle.states or weights, or the workload's arenas */
   int64_t offset, size; /* bytes, for an arena or a state only. A kernel gets a null pointer for a tensor of 0 bytes. */
+  bool offset_is_fixed; /* of a weight: some kernel has `offset` in its code, so it must lie there in its block */
 } BundleTensor;
 
 typedef struct {
@@ -189,6 +191,7 @@ typedef struct {
   Vec(BundleShapeSet) shape_sets;
   Vec(BundleBytes) weights; /* for all targets and shapes; unused ones are not stored */
   Vec(int) weight_blocks;   /* for each weight, or empty for all 0: those with one number share a buffer */
+  ByteSource weight_source; /* makes the weights that have no data, while they are written */
   Vec(BundleTarget) targets;
   Vec(BundleSelfTest) self_tests; /* those of a shape set together */
 } Bundle;

@@ -5,12 +5,14 @@
 #include <zstd.h>
 
 enum {
-  SMALL_WEIGHT = 4096, /* below this, the padding to the next weight is worth compressing away */
+  SMALL_WEIGHT = 4096,       /* below this, the padding to the next weight is worth compressing away */
+  QUICK_TO_UNPACK = 8 << 20, /* bytes, which take some 10 ms */
   SAMPLE_BYTES = 1 << 14,
   SAMPLES = 4
 };
 
-static bool shrinks_by_a_third(BundleBytes weight) {
+/* Its size after compression over its size before, going by a few samples. */
+static double compressed_share(BundleBytes weight) {
   char packed[ZSTD_COMPRESSBOUND(SAMPLE_BYTES)];
   int64_t length = min_i64(weight.size, SAMPLE_BYTES), samples = min_i64(weight.size / length, SAMPLES), total = 0;
   for (int64_t i = 0; i < samples; i++) {
@@ -18,32 +20,44 @@ static bool shrinks_by_a_third(BundleBytes weight) {
     size_t size = ZSTD_compress(packed, sizeof packed, sample, (size_t)length, 1);
     total += ZSTD_isError(size) ? length : (int64_t)size;
   }
-  return 3 * total <= 2 * samples * length;
+  return (double)total / (double)(samples * length);
 }
 
-/* A small section could cost more in alignment than it holds. A larger one must shrink in all but an eighth. */
-static bool should_compress(const Contents *section) {
+/* A small section could cost more in alignment than it holds. A larger one must shrink in all but an eighth: by a
+ * third, or to a quarter if it is slow to unpack. That keeps out floats that were trained as halves, which halve. */
+bool weights_are_worth_compressing(const Contents *section, const char *bytes) {
   if (section->size < GFB_FILE_WEIGHTS_ALIGNMENT) return true;
+  double most_share = section->size <= QUICK_TO_UNPACK ? 2.0 / 3 : 1.0 / 4;
   int64_t stubborn = 0;
-  for (int i = 0; i < section->pieces.count; i++) {
-    BundleBytes weight = section->pieces.at[i].bytes;
-    if (weight.size >= SMALL_WEIGHT && !shrinks_by_a_third(weight)) stubborn += weight.size;
+  for (int i = 0; i < section->pieces.count && 8 * stubborn < section->size; i++) {
+    BundleBytes weight = {bytes + section->pieces.at[i].offset, section->pieces.at[i].bytes.size};
+    if (weight.size >= SMALL_WEIGHT && compressed_share(weight) > most_share) stubborn += weight.size;
   }
-  return 8 * stubborn < section->size && section->size <= GFB_FILE_MAX_UNPACKED;
+  return 8 * stubborn < section->size;
 }
 
-static gfb_file_weight place(Writer *w, BundleBytes weight, int index) {
+static gfb_file_weight place(Writer *w, int number, int index) {
+  BundleBytes weight = w->bundle->weights.at[number];
   Contents *section = &w->sections.at[index];
   int64_t offset = round_up(section->size, GFB_FILE_TENSOR_ALIGNMENT);
-  PUSH(w->ctx, section->pieces, (Piece){weight, offset});
+  PUSH(w->ctx, section->pieces, (Piece){weight, offset, number});
   section->size = offset + weight.size;
   return (gfb_file_weight){.section = (uint32_t)index, .offset = (uint64_t)offset, .size = (uint64_t)weight.size};
+}
+
+static void check_fixed_offsets(const Writer *w, const BundleTarget *target, const gfb_file_weight *records) {
+  for (int i = 0; i < target->workloads.count; i++) {
+    const BundleWorkload *workload = &target->workloads.at[i];
+    for (const BundleTensor *t = workload->tensors.at; t < workload->tensors.at + workload->tensors.count; t++)
+      if (t->place == GFB_PLACE_WEIGHT && t->offset_is_fixed)
+        CHECK(w->ctx, records[w->weight_numbers[t->index] - 1].offset == (uint64_t)t->offset);
+  }
 }
 
 /* In the description's order, so that where all are used, each has the offset that the planner gave it. */
 void lay_out_weights(Writer *w) {
   const Bundle *bundle = w->bundle;
-  int first = w->sections.count, blocks = 1;
+  int blocks = 1;
   for (int i = 0; i < bundle->weight_blocks.count; i++) blocks = (int)max_i64(blocks, bundle->weight_blocks.at[i] + 1);
   int *section_of = NEW_ARRAY(w->ctx, int, blocks); /* 0 for none yet, as the tables come first */
   gfb_file_weight *records = NEW_ARRAY(w->ctx, gfb_file_weight, w->used_weights.count);
@@ -54,8 +68,8 @@ void lay_out_weights(Writer *w) {
       *section = w->sections.count;
       PUSH(w->ctx, w->sections, (Contents){.kind = GFB_SECTION_WEIGHT_DATA});
     }
-    records[w->weight_numbers[weight] - 1] = place(w, bundle->weights.at[weight], *section);
+    records[w->weight_numbers[weight] - 1] = place(w, weight, *section);
   }
+  for (int i = 0; i < bundle->targets.count; i++) check_fixed_offsets(w, &bundle->targets.at[i], records);
   for (int i = 0; i < w->used_weights.count; i++) ADD_RECORD(w, WEIGHTS, records[i]);
-  for (int i = first; i < w->sections.count; i++) w->sections.at[i].compress = should_compress(&w->sections.at[i]);
 }

@@ -11,8 +11,7 @@ enum { CODE_LEVEL = 9, WEIGHTS_LEVEL = 3 };
 
 static void hold(Context *ctx, Contents *contents, BundleBytes bytes) {
   contents->size = bytes.size;
-  contents->compress = bytes.size <= GFB_FILE_MAX_UNPACKED;
-  PUSH(ctx, contents->pieces, (Piece){bytes, 0});
+  PUSH(ctx, contents->pieces, (Piece){.bytes = bytes});
 }
 
 static Contents table_section(const Writer *w, int kind) {
@@ -51,50 +50,94 @@ static void list_sections(Writer *w) {
          (long long)metadata, w->sections.count, GFB_FILE_MAX_METADATA, GFB_FILE_MAX_SECTIONS);
 }
 
-/* Piece by piece, so that the weights are never in memory twice. */
-static void write_raw(Output *out, const Contents *contents, gfb_file_section *section) {
+/* With the zeros between its pieces. */
+static void stream_contents(const Writer *w, const Contents *contents, ByteSink sink) {
   static const char zeros[GFB_FILE_TENSOR_ALIGNMENT];
-  XXH3_state_t hash;
-  XXH3_64bits_reset(&hash);
+  ByteSource source = w->bundle->weight_source;
   int64_t end = 0;
-  for (int i = 0; i < contents->pieces.count; i++) {
-    const Piece *piece = &contents->pieces.at[i];
-    XXH3_64bits_update(&hash, zeros, (size_t)(piece->offset - end));
-    XXH3_64bits_update(&hash, piece->bytes.data, (size_t)piece->bytes.size);
-    output_write(out, (int64_t)section->offset + piece->offset, piece->bytes.data, piece->bytes.size);
+  for (const Piece *piece = contents->pieces.at; piece < contents->pieces.at + contents->pieces.count; piece++) {
+    sink.take(sink.user, zeros, piece->offset - end);
+    if (piece->bytes.data)
+      sink.take(sink.user, piece->bytes.data, piece->bytes.size);
+    else if (piece->bytes.size)
+      source.make(source.user, piece->weight, sink);
     end = piece->offset + piece->bytes.size;
   }
-  section->stored_size = section->size;
-  section->checksum = XXH3_64bits_digest(&hash);
 }
 
-static void write_compressed(Output *out, const Contents *contents, gfb_file_section *section) {
-  size_t size = (size_t)contents->size, bound = ZSTD_compressBound(size);
-  char *plain = allocate_block(out->ctx, contents->size), *packed = allocate_block(out->ctx, (int64_t)bound);
-  for (int i = 0; i < contents->pieces.count; i++) {
-    const Piece *piece = &contents->pieces.at[i];
-    if (piece->bytes.size) memcpy(plain + piece->offset, piece->bytes.data, (size_t)piece->bytes.size);
-  }
-  int level = contents->kind == GFB_SECTION_WEIGHT_DATA ? WEIGHTS_LEVEL : CODE_LEVEL;
-  size_t stored = ZSTD_compress(packed, bound, plain, size, level);
+static void append_to_memory(void *user, const void *piece, int64_t bytes) {
+  char **end = user;
+  memcpy(*end, piece, (size_t)bytes);
+  *end += bytes;
+}
+
+typedef struct {
+  XXH3_state_t hash;
+  Output *out;
+  int64_t end;
+} RawSection;
+
+static void append_to_file(void *user, const void *piece, int64_t bytes) {
+  RawSection *raw = user;
+  XXH3_64bits_update(&raw->hash, piece, (size_t)bytes);
+  output_write(raw->out, raw->end, piece, bytes);
+  raw->end += bytes;
+}
+
+/* From `gathered`, or without that a piece at a time. */
+static void write_raw(const Writer *w, Output *out, const Contents *contents, const char *gathered,
+                      gfb_file_section *section) {
+  section->offset = (uint64_t)round_up((int64_t)section->offset, GFB_FILE_WEIGHTS_ALIGNMENT);
+  RawSection raw = {.out = out, .end = (int64_t)section->offset};
+  XXH3_64bits_reset(&raw.hash);
+  if (gathered)
+    append_to_file(&raw, gathered, contents->size);
+  else
+    stream_contents(w, contents, (ByteSink){append_to_file, &raw});
+  section->stored_size = section->size;
+  section->checksum = XXH3_64bits_digest(&raw.hash);
+}
+
+static void write_compressed(Output *out, const char *gathered, gfb_file_section *section) {
+  size_t size = (size_t)section->size, bound = ZSTD_compressBound(size);
+  char *packed = allocate_block(out->ctx, (int64_t)bound);
+  int level = section->kind == GFB_SECTION_WEIGHT_DATA ? WEIGHTS_LEVEL : CODE_LEVEL;
+  size_t stored = ZSTD_compress(packed, bound, gathered, size, level);
   if (ZSTD_isError(stored)) fail(out->ctx, "cannot compress %s: %s", out->path, ZSTD_getErrorName(stored));
   output_write(out, (int64_t)section->offset, packed, (int64_t)stored);
   section->codec = GFB_CODEC_ZSTD;
   section->stored_size = stored;
   section->checksum = XXH3_64bits(packed, stored);
-  release_block(out->ctx, plain);
   release_block(out->ctx, packed);
 }
 
-static gfb_file_section write_section(Output *out, const Contents *contents, int64_t offset) {
-  if (!contents->compress) offset = round_up(offset, GFB_FILE_WEIGHTS_ALIGNMENT);
+static bool can_be_compressed(const Contents *contents) { return contents->size <= GFB_FILE_MAX_UNPACKED; }
+
+/* One that can be compressed is first gathered in `room`. */
+static gfb_file_section write_section(const Writer *w, Output *out, const Contents *contents, int64_t offset,
+                                      char *room) {
   gfb_file_section section = {.kind = contents->kind,
                               .flags = contents->optional ? GFB_SECTION_OPTIONAL : GFB_SECTION_REQUIRED,
                               .record_size = contents->record_size,
                               .offset = (uint64_t)offset,
                               .size = (uint64_t)contents->size};
-  (contents->compress ? write_compressed : write_raw)(out, contents, &section);
+  if (!can_be_compressed(contents)) {
+    write_raw(w, out, contents, NULL, &section);
+    return section;
+  }
+  stream_contents(w, contents, (ByteSink){append_to_memory, &(char *){room}});
+  if (contents->kind != GFB_SECTION_WEIGHT_DATA || weights_are_worth_compressing(contents, room))
+    write_compressed(out, room, &section);
+  else
+    write_raw(w, out, contents, room, &section);
   return section;
+}
+
+static char *make_room(const Writer *w) {
+  int64_t most = 0;
+  for (int i = 0; i < w->sections.count; i++)
+    if (can_be_compressed(&w->sections.at[i])) most = max_i64(most, w->sections.at[i].size);
+  return allocate_block(w->ctx, most);
 }
 
 static int64_t write_file(const Writer *w, Output *out) {
@@ -102,10 +145,12 @@ static int64_t write_file(const Writer *w, Output *out) {
   gfb_file_header *header = allocate(w->ctx, front_size, 1);
   gfb_file_section *sections = (gfb_file_section *)(header + 1);
   int64_t end = front_size;
+  char *room = make_room(w);
   for (int i = 0; i < w->sections.count; i++) {
-    sections[i] = write_section(out, &w->sections.at[i], end);
+    sections[i] = write_section(w, out, &w->sections.at[i], end, room);
     end = (int64_t)(sections[i].offset + sections[i].stored_size);
   }
+  release_block(w->ctx, room);
   memcpy(header->magic, GFB_FILE_MAGIC, sizeof header->magic);
   header->version = GFB_FILE_VERSION;
   header->section_count = (uint32_t)w->sections.count;

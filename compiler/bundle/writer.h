@@ -8,8 +8,9 @@
 #include <gpufuse/format.h>
 
 typedef struct {
-  BundleBytes bytes;
+  BundleBytes bytes; /* without data, it is made by the bundle's source of weights */
   int64_t offset;
+  int weight; /* its number there */
 } Piece;
 
 /* What a section will hold: its pieces, with zeros between them. */
@@ -17,7 +18,6 @@ typedef struct {
   gfb_file_section_kind kind;
   uint32_t record_size;
   bool optional; /* a loader that does not know its kind may skip it */
-  bool compress;
   int64_t size;
   Vec(Piece) pieces;
 } Contents;
@@ -47,6 +47,8 @@ void add_sizes_of_workload(Writer *writer, const BundleWorkload *workload, int s
 
 void add_graphs_and_states(Writer *writer); /* states.c */
 
+/* weights.c */
 void lay_out_weights(Writer *writer);
+bool weights_are_worth_compressing(const Contents *section, const char *bytes);
 
 #endif

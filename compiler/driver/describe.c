@@ -1,6 +1,7 @@
 /* Collects the model, and each target's plans, in the description of the bundle. */
 #include "base/hash.h"
 #include "driver/compilation.h"
+#include "memory/packing.h"
 #include "target/assemble.h"
 
 static void describe_graphs(Compilation *c) {
@@ -17,6 +18,7 @@ void describe_model(Compilation *c) {
   const OnnxModel *model = c->models.at[0];
   Bundle *bundle = &c->bundle;
   *bundle = (Bundle){.name = model->graph.name, .producer = compiler_version(), .fingerprint = model->fingerprint};
+  bundle->weight_source = deferred_weights(&c->weights);
   for (int i = 0; i < model->metadata.count; i++)
     PUSH(c->ctx, bundle->properties, (gfb_property){model->metadata.at[i].key, model->metadata.at[i].value});
   if (c->options->has_named_graphs) describe_graphs(c);

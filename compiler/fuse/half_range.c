@@ -1,5 +1,6 @@
 #include "fuse/half_range.h"
 
+#include "base/mapping.h"
 #include "ir/eval.h"
 #include <math.h>
 
@@ -23,7 +24,8 @@ static bool propagates_to(Expr root, NodeRule rule, const void *user) {
 
 /* ---- Beyond the range ---- */
 
-float largest_finite(const float *values, int64_t count) {
+float largest_finite(const void *floats, int64_t count) {
+  const UnalignedFloat *values = floats;
   float largest = 0;
   for (int64_t i = 0; i < count; i++)
     if (isfinite(values[i]) && fabsf(values[i]) > fabsf(largest)) largest = values[i];
@@ -34,6 +36,7 @@ static float largest_finite_element(Tensor *t) {
   float *block = t->data ? NULL : evaluate_block(t);
   float largest = largest_finite(block ? block : t->data, tensor_elements(t));
   release_block(t->graph->ctx, block);
+  note_bytes_read(t->graph->ctx, tensor_bytes(t));
   return largest;
 }
 

@@ -13,19 +13,22 @@
 
 enum { KEPT_BYTES = 4096 }; /* constants this small are computed only once */
 
+/* A tensor that lies in its file may start at any byte. */
+#define UNALIGNED(type) (((const struct __attribute__((packed)) { type value; } *)data)[position].value)
+
 Scalar element_get(Type type, const void *data, int64_t position) {
   switch (type) {
   case TYPE_BOOL: return (Scalar){.i = ((const uint8_t *)data)[position] != 0};
   case TYPE_U8: return (Scalar){.i = ((const uint8_t *)data)[position]};
   case TYPE_I8: return scalar_fit(type, (Scalar){.i = ((const uint8_t *)data)[position]});
-  case TYPE_U16: return (Scalar){.i = ((const uint16_t *)data)[position]};
-  case TYPE_I16: return (Scalar){.i = ((const int16_t *)data)[position]};
-  case TYPE_U32: return (Scalar){.i = ((const uint32_t *)data)[position]};
-  case TYPE_I32: return (Scalar){.i = ((const int32_t *)data)[position]};
-  case TYPE_F16: return (Scalar){.f = half_to_float(((const uint16_t *)data)[position])};
-  case TYPE_F32: return (Scalar){.f = ((const float *)data)[position]};
-  case TYPE_F64: return (Scalar){.f = ((const double *)data)[position]};
-  default: return (Scalar){.i = ((const int64_t *)data)[position]};
+  case TYPE_U16: return (Scalar){.i = UNALIGNED(uint16_t)};
+  case TYPE_I16: return (Scalar){.i = UNALIGNED(int16_t)};
+  case TYPE_U32: return (Scalar){.i = UNALIGNED(uint32_t)};
+  case TYPE_I32: return (Scalar){.i = UNALIGNED(int32_t)};
+  case TYPE_F16: return (Scalar){.f = half_to_float(UNALIGNED(uint16_t))};
+  case TYPE_F32: return (Scalar){.f = UNALIGNED(float)};
+  case TYPE_F64: return (Scalar){.f = UNALIGNED(double)};
+  default: return (Scalar){.i = UNALIGNED(int64_t)};
   }
 }
 

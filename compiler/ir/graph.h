@@ -166,7 +166,7 @@ Tensor *graph_random_key(Graph *graph);
 
 /* All of these fail on a negative extent or more than MAX_ELEMENTS. A body's type is value_type(type). */
 Tensor *tensor_input(Graph *graph, const char *name, Type type, Shape shape);
-Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data); /* borrows data, aligned for its type */
+Tensor *tensor_data(Graph *graph, Type type, Shape shape, const void *data); /* borrows data, which may be unaligned */
 
 /* Keep a body small, loading from at most MAX_OPERANDS tensors: build a long Concat or Sum as a tree of maps. */
 enum { MAX_OPERANDS = 8 };

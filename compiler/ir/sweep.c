@@ -1,5 +1,6 @@
 #include "ir/sweep.h"
 
+#include "base/mapping.h"
 #include "ir/eval.h"
 #include "ir/region.h"
 #include "ir/rewrite.h"
@@ -55,7 +56,7 @@ static void run_load(const Register *r, int count) {
     else if ((uint64_t)position >= elements)
       fail(t->graph->ctx, "internal error: a load of node '%s' is out of bounds", t->origin->node);
     else if (t->type == TYPE_F32)
-      r->at[i].f = ((const float *)r->data)[position];
+      r->at[i].f = ((const UnalignedFloat *)r->data)[position];
     else
       r->at[i] = element_get(t->type, r->data, position);
   }
@@ -134,6 +135,8 @@ void sweep(const Sweep *s) {
     }
     s->visit(s->user, rows, count);
   }
+  for (int i = 0; i < p.registers.count; i++)
+    if (p.registers.at[i]->data) note_bytes_read(ctx, tensor_bytes(p.registers.at[i]->e->tensor));
   release_block(ctx, storage);
   map_release(ctx, &p.by_expr);
 }

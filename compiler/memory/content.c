@@ -3,6 +3,7 @@
 #include "memory/content.h"
 
 #include "base/hash.h"
+#include "base/mapping.h"
 #include "base/text.h"
 #include "ir/eval.h"
 #include "ir/rewrite.h"
@@ -46,6 +47,7 @@ static Digest digest_of_bytes(Tensor *t) {
   void *block = t->data ? NULL : evaluate_block(t);
   Digest digest = XXH3_128bits(block ? block : t->data, (size_t)tensor_bytes(t));
   release_block(t->graph->ctx, block);
+  note_bytes_read(t->graph->ctx, tensor_bytes(t));
   return digest;
 }
 

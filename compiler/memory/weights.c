@@ -1,7 +1,9 @@
 #include "memory/weights.h"
 
+#include "base/mapping.h"
 #include "ir/eval.h"
 #include "memory/content.h"
+#include "memory/packing.h"
 
 typedef struct {
   int index; /* into Weights.stored */
@@ -52,14 +54,10 @@ Buffer *weight_buffer(Memory *memory, Tensor *constant, Type type, const Layout 
   return buffer_in_layout(memory, constant, weight_key(memory, constant, type), type, in_use ? in_use : wanted);
 }
 
-static const void *packed_elements(const Buffer *buffer) {
-  Tensor *constant = buffer->weight->constant;
-  if (buffer->type == constant->type && layout_is_plain(&buffer->layout, &constant->shape)) return evaluate(constant);
-  Expr inside;
-  Coords at = layout_coords(constant->graph, &buffer->layout, &constant->shape, &inside);
-  Expr element = ex_load_if(inside, constant, at);
-  if (constant->kind == TENSOR_MAP && !constant->data) element = ex_inline(element); /* one pass, and no copy between */
-  return evaluate(tensor_map(buffer->type, buffer->shape, element));
+/* A small one is not worth it, and one that is too large to compute must be refused now. */
+static bool can_wait(const Weights *weights, const Tensor *packed) {
+  return weights->defers && tensor_bytes(packed) >= WORTH_MAPPING &&
+         (packed->data || tensor_bytes(packed) <= MAX_FOLDED_BYTES);
 }
 
 static const Stored *store(Context *ctx, Weights *weights, const Buffer *buffer) {
@@ -71,8 +69,9 @@ static const Stored *store(Context *ctx, Weights *weights, const Buffer *buffer)
   }
   Stored *stored = NEW(ctx, Stored);
   *stored = (Stored){weights->stored.count, buffer->layout};
-  const void *data = packed_elements(buffer);
-  PUSH(ctx, weights->stored, (StoredWeight){data, buffer->bytes, block, weights->block_bytes.at[block]});
+  Tensor *packed = packed_weight(buffer);
+  const void *data = can_wait(weights, packed) ? NULL : evaluate(packed);
+  PUSH(ctx, weights->stored, (StoredWeight){packed, data, buffer->bytes, block, weights->block_bytes.at[block]});
   weights->block_bytes.at[block] += round_up(buffer->bytes, POOL_ALIGNMENT);
   map_put_string(ctx, &weights->by_content, buffer->weight->key, stored);
   return stored;

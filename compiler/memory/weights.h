@@ -7,7 +7,8 @@
 #include "memory/buffers.h"
 
 typedef struct {
-  const void *data;
+  Tensor *packed;
+  const void *data; /* its elements; or NULL until the bundle is written (packing.h) */
   int64_t bytes;
   int block; /* those of one block lie in one buffer */
   int64_t offset;
@@ -15,6 +16,7 @@ typedef struct {
 
 /* One for all the plans of a bundle, zeroed at first. */
 typedef struct Weights {
+  bool defers; /* nothing runs on the weights, so the large ones need not be packed and kept */
   Vec(StoredWeight) stored;
   Vec(int64_t) block_bytes;
   Map by_content; /* from a key to where it is stored, and in what layout */

@@ -1,5 +1,5 @@
-/* Binary ONNX. protobuf-c unpacks into blocks of the context, so a weight's one copy is taken over instead of made
- * again, and an error needs no cleaning up. */
+/* Binary ONNX. protobuf-c unpacks into blocks of the context, so a tensor's one copy is taken over instead of made
+ * again, and an error needs no cleaning up. It never sees a large tensor's bytes; see outline.c. */
 #include <string.h>
 
 #include "onnx/reader.h"
@@ -99,6 +99,22 @@ static void *listed_entries(const Reader *r, const OnnxTensor *t, Pb__Tensor *in
   }
 }
 
+static void check_bytes(const Reader *r, const OnnxTensor *t, uint64_t length) {
+  if (length != (uint64_t)t->bytes)
+    reader_fail(r, NULL, "tensor '%s' is %s%s and needs %lld bytes, but has %llu", t->name, onnx_type_name(t->type),
+                shape_string(r->ctx, &t->shape), (long long)t->bytes, (unsigned long long)length);
+}
+
+/* The place comes from the outline, unless the file itself has such fields. */
+static void take_from_file(const Reader *r, OnnxTensor *t, uint64_t start, uint64_t length) {
+  if (start > r->size || length > r->size - start) reader_fail(r, NULL, "tensor '%s' is damaged", t->name);
+  check_bytes(r, t, length);
+  if (r->mapped && can_stay_in_file(t))
+    t->data = r->bytes + start;
+  else
+    tensor_adopt(t, memcpy(allocate_block(r->ctx, t->bytes), r->bytes + start, length));
+}
+
 static OnnxTensor tensor(Reader *r, Pb__Tensor *in) {
   OnnxTensor t = tensor_declare(r, NULL, name(r, in->name), in->type, in->dims, in->n_dims);
   if (in->has_segment) reader_fail(r, NULL, "tensor '%s' is stored in segments, which are not supported", t.name);
@@ -107,13 +123,13 @@ static OnnxTensor tensor(Reader *r, Pb__Tensor *in) {
     Properties entries;
     FILL(r, entries, in->n_external, property(r, in->external[i]));
     read_external(r, NULL, &t, &entries);
-  } else if (!in->raw.len) {
-    tensor_adopt_block(r, &t, listed_entries(r, &t, in));
-  } else if ((int64_t)in->raw.len == t.bytes) {
-    tensor_adopt_block(r, &t, steal(&in->raw));
+  } else if (in->has_start) {
+    take_from_file(r, &t, in->start, in->length);
+  } else if (in->raw.len) {
+    check_bytes(r, &t, in->raw.len);
+    tensor_adopt(&t, steal(&in->raw));
   } else {
-    reader_fail(r, NULL, "tensor '%s' is %s%s and needs %lld bytes, but has %zu", t.name, onnx_type_name(t.type),
-                shape_string(r->ctx, &t.shape), (long long)t.bytes, in->raw.len);
+    tensor_adopt(&t, listed_entries(r, &t, in));
   }
   return t;
 }
@@ -238,11 +254,12 @@ static const char *diagnose(const char *path, const char *bytes) {
   return "this is not an ONNX model (for ONNX's text syntax, the name must end in .onnxtxt)";
 }
 
-OnnxModel *onnx_parse_binary(Context *ctx, const char *path, const void *bytes, size_t size) {
-  Reader reader = reader_start(ctx, path, bytes, size), *r = &reader;
-  Pb__Model *in = unpack(r, &pb__model__descriptor, bytes, size);
-  if (!in || !in->graph || !in->n_opsets) refuse_foreign_format(ctx, path, bytes, size);
-  if (!in) reader_fail(r, NULL, "%s", diagnose(path, bytes));
+OnnxModel *parse_model_proto(Reader *r) {
+  Text outline = outline_model(r->ctx, r->bytes, r->size);
+  Pb__Model *in = unpack(r, &pb__model__descriptor, text_string(&outline), outline.length);
+  text_release(&outline);
+  if (!in || !in->graph || !in->n_opsets) refuse_foreign_format(r->ctx, r->path, r->bytes, r->size);
+  if (!in) reader_fail(r, NULL, "%s", diagnose(r->path, r->bytes));
   if (!in->graph) reader_fail(r, NULL, "the file holds no graph: it is truncated, or not an ONNX model");
   if (!in->n_opsets) reader_fail(r, NULL, "the model imports no opset: it is truncated, or older than opset 1");
   OnnxModel *model = r->model;
@@ -256,8 +273,13 @@ OnnxModel *onnx_parse_binary(Context *ctx, const char *path, const void *bytes, 
   return model;
 }
 
-OnnxTensor parse_tensor_proto(Reader *r, const void *bytes, size_t size) {
-  Pb__Tensor *in = unpack(r, &pb__tensor__descriptor, bytes, size);
+OnnxModel *onnx_parse_binary(Context *ctx, const char *path, const void *bytes, size_t size) {
+  Reader reader = reader_start(ctx, path, bytes, size);
+  return parse_model_proto(&reader);
+}
+
+OnnxTensor parse_tensor_proto(Reader *r) {
+  Pb__Tensor *in = unpack(r, &pb__tensor__descriptor, r->bytes, r->size);
   if (!in || !in->has_type) reader_fail(r, NULL, "this is neither a .npy file nor an ONNX tensor, or it is truncated");
   OnnxTensor t = tensor(r, in);
   discard(r, &in->base);

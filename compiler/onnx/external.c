@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/mapping.h"
 #include "onnx/reader.h"
 
 static const char *entry(const Properties *entries, const char *key) {
@@ -58,30 +59,38 @@ static bool stays_with_model(const Reader *r, const char *real_file) {
   return realpath(r->path, real) && lies_under(real_file, folder_of(r->ctx, real));
 }
 
-/* A small tensor would find enough bytes in a pointer or a page that came in the weights' place. */
-static void check_file(const Reader *r, const char *at, const OnnxTensor *t, const char *path) {
+/* A small tensor would find enough bytes in a pointer or a page that came in the weights' place. Returns its size. */
+static int64_t check_file(const Reader *r, const char *at, const OnnxTensor *t, const char *path) {
   struct stat status;
   if (stat(path, &status) || !S_ISREG(status.st_mode))
     reader_fail(r, at, "'%s', the external data of tensor '%s', is not a regular file", path, t->name);
   char start[SIGNATURE_BYTES];
   const char *what = failed_download(start, read_signature(path, start));
   if (what) reader_fail(r, at, "'%s', the external data of tensor '%s', is %s", path, t->name, what);
+  return status.st_size;
 }
 
-static const char *resolve(Reader *r, const char *at, const OnnxTensor *t, const char *location) {
-  const char *path = map_get_string(&r->files, location);
-  if (path) return path;
-  path = format(r->ctx, "%s%s", folder_of(r->ctx, r->path), location);
+typedef struct {
+  const char *path;
+  int64_t size;
+  const char *mapped; /* or NULL */
+} File;
+
+static const File *resolve(Reader *r, const char *at, const OnnxTensor *t, const char *location) {
+  File *file = map_get_string(&r->files, location);
+  if (file) return file;
+  const char *path = format(r->ctx, "%s%s", folder_of(r->ctx, r->path), location);
   char real[PATH_MAX];
   if (!climbs(location) && !realpath(path, real))
     reader_fail(r, at, "cannot open '%s', the external data of tensor '%s': %s; it must lie beside the model's file",
                 path, t->name, strerror(errno));
   if (climbs(location) || !stays_with_model(r, real))
     reader_fail(r, at, "tensor '%s' has its external data in '%s', outside the model's folder", t->name, location);
-  check_file(r, at, t, path);
-  map_put_string(r->ctx, &r->files, location, path);
+  file = KEEP(r->ctx, File, path, .size = check_file(r, at, t, path));
+  if (file->size >= WORTH_MAPPING) file->mapped = map_file(r->ctx, path, file->size);
+  map_put_string(r->ctx, &r->files, location, file);
   PUSH(r->ctx, r->model->files, path);
-  return path;
+  return file;
 }
 
 static bool read_range(const char *path, char *data, int64_t offset, int64_t bytes) {
@@ -103,14 +112,16 @@ void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *e
   if (length != t->bytes)
     reader_fail(r, at, "tensor '%s' needs %lld bytes, but its external data has %lld", t->name, (long long)t->bytes,
                 (long long)length);
-  const char *path = resolve(r, at, t, location);
-  struct stat status;
-  if (stat(path, &status)) reader_fail(r, at, "cannot read '%s': %s", path, strerror(errno));
-  if (offset > status.st_size - length)
-    reader_fail(r, at, "'%s' is truncated: it has %lld bytes, and tensor '%s' needs %lld from offset %lld", path,
-                (long long)status.st_size, t->name, (long long)length, (long long)offset);
-  char *data = allocate_block(r->ctx, length);
-  if (!read_range(path, data, offset, length)) reader_fail(r, at, "cannot read '%s': %s", path, strerror(errno));
-  r->model->fingerprint = hash_mix(r->model->fingerprint, hash_bytes(data, (size_t)length));
-  tensor_adopt_block(r, t, data);
+  const File *file = resolve(r, at, t, location);
+  if (offset > file->size - length)
+    reader_fail(r, at, "'%s' is truncated: it has %lld bytes, and tensor '%s' needs %lld from offset %lld", file->path,
+                (long long)file->size, t->name, (long long)length, (long long)offset);
+  bool stays = file->mapped && can_stay_in_file(t);
+  char *copy = stays ? NULL : allocate_block(r->ctx, length);
+  if (copy && !read_range(file->path, copy, offset, length))
+    reader_fail(r, at, "cannot read '%s': %s", file->path, strerror(errno));
+  t->data = stays ? file->mapped + offset : copy;
+  r->model->fingerprint = hash_mix(r->model->fingerprint, hash_bytes(t->data, (size_t)length));
+  note_bytes_read(r->ctx, length);
+  if (copy) tensor_adopt(t, copy);
 }

@@ -1,10 +1,11 @@
-/* Opens a model or a tensor file, and gives its bytes back as soon as they are parsed. */
+/* Opens a model or a tensor file. A large binary model is mapped; other bytes are given back once they are parsed. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/mapping.h"
 #include "onnx/reader.h"
 #include "toolkit/tensor_file.h"
 
@@ -50,14 +51,25 @@ static void refuse_large_foreign_file(Context *ctx, const char *path) {
   refuse_foreign_format(ctx, path, start, read_signature(path, start));
 }
 
+/* NULL for a file that is better read, or must be. */
+static OnnxModel *read_in_place(Context *ctx, const char *path) {
+  size_t size = first_capacity(ctx, path) - 1;
+  const void *bytes = size < WORTH_MAPPING ? NULL : map_file(ctx, path, (int64_t)size);
+  if (!bytes) return NULL;
+  Reader reader = reader_start(ctx, path, bytes, size);
+  reader.mapped = true;
+  return parse_model_proto(&reader);
+}
+
 OnnxModel *onnx_read_model(Context *ctx, const char *path) {
   path = find_model(ctx, path);
   refuse_large_foreign_file(ctx, path);
   bool text = has_extension(path, ".onnxtxt") || has_extension(path, ".onnxtext") || has_extension(path, ".txt");
+  OnnxModel *model = text ? NULL : read_in_place(ctx, path);
+  if (model) return model;
   Contents in = read_whole(ctx, path);
   if (text) refuse_foreign_format(ctx, path, in.bytes, in.size);
-  OnnxModel *model =
-      text ? onnx_parse_text(ctx, path, in.bytes, in.size) : onnx_parse_binary(ctx, path, in.bytes, in.size);
+  model = text ? onnx_parse_text(ctx, path, in.bytes, in.size) : onnx_parse_binary(ctx, path, in.bytes, in.size);
   release_block(ctx, in.bytes);
   return model;
 }
@@ -77,7 +89,7 @@ OnnxTensor onnx_read_tensor(Context *ctx, const char *path) {
   Contents in = read_whole(ctx, path);
   Reader r = reader_start(ctx, path, in.bytes, in.size);
   bool npy = in.size >= 6 && !memcmp(in.bytes, "\x93NUMPY", 6);
-  OnnxTensor t = npy ? parse_npy(&r, in) : parse_tensor_proto(&r, in.bytes, in.size);
+  OnnxTensor t = npy ? parse_npy(&r, in) : parse_tensor_proto(&r);
   release_block(ctx, in.bytes);
   return t;
 }

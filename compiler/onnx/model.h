@@ -15,10 +15,11 @@ typedef Vec(const char *) OnnxNames;
 
 typedef struct {
   const char *name;
-  int type;         /* ONNX's TensorProto code, which may have no Type: see type_from_onnx_code(), onnx_type_name() */
-  Shape shape;      /* of at most MAX_MODEL_RANK axes and MAX_ELEMENTS */
-  const void *data; /* row-major, little-endian, aligned, never NULL. A bool is 0 or 1. Types of under 8 bits stay
-                       packed, first element lowest. Strings are dropped; a sparse tensor is made dense. */
+  int type;    /* ONNX's TensorProto code, which may have no Type: see type_from_onnx_code(), onnx_type_name() */
+  Shape shape; /* of at most MAX_MODEL_RANK axes and MAX_ELEMENTS */
+  const void *
+      data; /* row-major, little-endian, never NULL. A large one may lie in its file, unaligned. A bool is 0 or 1. Types
+               of under 8 bits stay packed, first element lowest. Strings are dropped; a sparse tensor is made dense. */
   int64_t bytes;
 } OnnxTensor;
 
@@ -113,19 +114,13 @@ typedef struct {
 } OnnxProperty;
 
 typedef struct {
-  void *start;
-  int64_t bytes;
-} OnnxBlock;
-
-typedef struct {
   int64_t ir_version;
   OnnxOpsets opsets;
   OnnxGraph graph;
   Vec(OnnxFunction) functions; /* not checked for recursion */
   Vec(OnnxProperty) metadata;
-  OnnxNames files;       /* the model's path, then each file of external data once */
-  uint64_t fingerprint;  /* of the model's bytes and the external data that it uses */
-  Vec(OnnxBlock) blocks; /* that hold large tensors */
+  OnnxNames files;      /* the model's path, then each file of external data once */
+  uint64_t fingerprint; /* of the model's bytes and the external data that it uses */
 } OnnxModel;
 
 /* Text syntax when the path ends in .onnxtxt or .txt, otherwise binary. A folder stands for its one model. */
@@ -134,10 +129,6 @@ OnnxModel *onnx_read_model(Context *ctx, const char *path);
 /* From memory, which is not kept. The path names the model in messages, and external data is found beside it. */
 OnnxModel *onnx_parse_text(Context *ctx, const char *path, const char *text, size_t length);
 OnnxModel *onnx_parse_binary(Context *ctx, const char *path, const void *bytes, size_t size);
-
-/* Gives back the memory of large tensors, but for those that one of `kept` points into. The model cannot be lowered
- * again. */
-void onnx_release_tensors(Context *ctx, OnnxModel *model, const void *const *kept, int count);
 
 /* A .npy file or a TensorProto, told apart by their contents. */
 OnnxTensor onnx_read_tensor(Context *ctx, const char *path);

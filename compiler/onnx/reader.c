@@ -6,16 +6,18 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/mapping.h"
 
 enum { EXCERPT_REACH = 60 };
 
 Reader reader_start(Context *ctx, const char *path, const void *bytes, size_t size) {
-  Reader r = {.ctx = ctx, .path = format(ctx, "%s", path), .model = NEW(ctx, OnnxModel)};
+  Reader r = {.ctx = ctx, .path = format(ctx, "%s", path), .model = NEW(ctx, OnnxModel), .bytes = bytes, .size = size};
   if (!size) reader_fail(&r, NULL, "the file is empty");
   if (size > (size_t)ONNX_MAX_FILE_BYTES)
     reader_fail(&r, NULL, "the file has %zu bytes and ONNX allows under 2 GB; keep the weights as external data", size);
   PUSH(ctx, r.model->files, r.path);
   r.model->fingerprint = hash_bytes(bytes, size);
+  note_bytes_read(ctx, (int64_t)size);
   return r;
 }
 

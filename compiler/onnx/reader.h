@@ -24,7 +24,11 @@ typedef struct {
   const char *path;
   OnnxModel *model;
   int depth, nodes; /* of graphs now open, and nodes so far */
-  Map files;        /* the external ones already listed */
+  Map files;        /* from the name of an external one to what is known of it */
+
+  const char *bytes; /* of the file */
+  size_t size;
+  bool mapped; /* they outlive the reader, so tensors may stay where they are */
 
   const char *text, *text_end; /* of a text model; else NULL */
   Map spelled_at;              /* from the address of a name in the model to where the text spells it */
@@ -48,7 +52,7 @@ int64_t tensor_entries(const OnnxTensor *t);
 bool tensor_entry_fits(const OnnxTensor *t, int64_t value);
 void tensor_set_entry(const OnnxTensor *t, void *data, int64_t position, uint64_t bits); /* into zeroed data */
 void tensor_adopt(OnnxTensor *t, void *data);
-void tensor_adopt_block(const Reader *r, OnnxTensor *t, void *block);
+bool can_stay_in_file(const OnnxTensor *t);
 OnnxTensor tensor_densify(const Reader *r, OnnxTensor dense, const OnnxTensor *values, const OnnxTensor *indices);
 
 /* foreign.c */
@@ -67,7 +71,11 @@ void read_external(Reader *r, const char *at, OnnxTensor *t, const Properties *e
 /* order.c: sorts each graph's nodes, and checks its names. */
 void order_model(Reader *r);
 
+/* outline.c */
+Text outline_model(Context *ctx, const char *bytes, size_t size);
+
 /* binary.c */
-OnnxTensor parse_tensor_proto(Reader *r, const void *bytes, size_t size);
+OnnxModel *parse_model_proto(Reader *r);
+OnnxTensor parse_tensor_proto(Reader *r);
 
 #endif

@@ -1,6 +1,7 @@
 /* ONNX's element types, and the bytes of a tensor whichever way a file spells them. */
 #include <string.h>
 
+#include "base/mapping.h"
 #include "onnx/reader.h"
 
 static const struct {
@@ -82,28 +83,21 @@ void tensor_adopt(OnnxTensor *t, void *data) {
   t->data = data;
 }
 
-void tensor_adopt_block(const Reader *r, OnnxTensor *t, void *block) {
-  enum { WORTH_RELEASING = 1 << 17 };
-  tensor_adopt(t, block);
-  if (t->bytes >= WORTH_RELEASING) PUSH(r->ctx, r->model->blocks, (OnnxBlock){block, t->bytes});
+/* A bool may be any byte there. */
+bool can_stay_in_file(const OnnxTensor *t) { return t->bytes >= WORTH_MAPPING && t->type != CODE_BOOL; }
+
+static int64_t index_at(const OnnxTensor *indices, int64_t i) {
+  int64_t index;
+  memcpy(&index, (const char *)indices->data + i * (int64_t)sizeof index, sizeof index);
+  return index;
 }
 
-void onnx_release_tensors(Context *ctx, OnnxModel *model, const void *const *kept, int count) {
-  while (model->blocks.count) {
-    OnnxBlock block = model->blocks.at[--model->blocks.count];
-    bool needed = false;
-    for (int i = 0; i < count; i++) needed |= (uintptr_t)kept[i] - (uintptr_t)block.start < (uintptr_t)block.bytes;
-    if (!needed) release_block(ctx, block.start);
-  }
-}
-
-/* An index is one row-major position, or one coordinate for each axis. Returns -1 outside the shape. */
+/* An index is one row-major position, or one coordinate for each axis. The result is negative outside the shape. */
 static int64_t sparse_position(const Shape *shape, const OnnxTensor *indices, int64_t i) {
-  const int64_t *index = indices->data;
-  if (indices->shape.rank == 1) return index[i] >= 0 && index[i] < shape_elements(shape) ? index[i] : -1;
+  if (indices->shape.rank == 1) return index_at(indices, i) < shape_elements(shape) ? index_at(indices, i) : -1;
   int64_t position = 0;
   for (int axis = 0; axis < shape->rank; axis++) {
-    int64_t coordinate = index[i * shape->rank + axis];
+    int64_t coordinate = index_at(indices, i * shape->rank + axis);
     if (coordinate < 0 || coordinate >= shape->dim[axis]) return -1;
     position = position * shape->dim[axis] + coordinate;
   }

@@ -61,6 +61,15 @@ static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_progra
   return out;
 }
 
+static void fix_weight_offsets(BundleWorkload *workload, const Unit *unit) {
+  for (int i = 0; i < unit->arguments.count; i++) {
+    const Buffer *buffer = unit->arguments.at[i].buffer;
+    if (buffer->kind != BUFFER_WEIGHT) continue;
+    workload->tensors.at[buffer->id].offset = buffer->offset;
+    workload->tensors.at[buffer->id].offset_is_fixed = true;
+  }
+}
+
 static void describe_overflow_flags(Context *ctx, BundleWorkload *workload, const Unit *unit, int id) {
   for (int i = 0; i < unit->steps.count; i++) {
     if (!unit->steps.at[i]->watched) continue;
@@ -98,6 +107,7 @@ BundleWorkload *assemble_workload(Context *ctx, BundleTarget *target, const Plan
     const Unit *unit = plan->units.at[i];
     PUSH(ctx, workload.units, describe_unit(ctx, unit, target->programs.count));
     describe_overflow_flags(ctx, &workload, unit, i);
+    if (unit->fixed_offsets) fix_weight_offsets(&workload, unit);
     target->group_size = max_i64(target->group_size, unit->group_size);
     target->local_memory = max_i64(target->local_memory, unit->local_memory);
   }

@@ -7,10 +7,12 @@ typedef struct {
   Map arena_of; /* from a pool's name to its arena's number */
 } ProbeArenas;
 
-/* A kernel reaches the buffers of one pool through one pointer, so they must stay in one arena. A port has its own. */
+/* A kernel reaches the buffers of one pool through one pointer, so they must stay in one arena. A port has its own.
+ * Weights get here only when they are blank, and then all blocks can be one. */
 static int find_arena(ProbeArenas *arenas, const Buffer *buffer) {
   bool is_port = buffer_is_port(buffer);
-  const char *name = format(arenas->ctx, "%d %d", buffer->kind, is_port ? buffer->index : buffer->pool);
+  int pool = buffer->kind == BUFFER_WEIGHT ? 0 : buffer->pool;
+  const char *name = format(arenas->ctx, "%d %d", buffer->kind, is_port ? buffer->index : pool);
   int *arena = map_get_string(&arenas->arena_of, name);
   if (arena) return *arena;
   arena = NEW(arenas->ctx, int);

@@ -78,16 +78,6 @@ static void refuses_a_tensor_that_breaks_its_declaration(void **state) {
   refused(holding(bytes(vector(ctx, FLOAT, 0), NAME, "a\0b", 3)), "zero byte");
 }
 
-static void keeps_the_tensors_that_are_still_pointed_to(void **state) {
-  enum { SIZE = 1 << 20 };
-  const char *sevens = memset(allocate_block(*state, SIZE), 7, SIZE);
-  OnnxModel *model = parsed(holding(bytes(vector(*state, UINT8, SIZE), RAW, sevens, SIZE)));
-  const char *data = model->graph.initializers.at->data;
-  assert_int_equal(model->blocks.count, 1);
-  onnx_release_tensors(*state, model, (const void *[]){data + SIZE - 1}, 1);
-  assert_memory_equal(data, sevens, SIZE);
-}
-
 static Text sparse_at(Context *ctx, int64_t position) {
   Text values = bytes(vector(ctx, UINT8, 1), RAW, "\7", 1),
        indices = number(vector(ctx, INT64, 1), INT64_DATA, position);
@@ -108,6 +98,41 @@ static void infers_the_kind_of_an_early_attribute(void **state) {
   const OnnxAttr *attr = parsed(model_of(graph_with_attribute(number(empty(*state), 8, 5))))->graph.nodes.at->attrs.at;
   assert_int_equal(attr->kind, ONNX_ATTR_INTS);
   assert_int_equal(attr->ints.at[0], 5);
+}
+
+enum { LARGE = 1 << 18 };
+
+static const char *large_bytes(Context *ctx) {
+  char *data = allocate_block(ctx, LARGE);
+  for (int i = 0; i < LARGE; i++) data[i] = (char)(i % 101);
+  return data;
+}
+
+static void reads_a_large_tensor_wherever_it_lies(void **state) {
+  Context *ctx = *state;
+  const char *data = large_bytes(ctx);
+  gives(holding(bytes(vector(ctx, FLOAT, LARGE / 4), RAW, data, LARGE)), data, LARGE);
+  gives(holding(bytes(vector(ctx, FLOAT, LARGE / 4), FLOAT_DATA, data, LARGE)), data, LARGE);
+  Text halves = bytes(vector(ctx, FLOAT, LARGE / 4), FLOAT_DATA, data, LARGE / 2);
+  gives(holding(bytes(halves, FLOAT_DATA, data + LARGE / 2, LARGE / 2)), data, LARGE);
+  const char *truths = parsed(holding(bytes(vector(ctx, BOOL, LARGE), RAW, data, LARGE)))->graph.initializers.at->data;
+  assert_memory_equal(truths, "\0\1\1", 3);
+
+  Text inner = graph_with_attribute(nested(empty(ctx), 5, bytes(vector(ctx, UINT8, LARGE), RAW, data, LARGE)));
+  const OnnxGraph *branch =
+      parsed(model_of(graph_with_attribute(nested(empty(ctx), 6, inner))))->graph.nodes.at->attrs.at->graph;
+  assert_memory_equal(branch->nodes.at->attrs.at->tensor->data, data, LARGE);
+}
+
+static void refuses_a_large_tensor_that_is_damaged(void **state) {
+  enum { START = 1000, LENGTH = 1001 }; /* the reader's own fields */
+  Context *ctx = *state;
+  refused(holding(bytes(vector(ctx, FLOAT, LARGE), RAW, large_bytes(ctx), LARGE)),
+          "needs 1048576 bytes, but has 262144");
+  refused(holding(number(number(vector(ctx, UINT8, LARGE), START, 4), LENGTH, LARGE)), "'w' is damaged");
+  Text model = holding(bytes(vector(ctx, UINT8, LARGE), RAW, large_bytes(ctx), LARGE));
+  model.length -= LARGE / 4;
+  refused(model, "truncated");
 }
 
 static void limits_nesting(void **state) {
@@ -138,7 +163,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(reads_each_spelling_of_a_tensor),
       TEST(refuses_a_tensor_that_breaks_its_declaration),
-      TEST(keeps_the_tensors_that_are_still_pointed_to),
+      TEST(reads_a_large_tensor_wherever_it_lies),
+      TEST(refuses_a_large_tensor_that_is_damaged),
       TEST(makes_a_sparse_tensor_dense),
       TEST(infers_the_kind_of_an_early_attribute),
       TEST(limits_nesting),

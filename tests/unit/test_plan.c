@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "codegen/codegen.h"
 #include "ir/eval.h"
+#include "memory/packing.h"
 #include "ops/lower.h"
 #include <string.h>
 
@@ -228,6 +229,21 @@ static void more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles(void **state)
   assert_int_equal(count_in(many, "void tile("), count_in(few, "void tile("));
 }
 
+static void append_piece(void *text, const void *piece, int64_t bytes) { text_append(text, piece, (size_t)bytes); }
+
+static void deferred_weights_are_packed_only_on_demand(void **state) {
+  const char *graph = "(float[16, 256] x, float[256, 300] w) => (y) { y = MatMul(x, w) }";
+  Weights now = {0}, later = {.defers = true};
+  (void)plan_with(*state, graph, (PlanOptions){machine_of(*state, "cpu"), .weights = &now});
+  (void)plan_with(*state, graph, (PlanOptions){machine_of(*state, "cpu"), .weights = &later});
+  assert_null(later.stored.at->data);
+  Text packed = {.ctx = *state};
+  ByteSource source = deferred_weights(&later);
+  source.make(source.user, 0, (ByteSink){append_piece, &packed});
+  assert_int_equal(packed.length, now.stored.at->bytes);
+  assert_memory_equal(packed.chars, now.stored.at->data, packed.length);
+}
+
 static const char *source_of(Plan *plan) { return strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"); }
 
 static void only_quotients_that_become_integers_are_exact(void **state) {
@@ -369,6 +385,7 @@ int main(void) {
                                      TEST(a_step_of_unknown_length_keeps_out_of_a_cpus_chain),
                                      TEST(hundreds_of_short_steps_are_one_launch_on_a_cpu),
                                      TEST(more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles),
+                                     TEST(deferred_weights_are_packed_only_on_demand),
                                      TEST(a_softmax_over_the_queries_is_no_attention),
                                      TEST(quantized_tensors_stay_bytes),
                                      TEST(a_weight_that_alone_is_quantized_stays_packed),

@@ -123,8 +123,10 @@ INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BLOCK_COLUMNS), batch = index / (down * across);
-  /* Blocks that follow one another share the larger factor. */
+  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BLOCK_COLUMNS);
+  /* Blocks that follow one another share the larger factor. So do a convolution's GROUPS, which lie side by side. */
+  const int batch = GROUPS > 1 ? index / across % GROUPS : index / (down * across);
+  if (GROUPS > 1) index = index / (across * GROUPS) * across + index % across;
   const int top = (M > N ? index / across % down : index % down) * BM;
   const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
   const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);

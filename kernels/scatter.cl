@@ -1,9 +1,8 @@
-/* Applies updates to a buffer that already holds the tensor. The ROWS touch different elements; the COLUMNS of one row
- * may collide, so one work-item takes them in order.
+/* Applies updates to a buffer that already holds the tensor. Those at different points of the grid touch different
+ * elements; the TURNS at one point may collide, so one work-item takes them in order. This is the hook of map.cl.
  *
- * Hook: update(row, column). */
+ * Hook: update(row, column, turn). */
 
-INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int row = index * THREADS + THREAD;
-  for (int column = 0; column < COLUMNS && row < ROWS; column++) update(ARGUMENTS, row, column);
+INLINE void compute(PARAMETERS, int row, int column) {
+  for (int turn = 0; turn < TURNS; turn++) update(ARGUMENTS, row, column, turn);
 }

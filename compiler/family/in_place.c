@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "memory/address.h"
 #include "memory/weights.h"
+#include <math.h>
 
 enum { SLOT_BATCH, SLOT_M, SLOT_RUNS, SLOT_RUN };
 
@@ -44,6 +45,8 @@ InPlace find_in_place(Planner *p, const Gemm *gemm, Type element) {
     a.runs = axes_among(&gemm->k, ~axes_slots(&a.run));
     Expr load = load_on_indices(p, gemm, &a);
     if (!has_whole_runs(load, element)) continue;
+    Expr address = main_address(p->memory, &(Exprs){&a.load, 1, 1}, &gemm->all);
+    a.row_bytes = (int64_t)fmin(stride_along(address, &gemm->all, axes_last(&gemm->m)), INT32_MAX) * type_size(element);
     a.even = lies_evenly(gemm, &a, load);
     bool fits_table = !axes_are_ranged(&gemm->k) && load->arg[0]->lo >= INT32_MIN && load->arg[0]->hi <= INT32_MAX;
     return a.even || fits_table ? a : (InPlace){0};

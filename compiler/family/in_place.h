@@ -12,6 +12,7 @@ typedef struct {
   Axes runs, run; /* together they are K */
   bool even;      /* a row is one run that is never padding, `stride` elements after the row before it */
   int64_t stride;
+  int64_t row_bytes; /* from most rows to the next */
 } InPlace;
 
 InPlace find_in_place(Planner *p, const Gemm *gemm, Type element);

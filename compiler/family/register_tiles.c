@@ -1,11 +1,14 @@
 #include "family/register_tiles.h"
 
+#include "ir/index.h"
 #include "ir/sizes.h"
+#include "memory/address.h"
 
 enum { MOST_DEPTH = 512 };
 enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactly */
 enum { WORD_BYTES = 4, MOST_HOOK_LANES = 16 };
 enum { MOST_ROW_POINTERS = 12 }; /* that stay in a CPU's registers */
+enum { CACHE_WAYS = 8, CACHE_WAY_BYTES = 4096 };
 
 static void see_a(Planner *p, RegisterTiles *q) {
   const Gemm *gemm = q->gemm;
@@ -30,6 +33,7 @@ RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordPr
                           axes_size(&gemm->n), ceil_div(axes_size(&gemm->k), terms), .lanes = p->machine->lanes);
   while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
   see_a(p, q);
+  q->gathers_b = !gemm->weight.constant && count_gathers(p->memory, gemm->b, &gemm->n, q->lanes);
   q->panel = panel_in_use(p, gemm, terms);
   return q;
 }
@@ -89,6 +93,11 @@ static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
   }
 }
 
+/* How many of a tile's rows, read in place, compete for one set of the first cache. */
+static int64_t rows_a_set(const RegisterTiles *q, int rows) {
+  return ceil_div(rows * gcd(q->a.row_bytes, CACHE_WAY_BYTES), CACHE_WAY_BYTES);
+}
+
 void list_register_tiles(const void *problem, Tilings *valid) {
   const RegisterTiles *q = problem;
   int products = q->product ? q->product->instructions - 1 : 0; /* in a register until they are added */
@@ -97,6 +106,9 @@ void list_register_tiles(const void *problem, Tilings *valid) {
     add_blockings(q, (Tile){even_block(q->m, most_rows, 1), nv, .pack = true}, valid);
     if (!q->a.even) most_rows = (int)min_i64(most_rows, MOST_ROW_POINTERS);
     if (q->a.load) add_blockings(q, (Tile){even_block(q->m, most_rows, 1), nv, .pack = false}, valid);
+    int fewer_rows = even_block(q->m, CACHE_WAYS - 1, 1);
+    if (q->a.load && fewer_rows < even_block(q->m, most_rows, 1) && rows_a_set(q, most_rows) >= CACHE_WAYS)
+      add_blockings(q, (Tile){fewer_rows, nv, .pack = false}, valid);
   }
 }
 
@@ -132,7 +144,7 @@ static double readying_a(const RegisterTiles *q, const Tile *t, const Costs *c) 
 }
 
 double estimate_register_tiles(const void *problem, const void *tile, const void *costs) {
-  enum { CACHE_WAYS = 8, ALIASING_WORDS = 256 };
+  enum { ALIASING_WORDS = 256 };
   const RegisterTiles *q = problem;
   const Tile *t = tile;
   const Costs *c = costs;
@@ -149,9 +161,11 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
 
   double b_reads = panels * (double)width * k * (double)ceil_div(m, t->bm);
   double reading_b = is_cached(q, depth * n) ? c->cached_b : c->uncached_b;
-  cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : c->pack_b * q->terms));
+  double packing_b = (q->gathers_b ? c->gather_b : c->pack_b) * q->terms;
+  cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : packing_b));
 
   if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_WORDS == 0) cycles *= c->aliasing;
+  if (!t->pack && rows_a_set(q, t->m0) >= CACHE_WAYS) cycles *= 1 + c->thrashing / t->nv;
   cycles *= panel_slowdown(q, t, c);
   return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, bn),
                       q->machine->cores);
@@ -184,6 +198,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
 
   Expr columns = block_columns(q, t);
   define_size(p, step, "BLOCK_COLUMNS", columns);
+  define(p, step, "GROUPS", gemm->weight.constant ? axes_size(&gemm->batch) : 1);
   define_size(p, step, "M", axes_count(p->graph, &gemm->m));
   define_size(p, step, "N", axes_count(p->graph, &gemm->n));
   define_size(p, step, "K", ix_ceil_div(ix_at_least(axes_count(p->graph, &gemm->k), 1), q->terms));

@@ -23,7 +23,9 @@ DEFINE_TILE(TILE);
   X(cached_b, 0.03, "cycles to read a word of B that the second cache holds")                                          \
   X(uncached_b, 0.28, "and one that it does not")                                                                      \
   X(pack_b, 0.2, "cycles to pack an element of B")                                                                     \
+  X(gather_b, 1.5, "and one that does not lie beside the next along N")                                                \
   X(aliasing, 1.04, "how much slower rows are that overfill a few sets of the cache")                                  \
+  X(thrashing, 1, "what rows that overfill one set add, for a tile of one vector")                                     \
   X(large_panel, 1.03, "how much slower a panel is that fills half the first cache")                                   \
   X(huge_panel, 1.22, "and one that does not fit")
 DEFINE_COSTS(COSTS);
@@ -39,6 +41,7 @@ typedef struct {
   bool a_along_k;
   int a_lanes; /* the words that one load of A gives */
   InPlace a;
+  bool gathers_b;
   int64_t panel; /* see panel_in_use() */
 } RegisterTiles;
 

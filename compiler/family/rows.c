@@ -1,4 +1,5 @@
-/* Reductions, with whatever reads their results along the same rows, and thin contractions; on kernels/rows.cl. */
+/* Reductions, with whatever reads their results along the same rows, and thin contractions; on kernels/rows.cl, or
+ * rows_cpu.cl. */
 #include "family/family.h"
 #include "ir/index.h"
 #include "memory/address.h"
@@ -29,6 +30,7 @@ typedef struct {
   const Machine *machine;
   const RowReduction *r;
   int lanes;
+  bool partial;       /* each row of the last axis that the lanes run along ends with a partial vector */
   Expr rows, columns; /* the one that the lanes run along counts vectors */
   int element_bytes;  /* of what it mostly reads */
   int instructions;   /* for one vector, in all the passes */
@@ -48,6 +50,22 @@ static int choose_lanes(const Planner *p, const RowReduction *r) {
   return merges ? widest : lanes;
 }
 
+/* A CPU does better with a partial vector at the end of each row than with narrow ones, or ones that it must gather. */
+static bool wants_partial_vectors(const Planner *p, const RowReduction *r, int lanes) {
+  const Axes *along = r->along_rows ? &r->rows : &r->columns;
+  int widest = p->machine->lanes;
+  if (!p->machine->cpu || lanes == 1 || along->count < 2 || axes_last(along).extent < widest) return false;
+  bool gathers = false;
+  for (int i = 0; i < r->pass_count; i++) gathers |= count_gathers(p->memory, r->passes[i].term, along, lanes) > 0;
+  return axis_alignment(axes_last(along)) < widest && (lanes < widest || gathers);
+}
+
+static Expr count_vectors(const Planner *p, const Problem *q, const Axes *axes, bool has_lanes) {
+  Axes vectors = axes_in_vectors(axes, q->lanes, p->graph);
+  if (has_lanes && q->partial) return axes_count(p->graph, &vectors);
+  return ix_ceil_div(axes_count(p->graph, axes), has_lanes ? q->lanes : 1);
+}
+
 /* Addresses are worked out anew for each term. A GPU does the rest lane by lane. */
 static int count_instructions(const Machine *machine, Expr term, int lanes) {
   enum { LOOP = 4, ADDRESS = 6 };
@@ -65,8 +83,10 @@ static const void *analyse(Planner *p, const Work *work) {
   const RowReduction *r = work->reduction;
   if (!r) return NULL;
   Problem *q = KEEP(p->ctx, Problem, p->machine, r, .lanes = choose_lanes(p, r));
-  q->rows = ix_ceil_div(axes_count(p->graph, &r->rows), r->along_rows ? q->lanes : 1);
-  q->columns = ix_ceil_div(axes_count(p->graph, &r->columns), r->along_rows ? 1 : q->lanes);
+  q->partial = wants_partial_vectors(p, r, q->lanes);
+  if (q->partial) q->lanes = p->machine->lanes;
+  q->rows = count_vectors(p, q, &r->rows, r->along_rows);
+  q->columns = count_vectors(p, q, &r->columns, !r->along_rows);
   q->element_bytes = r->group->precision.small_elements ? 2 : 4;
   for (int i = 0; i < r->pass_count; i++)
     q->instructions += count_instructions(p->machine, r->passes[i].term, q->lanes);
@@ -146,12 +166,19 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 
 typedef enum { FOR_ROW, FOR_ELEMENT } Reach;
 
+static void add_index(HookBuilder *b, const Problem *q, const char *name, const Axes *axes, bool has_lanes) {
+  if (has_lanes && q->partial)
+    hook_rows_of_vectors(b, name, axes);
+  else
+    hook_axes(b, name, axes, by_vector_if(has_lanes));
+}
+
 /* name(row, [column,] result0, result1, ...) */
 static HookBuilder begin_row_hook(Planner *p, Step *step, const Problem *q, const char *name, Reach reach) {
   const RowReduction *r = q->r;
   HookBuilder b = begin_hook(p, step, name, reach == FOR_ELEMENT || r->along_rows ? q->lanes : 1);
-  hook_axes(&b, "row", &r->rows, by_vector_if(r->along_rows));
-  if (reach == FOR_ELEMENT) hook_axes(&b, "column", &r->columns, by_vector_if(!r->along_rows));
+  add_index(&b, q, "row", &r->rows, r->along_rows);
+  if (reach == FOR_ELEMENT) add_index(&b, q, "column", &r->columns, !r->along_rows);
   for (int i = 0; i < r->pass_count; i++) {
     const char *result = format(p->ctx, "result%d", i);
     if (r->along_rows)
@@ -173,7 +200,7 @@ static void add_pass(Planner *p, Step *step, const Problem *q, int index) {
   Expr sum = hook_vector(&b, "sum", SLOT_OPERAND, type);
   b.hook->result = ex_binary(pass.combine, sum, hook_expr(&b, pass.term, identity));
 
-  b = begin_hook(p, step, format(p->ctx, "join%d", index), result_lanes);
+  b = begin_hook(p, step, format(p->ctx, "join%d", index), p->machine->cpu ? q->lanes : result_lanes);
   Expr left = hook_vector(&b, "left", SLOT_RESULT, type);
   b.hook->result = ex_binary(pass.combine, left, hook_vector(&b, "right", SLOT_OPERAND, type));
 
@@ -206,7 +233,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Problem *q = problem;
   const Tile *t = tile;
   const Group *group = q->r->group;
-  add_template(p, step, "rows");
+  add_template(p, step, p->machine->cpu ? "rows_cpu" : "rows");
   add_passes(p, step, q);
 
   /* A contraction's domain is its rows alone. */

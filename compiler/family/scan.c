@@ -1,4 +1,4 @@
-/* Running totals, on kernels/scan.cl. */
+/* Running totals on a GPU, on kernels/scan.cl. */
 #include "family/family.h"
 #include "memory/address.h"
 #include "step/line.h"
@@ -22,7 +22,7 @@ static bool is_contiguous(const Planner *p, const Tensor *root) {
 /* A line is shared until the device is full. Without sub-groups, sharing also keeps a group's reads near each other. */
 static const void *analyse(Planner *p, const Work *work) {
   enum { SHORTEST_STRETCH = 8 };
-  if (!has_root(work, TENSOR_SCAN)) return NULL;
+  if (!has_root(work, TENSOR_SCAN) || p->machine->cpu) return NULL;
   const Machine *machine = p->machine;
   const Tensor *root = work->group->root;
   int64_t length = line_length(root), lines = count_lines(root);
@@ -53,12 +53,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   (void)tile;
   add_template(p, step, "scan");
   add_line_hooks(p, step, real_line_length(root));
-  PairHook join = begin_pair_hook(p, step, "join", root->type);
+  PairHook join = begin_pair_hook(p, step, "join", root->type, 1);
   join.hook->result = ex_binary(root->combine, join.left, join.right);
   begin_hook(p, step, "start", 1).hook->result = ex_identity(p->graph, root->combine, root->body->type);
 
   Expr turns = ix_ceil_div(real_line_length(root), q->split * q->team);
-  int64_t ahead = p->machine->cpu ? 1 : min_i64(turns->hi, MOST_AHEAD);
+  int64_t ahead = min_i64(turns->hi, MOST_AHEAD);
   turns = ix_mul(ix_ceil_div(turns, ahead), ahead);
   define_size(p, step, "ROWS", count_real_lines(root));
   define(p, step, "TEAM", q->team);

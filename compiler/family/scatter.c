@@ -1,22 +1,19 @@
 /* A scatter is two steps: one copies its base, and one on kernels/scatter.cl applies the updates. */
 #include "family/family.h"
+#include "ir/index.h"
 #include "step/grid.h"
 
-enum { MOST_THREADS = 64 };
+static const void *analyse(Planner *p, const Work *work) { return has_root(work, TENSOR_SCATTER) ? p->machine : NULL; }
 
-typedef struct {
-  const Tensor *root;
-  int64_t threads;
-} Problem;
-
-static const void *analyse(Planner *p, const Work *work) {
-  if (!has_root(work, TENSOR_SCATTER)) return NULL;
-  return KEEP(p->ctx, Problem, work->group->root, min_i64(p->machine->group_size, MOST_THREADS));
+static void list_tilings(const void *machine, Tilings *valid) {
+  add_tiling(valid, NULL, 0, (GroupShape){.threads = grid_threads(machine)});
 }
 
-static void list_tilings(const void *problem, Tilings *valid) {
-  const Problem *q = problem;
-  add_tiling(valid, NULL, 0, (GroupShape){.threads = q->threads});
+/* Updates move as vectors where they are rows of the result, as ScatterND's mostly are. */
+static int choose_lanes(const Planner *p, const Group *group, const Axes *columns) {
+  int64_t stride;
+  bool in_rows = columns->count && index_stride(group->root->target, columns->at[0].slot, &stride) && stride == 1;
+  return in_rows ? vector_lanes(p->machine, columns, widest_vector(p->machine, group)) : 1;
 }
 
 static void copy_base(Planner *p, const Group *group, Buffer *result) {
@@ -27,18 +24,23 @@ static void copy_base(Planner *p, const Group *group, Buffer *result) {
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
-  const Tensor *root = ((const Problem *)problem)->root;
+  const Tensor *root = step->group->root;
+  (void)problem;
   (void)tile;
   Buffer *result = buffer_of(p->memory, step->group->members.at[0]);
   copy_base(p, step->group, result);
   if (!shape_elements(&root->inner)) return;
 
   Axes all = axes_of(&root->inner, 0);
-  Slots independent = slots_below(root->inner.rank - root->serial);
-  Axes rows = axes_among(&all, independent), columns = axes_among(&all, ~independent);
-  HookBuilder b = begin_hook(p, step, "update", 1);
+  Axes independent = axes_among(&all, slots_below(root->inner.rank - root->serial));
+  Axes turns = axes_among(&all, ~axes_slots(&independent));
+  Axes columns = axes_trailing(&independent, independent.count > 0);
+  Axes rows = axes_among(&independent, ~axes_slots(&columns));
+  int lanes = choose_lanes(p, step->group, &columns);
+  HookBuilder b = begin_hook(p, step, "update", lanes);
   hook_axes(&b, "row", &rows, BY_ELEMENT);
-  hook_axes(&b, "column", &columns, BY_ELEMENT);
+  hook_axes(&b, "column", &columns, BY_VECTOR);
+  hook_axes(&b, "turn", &turns, BY_ELEMENT);
   Expr hits = ix_inside(root->target, shape_count(p->graph, &root->shape));
   Expr value = root->body;
   if (root->combine != COMBINE_REPLACE)
@@ -47,10 +49,9 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_argument(p->ctx, &step->arguments, (Argument){result, .read = true, .written = true});
 
   add_template(p, step, "scatter");
-  define_size(p, step, "ROWS", axes_count(p->graph, &rows));
-  define_size(p, step, "COLUMNS", axes_count(p->graph, &columns));
-  step->loop_turns = axes_size(&columns) + 1;
-  finish_sized_step(p, step, ix_ceil_div(axes_count(p->graph, &rows), step->threads));
+  define_size(p, step, "TURNS", axes_count(p->graph, &turns));
+  step->loop_turns = axes_size(&turns) + 1;
+  finish_grid_step(p, step, (Grid){axes_count(p->graph, &rows), ix_ceil_div(axes_count(p->graph, &columns), lanes)});
 }
 
 const Family scatter_family = {"scatter", .takes_ranges = true, .analyse = analyse, .list_tilings = list_tilings,

@@ -1,4 +1,4 @@
-/* Sorting, on kernels/sort.cl. */
+/* Sorting on a GPU, on kernels/sort.cl. */
 #include "family/family.h"
 #include "step/line.h"
 
@@ -12,7 +12,7 @@ typedef struct {
 } Problem;
 
 static const void *analyse(Planner *p, const Work *work) {
-  if (!has_root(work, TENSOR_SORT)) return NULL;
+  if (!has_root(work, TENSOR_SORT) || p->machine->cpu) return NULL;
   const Tensor *root = work->group->root;
   Problem *q = KEEP(p->ctx, Problem, root, root->inner.dim[0], .threads = FEWEST_THREADS);
   while (2 * q->threads < q->length) q->threads *= 2; /* one for each pair */
@@ -30,24 +30,6 @@ static void list_tilings(const void *problem, Tilings *valid) {
   add_tiling(valid, NULL, 0, (GroupShape){q->threads, q->local_bytes});
 }
 
-/* before(left, right). NaN is the largest. */
-static void add_comparison(Planner *p, Step *step, const Tensor *root) {
-  PairHook before = begin_pair_hook(p, step, "before", root->body->type);
-  Expr small = root->descending ? before.right : before.left;
-  Expr large = root->descending ? before.left : before.right;
-  before.hook->result = ex_lt(small, large);
-  if (!type_is_float(small->type)) return;
-  Expr is_number = ex_eq(small, small);
-  before.hook->result = ex_or(before.hook->result, ex_and(is_number, ex_ne(large, large)));
-}
-
-static Buffer *new_space(Planner *p, const Problem *q, Type type) {
-  Buffer *buffer = new_buffer(p->memory, BUFFER_SCRATCH, type, SHAPE(count_lines(q->root), q->length));
-  buffer->name = q->root->origin->node;
-  buffer->reason = "the rows while they are sorted";
-  return buffer;
-}
-
 /* A bitonic network has 1 + 2 + ... + log2(length) passes; loading and storing are two more. */
 static int64_t count_loop_turns(const Problem *q) {
   int64_t passes = 2;
@@ -60,12 +42,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   (void)tile;
   add_template(p, step, "sort");
   add_line_hooks(p, step, shape_count(p->graph, &q->root->inner));
-  add_comparison(p, step, q->root);
+  add_comparison(p, step, "before", 1);
   if (q->local_bytes) {
     define(p, step, "KEY_BYTES", q->key_bytes);
   } else {
-    define_buffer(p, step, "KEYS", new_space(p, q, register_type(q->root->body->type)));
-    define_buffer(p, step, "PLACES", new_space(p, q, TYPE_I32));
+    define_buffer(p, step, "KEYS", new_sorting_space(p, q->root, register_type(q->root->body->type), q->length));
+    define_buffer(p, step, "PLACES", new_sorting_space(p, q->root, TYPE_I32, q->length));
   }
   define_size(p, step, "KEPT", real_line_length(q->root));
   step->loop_turns = count_loop_turns(q);

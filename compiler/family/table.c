@@ -16,6 +16,8 @@
   X(attention)                                                                                                         \
   X(attention_wgmma)                                                                                                   \
   X(scan)                                                                                                              \
+  X(scan_lanes)                                                                                                        \
+  X(heap)                                                                                                              \
   X(sort)                                                                                                              \
   X(scatter)                                                                                                           \
   X(suppress)

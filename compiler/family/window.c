@@ -332,7 +332,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
     Expr sum = hook_sum(&b, type);
     Expr total = add_line(q, cut_of(q, t), sum, &b.bindings);
     if (overhanging) total = ex_map_loads(total, keep_inside, NULL);
-    total = ex_guarded(b.inside, total, sum);
+    total = hook_guarded(&b, total, sum);
     if (total->op == OP_SELECT && total->arg[2] == sum) total = total->arg[1]; /* lanes past the end are never stored */
     PUSH(p->ctx, b.hook->sums, to_memory(p->memory, total));
 

@@ -53,6 +53,17 @@ Expr main_address(const Memory *memory, const Exprs *roots, const Axes *space) {
   return best ? address_of(memory, best) : NULL;
 }
 
+/* A coordinate that is looked up, as a resize's is, is taken to move by about one. */
+static double stride_of_looked_up(Expr address, Axis axis) {
+  Sum sum;
+  sum_of(&sum, address);
+  double stride = (double)MAX_ELEMENTS; /* it moves, but not in a way that we can tell */
+  for (int i = 0; i < sum.count; i++)
+    if (sum.terms[i].atom->loads && sum.terms[i].atom->vars == one_slot(axis.slot))
+      stride = fmin(stride, fabs((double)sum.terms[i].factor));
+  return stride;
+}
+
 double stride_along(Expr address, const Axes *space, Axis axis) {
   if (!address || axis.slot < 0 || !has_slot(address->vars, axis.slot)) return INFINITY;
   address = ex_at_largest(address);
@@ -62,7 +73,7 @@ double stride_along(Expr address, const Axes *space, Axis axis) {
   Expr start = ex_substitute(address, &corner);
   corner.of[axis.slot] = ex_index(address->graph, axis.extent - 1);
   Expr span = ex_sub(ex_substitute(address, &corner), start);
-  if (!ex_is_const(span) || !span->lo) return (double)MAX_ELEMENTS; /* it moves, but not in a way that we can tell */
+  if (!ex_is_const(span) || !span->lo) return stride_of_looked_up(address, axis);
   return fabs((double)span->lo) / (double)(axis.extent - 1);
 }
 

@@ -60,6 +60,7 @@ static void note_content(Arena *arena, const Buffer *prepared) {
   const char *key = prepared->weight->key;
   arena->content = hash_mix(arena->content, hash_bytes(key, strlen(key)));
   arena->content = hash_mix(arena->content, hash_bytes(prepared->layout.order, sizeof prepared->layout.order));
+  if (prepared->layout.word) arena->content = hash_mix(arena->content, (uint64_t)prepared->layout.word);
   arena->content = hash_mix(hash_mix(arena->content, (uint64_t)prepared->layout.panel), (uint64_t)end_of(prepared));
 }
 

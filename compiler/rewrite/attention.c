@@ -79,13 +79,15 @@ static bool take_dot(const Match *match, Expr score, Expr dot) {
 }
 
 /* A template for attention gives a tile many queries and all the keys. One query, as in decoding, is better off as the
- * three steps that it is: their work is spread along the keys, and its scores are few. */
+ * three steps that it is: their work is spread along the keys, and its scores are few. On a CPU it would use one
+ * lane of each vector. */
 static bool is_better_split(const Tensor *t, const Machine *machine) {
   enum { MANY_KEYS = 256 };
   Axes outer = axes_of(&t->shape, 0), queries = axes_among(&outer, t->lhs->vars & ~t->rhs->vars);
   Axes heads = axes_among(&outer, t->lhs->vars & t->rhs->vars);
-  bool fills_device = !machine->cpu && axes_likely(&heads) >= machine->cores;
-  return axes_size(&queries) == 1 && (t->inner.size[0] || t->inner.dim[0] >= MANY_KEYS) && !fills_device;
+  bool fills_device = axes_likely(&heads) >= machine->cores;
+  bool many_keys = t->inner.size[0] || t->inner.dim[0] >= MANY_KEYS;
+  return axes_size(&queries) == 1 && (machine->cpu || (many_keys && !fills_device));
 }
 
 static void recognise(Tensor *t, const Machine *machine) {

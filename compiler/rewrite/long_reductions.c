@@ -109,6 +109,11 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   int64_t wanted = row.contiguous && row.channels == 1 ? LONG_CHUNK : SHORT_CHUNK;
   *cut = (Cut){row.channels, ix_div(shape_count(t->graph, &t->inner), row.channels), wanted};
   if (!ranged) cut->chunk = chunk_for(length / row.channels, wanted);
+
+  /* A CPU's vectors would have to be gathered where they cross from one run of the last axis to the next. */
+  int64_t run = t->inner.dim[t->inner.rank - 1];
+  bool odd_runs = row.contiguous && row.channels == 1 && run % machine->lanes && run >= SHORT && run <= VERY_LONG;
+  if (machine->cpu && !ranged && odd_runs) cut->chunk = run;
   return true;
 }
 

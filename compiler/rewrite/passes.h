@@ -16,7 +16,7 @@ void widen_few_channels(Graph *graph);
 void spread_few_outputs(Graph *graph);
 void pad_ragged_channels(Graph *graph);
 void split_long_reductions(Graph *graph, const Machine *machine);
-void narrow_top_k(Graph *graph);
+void narrow_top_k(Graph *graph, const Machine *machine);
 void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
 

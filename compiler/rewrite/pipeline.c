@@ -33,7 +33,7 @@ static const struct {
     {PASS(pad_ragged_channels), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},
-    {PASS(narrow_top_k)},
+    {.name = "narrow_top_k", .run_for = narrow_top_k},
     /* Once all the readers of concatenations are what they will be. */
     {PASS(share_concatenations)},
     /* Last: the passes above would not know a softmax or a quantization in the forms that it leaves. */

@@ -58,7 +58,8 @@ static void sort_best_runs(Tensor *t, int64_t run) {
   t->descending = false;
 }
 
-void narrow_top_k(Graph *graph) {
+void narrow_top_k(Graph *graph, const Machine *machine) {
+  if (machine->cpu) return; /* whose heap passes over most of a row anyway */
   Tensors live = live_tensors(graph);
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];

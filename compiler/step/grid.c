@@ -38,11 +38,12 @@ static Axis find_read_axis(const Planner *p, const Exprs *reads, const Axes *ord
   return none;
 }
 
-/* On a GPU, neighbouring work-items of a transposing map write a short run of columns, and then step along the axis
- * that they read, so that both fill whole sectors of memory. */
+/* Neighbouring items of a transposing map write a short run of columns, and then step along the axis that they read, so
+ * that both use whole lines of memory. */
 static void bind_transposing(HookBuilder *b, Axes rows, Axis column, Axis read, Grid *grid) {
-  enum { RUN_ELEMENTS = 16, SLOT_RUN = SLOT_VECTOR };
+  enum { RUN_ELEMENTS = 16, CPU_RUN_ELEMENTS = 32, SLOT_RUN = SLOT_VECTOR };
   int64_t run = max_i64(b->hook->lanes > 2 ? RUN_ELEMENTS : RUN_ELEMENTS / 2, b->hook->lanes);
+  if (b->planner->machine->cpu) run = min_i64(CPU_RUN_ELEMENTS, round_up(column.extent, b->hook->lanes));
   rows = axes_among(&rows, ~one_slot(read.slot));
   Graph *graph = b->planner->graph;
   rows.at[rows.count++] = axis_of_size(SLOT_RUN, ix_ceil_div(axis_size(graph, column), run));
@@ -57,13 +58,13 @@ static void bind_transposing(HookBuilder *b, Axes rows, Axis column, Axis read, 
 
 HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Exprs *reads, const Axes *order,
                             Grid *grid) {
-  enum { SHORT_ROW = 16 };
+  enum { SHORT_ROW = 16, SHORT_CPU_ROW = 32 };
   int lanes;
   Axes columns = choose_columns(p, accesses, order, widest_vector(p->machine, step->group), &lanes);
   Axes rows = axes_among(order, ~axes_slots(&columns));
   HookBuilder b = begin_hook(p, step, "compute", lanes);
   Axis read = find_read_axis(p, reads, order, &columns);
-  if (!p->machine->cpu && read.slot >= 0 && axes_size(&columns) > SHORT_ROW) {
+  if (read.slot >= 0 && axes_size(&columns) > (p->machine->cpu ? SHORT_CPU_ROW : SHORT_ROW)) {
     bind_transposing(&b, rows, columns.at[0], read, grid);
     return b;
   }

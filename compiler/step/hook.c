@@ -33,6 +33,25 @@ void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting coun
   hook_padded_axes(b, name, axes, counting, 0);
 }
 
+Axes axes_in_vectors(const Axes *axes, int lanes, Graph *graph) {
+  Axes vectors = *axes;
+  Axis last = axes_last(axes);
+  if (axes->count) vectors.at[axes->count - 1] = axis_of_size(last.slot, ix_ceil_div(axis_size(graph, last), lanes));
+  return vectors;
+}
+
+void hook_rows_of_vectors(HookBuilder *b, const char *name, const Axes *axes) {
+  Graph *graph = b->planner->graph;
+  int lanes = b->hook->lanes;
+  Axes vectors = axes_in_vectors(axes, lanes, graph);
+  hook_axes(b, name, &vectors, BY_ELEMENT);
+  if (!axes->count) return;
+  Axis last = axes_last(axes);
+  Expr position = ex_add(ix_mul(b->bindings.of[last.slot], lanes), ex_var(graph, SLOT_LANE, lanes));
+  b->bindings.of[last.slot] = position;
+  b->inside = ex_and(b->inside, ex_lt(position, axis_size(graph, last)));
+}
+
 static Expr add_value(HookBuilder *b, HookInput input) {
   PUSH(b->planner->ctx, b->hook->inputs, input);
   return ex_value(b->planner->graph, input.slot, input.type);
@@ -52,8 +71,20 @@ Expr hook_sum(HookBuilder *b, Type type) {
   return hook_vector(b, format(b->planner->ctx, "sums[%d]", index), SLOT_SUMS + index, type);
 }
 
+/* The first lane is inside if any is. So a load that is the same in all lanes asks no more, and stays a scalar. */
+static Expr guard_load(void *user, Expr load) {
+  Expr inside = user;
+  bool varies = load->vars & ~slots_below(SLOT_LANE);
+  if (!varies) inside = ex_bind(inside, SLOT_LANE, ex_index(load->graph, 0));
+  return ex_load_if(ex_and(inside, load_guard(load)), load->tensor, load_coords(load));
+}
+
+Expr hook_guarded(const HookBuilder *b, Expr e, Expr outside) {
+  return ex_is(b->inside, 1) ? e : ex_select(b->inside, ex_map_loads(e, guard_load, (void *)b->inside), outside);
+}
+
 Expr hook_expr(const HookBuilder *b, Expr e, Expr outside) {
-  return to_memory(b->planner->memory, ex_guarded(b->inside, ex_substitute(e, &b->bindings), outside));
+  return to_memory(b->planner->memory, hook_guarded(b, ex_substitute(e, &b->bindings), outside));
 }
 
 Hook *hook_returns(const HookBuilder *b, Expr e) {

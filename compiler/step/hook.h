@@ -24,12 +24,15 @@ Expr hook_position(HookBuilder *b, const char *name, Expr count, Counting counti
 void hook_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting); /* and binds those axes */
 /* The template may go on to `padded`, which for ranged axes is a bound; or with 0, no further than they do. */
 void hook_padded_axes(HookBuilder *b, const char *name, const Axes *axes, Counting counting, int64_t padded);
+/* It counts vectors, each within one row of the last axis, as axes_in_vectors() does. */
+void hook_rows_of_vectors(HookBuilder *b, const char *name, const Axes *axes);
 Expr hook_scalar(HookBuilder *b, const char *name, int slot, Type type);
 Expr hook_vector(HookBuilder *b, const char *name, int slot, Type type);
 Expr hook_sum(HookBuilder *b, Type type); /* the next element of the array `sums` */
 
 /* An expression of the domain on the hook's indices, with `outside` past the end. */
 Expr hook_expr(const HookBuilder *b, Expr e, Expr outside);
+Expr hook_guarded(const HookBuilder *b, Expr e, Expr outside); /* the guard alone, for an e that is on them already */
 
 Hook *hook_returns(const HookBuilder *b, Expr e); /* that, with 0 past the end */
 
@@ -38,7 +41,8 @@ void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr 
 typedef enum { STORE_ALL, STORE_ROWS, STORE_ELEMENTS } Stores;
 void hook_stores(HookBuilder *b, const Group *group, Stores which); /* of its stored members */
 
-int widest_vector(const Machine *machine, const Group *group); /* in lanes */
+Axes axes_in_vectors(const Axes *axes, int lanes, Graph *graph); /* with the last one counting vectors */
+int widest_vector(const Machine *machine, const Group *group);   /* in lanes */
 int vector_lanes(const Machine *machine, const Axes *axes, int most);
 
 /* A CPU's step is cut into so many tiles a core. With ranged sizes a tile also has a limit, so that the step can be in

@@ -12,12 +12,18 @@ Expr count_real_lines(const Tensor *t); /* 0 where they are empty */
 
 /* load(row, column) for lines of `loaded` elements, store(row, column, result), and their Number and LENGTH. */
 void add_line_hooks(Planner *p, Step *step, Expr loaded);
+void add_line_load(Planner *p, Step *step, const char *name, Expr loaded, int lanes); /* another such load */
 
 typedef struct {
   Hook *hook;
   Expr left, right;
 } PairHook;
 
-PairHook begin_pair_hook(Planner *p, Step *step, const char *name, Type type); /* name(left, right) */
+PairHook begin_pair_hook(Planner *p, Step *step, const char *name, Type type, int lanes); /* name(left, right) */
+
+/* name(left, right): whether a sort puts left strictly first. NaN is the largest. */
+void add_comparison(Planner *p, Step *step, const char *name, int lanes);
+
+Buffer *new_sorting_space(Planner *p, const Tensor *sort, Type type, int64_t length); /* so long for each line */
 
 #endif

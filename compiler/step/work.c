@@ -87,6 +87,13 @@ static void see_attention(Planner *p, Work *work) {
   work->flops = attention->flops;
 }
 
+/* A CPU leaves running totals in the order in which their terms lie. */
+static void see_scan(const Planner *p, Work *work) {
+  Expr body = work->group->root->body;
+  const Axes *domain = &work->group->domain;
+  sort_by_stride(main_address(p->memory, &(Exprs){&body, 1, 1}, domain), domain, &work->order);
+}
+
 bool work_is_ranged(const Work *work) {
   const Tensor *root = work->group->root;
   return axes_are_ranged(&work->group->domain) || (root && shape_is_ranged(&root->inner));
@@ -99,6 +106,8 @@ const Work *work_of(Planner *p, const Group *group) {
     see_contraction(p, work);
   } else if (has_root(work, TENSOR_ATTENTION)) {
     see_attention(p, work);
+  } else if (has_root(work, TENSOR_SCAN) && p->machine->cpu) {
+    see_scan(p, work);
   } else if (group->passes.count) {
     Axes rows = axes_among(&group->domain, ~group->columns), columns = axes_among(&group->domain, group->columns);
     see_as_reduction(p, work, rows, columns, group->passes.at, group->passes.count);

@@ -10,7 +10,15 @@ file(GLOB counted_models "${CMAKE_CURRENT_SOURCE_DIR}/counted/*.onnxtxt")
 gpufuse_add_test(kernels_counts check_kernels native fp32 1 ${counted_models})
 gpufuse_add_test(kernels_native check_kernels native fp32 2 ${models})
 gpufuse_add_test(kernels_half check_kernels native fp16 1 ${models})
-gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12 integers:1:8)
+gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12)
+
+# Each instruction for bytes. Those that this CPU lacks skip.
+set(seed 10)
+foreach(target cpu:avx512-vnni cpu:avx512 cpu:avx-vnni cpu:avx2 cpu:neon-dot cpu:neon)
+  string(REGEX REPLACE "[:-]" "_" name ${target})
+  math(EXPR seed "${seed} + 1")
+  gpufuse_add_test(kernels_bytes_${name} check_kernels ${target} fp32 1 integers:${seed}:8)
+endforeach()
 
 # Oclgrind starts its log anew in each process, so each graph is a test of its own.
 foreach(graph ${models} ${ranged_models} ${counted_models} random:2:12 integers:2:8 ranges:2:5)

@@ -57,10 +57,12 @@ static LowerOptions with_ranges(Context *ctx, const OnnxModel *model) {
 }
 
 static const OnnxModel *make_model(Context *ctx, const char *name) {
-  if (strncmp(name, "ranges:", 7) != 0) return onnx_read_model(ctx, name);
+  bool ranges = !strncmp(name, "ranges:", 7);
+  if (!ranges && strncmp(name, "integers:", 9) != 0) return onnx_read_model(ctx, name);
   char *rest;
-  uint64_t seed = strtoull(name + 7, &rest, 10);
-  return random_ranges(ctx, seed, (int)strtol(rest + 1, NULL, 10));
+  uint64_t seed = strtoull(strchr(name, ':') + 1, &rest, 10);
+  int parts = (int)strtol(rest + 1, NULL, 10);
+  return ranges ? random_ranges(ctx, seed, parts) : integer_products(ctx, seed, parts);
 }
 
 /* With `sizes`, and with `samples` if it has counts, it has fixed shapes. */
@@ -70,10 +72,6 @@ static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes, c
     uint64_t seed = strtoull(name + 7, &rest, 10);
     return random_graph(ctx, seed, (int)strtol(rest + 1, NULL, 10));
   }
-  if (!strncmp(name, "integers:", 9)) {
-    uint64_t seed = strtoull(name + 9, &rest, 10);
-    return lower_model(ctx, integer_products(ctx, seed, (int)strtol(rest + 1, NULL, 10)), &(LowerOptions){0});
-  }
   const OnnxModel *model = make_model(ctx, name);
   LowerOptions options = with_ranges(ctx, model);
   options.pinned = sizes;
@@ -81,9 +79,11 @@ static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes, c
   const Graph *open = lower_model(ctx, model, &options);
   for (int i = 0; i < open->inputs.count; i++) {
     const Tensor *t = open->inputs.at[i].tensor;
-    OnnxTensor value = {t->name, type_onnx_code(t->type), t->shape,
-                        random_elements(ctx, t->type, tensor_elements(t), 100 + (uint64_t)i), tensor_bytes(t)};
-    if (*t->name == 'w') PUSH(ctx, options.consts, (ConstBinding){t->name, value});
+    if (*t->name != 'w') continue;
+    void *data = random_elements(ctx, t->type, tensor_elements(t), 100 + (uint64_t)i);
+    push_to_extremes(t, data);
+    OnnxTensor value = {t->name, type_onnx_code(t->type), t->shape, data, tensor_bytes(t)};
+    PUSH(ctx, options.consts, (ConstBinding){t->name, value});
   }
   return lower_model(ctx, model, &options);
 }

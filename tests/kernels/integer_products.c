@@ -18,12 +18,15 @@ static int up_to(Maker *m, int most) { return 1 + (int)((m->state = hash_mix(m->
 static int some_depth(Maker *m, int most) { return up_to(m, 2) == 1 ? up_to(m, most) : 16 * up_to(m, most / 16); }
 
 /* Declares an operand and its zero point, which of every four parts are random, at either end, and twice at opposite
- * ends, for the largest sums. Gives their names. */
-static void add_operand(Maker *m, const char *letter, const char *shape, int zeros, const char *names[2]) {
+ * ends, for the largest sums. Gives their names, which start with w for the constants: most zero points, and most of
+ * the operands that `may_be_weight`. */
+static void add_operand(Maker *m, const char *letter, bool may_be_weight, const char *shape, int zeros,
+                        const char *names[2]) {
   const char *type = up_to(m, 2) == 1 ? "uint8" : "int8", *kinds[] = {"any", "either", "high", "low"};
   int kind = m->part / 2 % 4 < 2 ? m->part / 2 % 4 : 1 + up_to(m, 2);
-  names[0] = format(m->ctx, "%s_%s%d", kinds[kind], letter, m->part);
-  names[1] = format(m->ctx, "%s_zero_%s%d", kinds[kind < 2 ? kind : kind ^ 1], letter, m->part);
+  names[0] = format(m->ctx, "%s_%s_%s%d", may_be_weight && up_to(m, 4) > 1 ? "w" : "", kinds[kind], letter, m->part);
+  names[1] =
+      format(m->ctx, "%s_%s_zero_%s%d", up_to(m, 4) > 1 ? "w" : "", kinds[kind < 2 ? kind : kind ^ 1], letter, m->part);
   text_printf(&m->inputs, "%s%s[%s] %s, %s%s %s", m->inputs.length ? ", " : "", type, shape, names[0], type,
               zeros ? format(m->ctx, "[%d]", zeros) : "", names[1]);
 }
@@ -34,22 +37,31 @@ static void add_node(Maker *m, const char *op, const char *shape, const char *a[
 }
 
 static void add_product(Maker *m) {
-  int rows = up_to(m, 40), columns = up_to(m, 40), depth = some_depth(m, 600);
+  int rows = up_to(m, 40), columns = up_to(m, 90), depth = some_depth(m, 600);
   const char *a[2], *b[2];
-  add_operand(m, "a", format(m->ctx, "%d, %d", rows, depth), 0, a);
-  add_operand(m, "b", format(m->ctx, "%d, %d", depth, columns), up_to(m, 2) == 1 ? columns : 0, b);
+  add_operand(m, "a", false, format(m->ctx, "%d, %d", rows, depth), 0, a);
+  add_operand(m, "b", true, format(m->ctx, "%d, %d", depth, columns), up_to(m, 2) == 1 ? columns : 0, b);
   add_node(m, "MatMulInteger", format(m->ctx, "%d, %d", rows, columns), a, b);
 }
 
+/* Dense, in two groups or depthwise; most with their channels last, as inside a model. */
 static void add_convolution(Maker *m) {
-  int channels = some_depth(m, 48), features = up_to(m, 20), taps = up_to(m, 3), stride = up_to(m, 2);
-  int height = taps + up_to(m, 5), width = taps + up_to(m, 5), pad = up_to(m, 2) - 1;
+  int depth = some_depth(m, 48), each = up_to(m, 20), groups = up_to(m, 2), taps = up_to(m, 3), stride = up_to(m, 2);
+  if (up_to(m, 5) == 1) groups = depth, depth = each = 1;
+  int height = taps + up_to(m, 5), width = taps + up_to(m, 20), pad = up_to(m, 2) - 1;
   const char *x[2], *w[2];
-  add_operand(m, "x", format(m->ctx, "1, %d, %d, %d", channels, height, width), 0, x);
-  add_operand(m, "w", format(m->ctx, "%d, %d, %d, %d", features, channels, taps, taps), 0, w);
-  add_node(m, format(m->ctx, "ConvInteger <pads = [%d, %d, 0, %d], strides = [%d, 1]>", pad, pad, pad, stride),
-           format(m->ctx, "1, %d, %d, %d", features, (height + pad - taps) / stride + 1, width + 2 * pad - taps + 1), x,
-           w);
+  if (up_to(m, 3) == 1) {
+    add_operand(m, "x", false, format(m->ctx, "1, %d, %d, %d", groups * depth, height, width), 0, x);
+  } else {
+    add_operand(m, "x", false, format(m->ctx, "1, %d, %d, %d", height, width, groups * depth), 0, x);
+    text_printf(&m->nodes, "image%d = Transpose <perm = [0, 3, 1, 2]> (%s)\n", m->part, x[0]);
+    x[0] = format(m->ctx, "image%d", m->part);
+  }
+  add_operand(m, "w", true, format(m->ctx, "%d, %d, %d, %d", groups * each, depth, taps, taps), 0, w);
+  const char *op = format(m->ctx, "ConvInteger <group = %d, pads = [%d, %d, 0, %d], strides = [1, %d]>", groups, pad,
+                          pad, pad, stride);
+  int across = (width + 2 * pad - taps) / stride + 1;
+  add_node(m, op, format(m->ctx, "1, %d, %d, %d", groups * each, height + pad - taps + 1, across), x, w);
 }
 
 const OnnxModel *integer_products(Context *ctx, uint64_t seed, int parts) {
@@ -61,8 +73,8 @@ const OnnxModel *integer_products(Context *ctx, uint64_t seed, int parts) {
 }
 
 void push_to_extremes(const Tensor *input, void *data) {
-  bool high = !strncmp(input->name, "high_", 5), either = !strncmp(input->name, "either_", 7);
-  if (!type_is_byte(input->type) || !(high || either || !strncmp(input->name, "low_", 4))) return;
+  bool high = strstr(input->name, "_high_"), either = strstr(input->name, "_either_");
+  if (!type_is_byte(input->type) || !(high || either || strstr(input->name, "_low_"))) return;
   for (int64_t i = 0; i < tensor_elements(input); i++) {
     bool up = either ? element_get(input->type, data, i).i & 1 : high;
     element_set(input->type, data, i, (Scalar){.i = (up ? 255 : 0) - (input->type == TYPE_I8 ? 128 : 0)});

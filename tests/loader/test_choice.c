@@ -77,6 +77,41 @@ static void a_driver_binary_is_for_its_own_driver_alone(void **state) {
   assert_refused(f, create_as(f, updated, SPIED(.target = "cpu")), GFB_ERROR_NO_TARGET, "'portable' 'native'");
 }
 
+static const char *chosen_for(Fixture *f, uint32_t lanes, uint64_t features) {
+  gfb_device device = *gfb_runtime_describe(f->runtime)->device;
+  device.float_vector_width = lanes;
+  device.features = features;
+  uint32_t target;
+  assert_ok(f, gfb_bundle_choose(f->bundle, 0, &device, 0, &target, &f->error));
+  return gfb_bundle_target(f->bundle, target)->name;
+}
+
+static void a_cpu_takes_the_widest_target_whose_instructions_it_has(void **state) {
+  Fixture *f = *state;
+  const struct {
+    const char *name;
+    uint64_t features;
+  } targets[] = {{"cpu:neon", 0},   {"cpu:neon-dot", GFB_FEATURE_NEON_DOT},
+                 {"cpu", 0},        {"cpu:avx-vnni", GFB_FEATURE_AVX_VNNI},
+                 {"cpu:avx512", 0}, {"cpu:avx512-vnni", GFB_FEATURE_AVX512_VNNI}};
+  for (int i = 0; i < COUNT_OF(targets); i++) {
+    BundleTarget *target = add_source_target(f, targets[i].name);
+    target->device_class = GFB_CLASS_CPU;
+    target->features = targets[i].features;
+  }
+  fixture_open(f);
+  assert_ok(f, create_as(f, (Disguise){0}, SPIED()));
+  assert_string_equal(chosen_for(f, 16, GFB_FEATURE_AVX512_VNNI | GFB_FEATURE_AVX_VNNI), "cpu:avx512-vnni");
+  assert_string_equal(chosen_for(f, 16, 0), "cpu:avx512");
+  assert_string_equal(chosen_for(f, 8, GFB_FEATURE_AVX_VNNI), "cpu:avx-vnni");
+  assert_string_equal(chosen_for(f, 8, 0), "cpu");
+  assert_string_equal(chosen_for(f, 4, GFB_FEATURE_NEON_DOT), "cpu:neon-dot");
+  assert_string_equal(chosen_for(f, 4, 0), "cpu:neon");
+
+  /* No CPU has both. */
+  assert_true(strstr(report(f), "it needs Arm's dot product") || strstr(report(f), "it needs AVX-512 VNNI"));
+}
+
 static BundleTarget *add_nvidia_target(Fixture *f, const char *name, int capability, const char *cubin,
                                        const char *ptx) {
   BundleTarget *target = sample_add_target(f->ctx, f->sample, name);
@@ -285,6 +320,7 @@ int main(void) {
       LOADER_TEST(a_missing_driver_is_a_status),
       LOADER_TEST(a_driver_binary_is_for_its_own_driver_alone),
       LOADER_TEST(nvidia_cards_take_the_nearest_code),
+      LOADER_TEST(a_cpu_takes_the_widest_target_whose_instructions_it_has),
       LOADER_TEST(falls_from_cubin_to_ptx_to_source),
       LOADER_TEST(limits_and_features_rule_a_target_out),
       LOADER_TEST(what_cannot_fit_is_refused_before_anything_is_built),

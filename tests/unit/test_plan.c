@@ -141,7 +141,8 @@ static void winograd_takes_only_dense_windows_of_three(void **state) {
     const char *text = format(*state, graph, windows[i][0], windows[i][1], windows[i][2]);
     Plan *plan = plan_with(*state, text, (PlanOptions){.machine = machine_of(*state, "cpu")});
     assert_int_equal(!strncmp(plan->units.at[0]->settings, "winograd ", 9), i == 0);
-    assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * 64 * 64 * 3 * windows[i][0]);
+    int padding = i ? 64 : 0; /* one run, which the others read in place of the border */
+    assert_int_equal(bytes_of(plan, BUFFER_WEIGHT), 4 * (64 * 64 * 3 * windows[i][0] + padding));
   }
 }
 

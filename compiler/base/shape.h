@@ -42,8 +42,8 @@ static inline bool type_is_integer(Type type) { return type_is_signed(type) || t
 float half_to_float(uint16_t half);
 uint16_t half_from_float(float value); /* ties to even */
 
-/* A model's tensors have at most MAX_MODEL_RANK axes; the rest is room for the axes that lowerings split. */
-enum { MAX_MODEL_RANK = 8, MAX_RANK = 12 };
+/* As many as a bundle's tensors may have. A lowering that splits an axis of such a tensor fails in shape_append(). */
+enum { MAX_RANK = 12, MAX_MODEL_RANK = MAX_RANK };
 #define MAX_ELEMENTS ((int64_t)1 << 40)
 
 /* An axis is fixed, or ranged: its size is then a formula of the dimensions that are set at run time, and `dim` is a

@@ -1,4 +1,6 @@
 /* BitCast, and floats read from their bits. A float16 is a float32 in expressions, so its fields are moved by hand. */
+#include "ops/bits.h"
+
 #include "ops/node.h"
 
 enum {
@@ -32,6 +34,16 @@ static Expr bits_of_half(Expr x) {
 }
 
 Expr float_from_bits(Expr bits, Type type) { return type == TYPE_F16 ? half_from_bits(bits) : ex_bitcast(bits, type); }
+
+enum { BFLOAT_GAP = 16 }; /* the bits that it lacks */
+
+Expr bfloat_from_bits(Expr bits) { return ex_bitcast(shifted(OP_SHL, ex_cast(bits, TYPE_I32), BFLOAT_GAP), TYPE_F32); }
+
+Expr rounded_to_bfloat(Expr x) {
+  Expr bits = ex_bitcast(x, TYPE_I32), is_odd = masked(shifted(OP_SHR, bits, BFLOAT_GAP), 1);
+  Expr raised = ex_add(ex_plus(bits, (1 << (BFLOAT_GAP - 1)) - 1), is_odd);
+  return ex_select(ex_is_nan(x), x, ex_bitcast(masked(raised, -(1 << BFLOAT_GAP)), TYPE_F32));
+}
 
 void lower_bit_cast(Node *n) {
   Type from = n->in[0]->type, to = attr_type(n, "to", REQUIRED);

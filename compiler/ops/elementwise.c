@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/bits.h"
 #include "ops/node.h"
 
 static void set_booleans(Node *n, Expr body) { n->out[0] = tensor_map(TYPE_BOOL, common_shape(n), body); }
@@ -117,7 +118,12 @@ static void cast_to(Node *n, Type type) {
   n->out[0] = narrow_type(n->narrow, x) ? filled(type, x->shape, load_each(x)) : converted(x, type);
 }
 
-void lower_cast(Node *n) { cast_to(n, attr_type(n, "to", REQUIRED)); }
+void lower_cast(Node *n) {
+  bool to_bfloat = attr_int(n, "to", REQUIRED, 0, INT32_MAX) == ONNX_BFLOAT16;
+  cast_to(n, to_bfloat ? TYPE_F32 : attr_type(n, "to", REQUIRED));
+  if (to_bfloat) n->out[0] = tensor_map(TYPE_F32, n->out[0]->shape, rounded_to_bfloat(load_each(n->out[0])));
+}
+
 void lower_cast_like(Node *n) { cast_to(n, n->in[1]->type); }
 
 void lower_dropout(Node *n) {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ops/bits.h"
 #include "ops/counted.h"
 #include "ops/cuts.h"
 #include "ops/sequence.h"
@@ -187,6 +188,8 @@ static void define_output(Edges *e, const char *name) {
   int type = onnx_type_of(&e->lowering.narrow, t);
   if (narrow_type(&e->lowering.narrow, t))
     fail(e->ctx, "output '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, name, onnx_type_name(type));
+  if (declared && declared->type == ONNX_BFLOAT16)
+    fail(e->ctx, "output '%s' has type bfloat16, which is not supported" USE_ANOTHER_TYPE, name);
   if (declared && declared->type && declared->type != type)
     fail(e->ctx, "output '%s' is declared with type %s, but has type %s", name, onnx_type_name(declared->type),
          onnx_type_name(type));

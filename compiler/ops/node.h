@@ -106,7 +106,10 @@ void lower_subgraph(Node *n, const OnnxGraph *graph);
 /* x after the graph in that attribute, which must keep its type and shape; x itself when there is none. */
 Tensor *through_subgraph(Node *n, const char *name, Tensor *x);
 
-Tensor *gathered(const Node *n, Tensor *data, Tensor *indices, int axis); /* as by Gather */
+void keep_in_fp32(const Node *n); /* whatever the node makes from here on, as if --keep-fp32 named it */
+
+Tensor *position_of_extreme(Tensor *x, AxisSet axes, bool keep_axes, Op extreme, bool last); /* as by ArgMax */
+Tensor *gathered(const Node *n, Tensor *data, Tensor *indices, int axis);                    /* as by Gather */
 
 /* Integers of 2 and 4 bits have no Type. They are read as int8 or uint8 by a map over their packed bytes, and the
  * tensor is marked with its ONNX type, which only some operators take. */

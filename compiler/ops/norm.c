@@ -102,10 +102,28 @@ void lower_group_norm(Node *n) {
   n->out[0] = reshaped(tensor_map(x->type, shape, affine(n, y, COORDS(channel))), x->shape);
 }
 
+static Tensor *running_average(const Node *n, Tensor *old, Tensor *of_batch) {
+  double momentum = attr_float(n, "momentum", 0.9F);
+  Expr kept = ex_times(load_each(old), momentum);
+  return tensor_map(old->type, old->shape,
+                    ex_add(kept, ex_times(ex_cast(load_each(of_batch), kept->type), 1 - momentum)));
+}
+
+/* The training form normalizes by the batch's own moments, and gives the running ones as further outputs. */
+static Moments moments_of_batch(Node *n, AxisSet axes, Shape per) {
+  if (first_mention(n->ctx, "BatchNormalization in training form"))
+    warn(n->ctx, "it is in training form, so it normalizes by each batch's own statistics" EXPORT_FOR_INFERENCE);
+  Moments m = moments(n->in[0], axes);
+  m = (Moments){reshaped(m.mean, per), reshaped(m.variance, per)};
+  n->out[1] = running_average(n, n->in[3], m.mean);
+  n->out[2] = running_average(n, n->in[4], m.variance);
+  n->out[3] = converted(m.mean, n->in[0]->type); /* these two went with opset 14 */
+  n->out[4] = converted(inverse_root(n, m.variance), n->in[0]->type);
+  return m;
+}
+
 void lower_batch_norm(Node *n) {
   Tensor *x = n->in[0];
-  REQUIRE(n, !attr_flag(n, "training_mode", false) && n->outputs == 1,
-          "training mode is not supported" EXPORT_FOR_INFERENCE);
   expect_rank(n, x, "the input", 1, MAX_MODEL_RANK);
   int end = attr_flag(n, "spatial", true) ? 2 : rank_of(x);
   Shape per = rank_of(x) == 1 ? SHAPE(1) : shape_part(x->shape, 1, end);
@@ -113,10 +131,13 @@ void lower_batch_norm(Node *n) {
   expect_shape(n, n->in[3], "the mean", per);
   expect_shape(n, n->in[4], "the variance", per);
   Type type = value_type(x->type);
-  Expr p[5];
-  for (int i = 1; i < 5; i++) p[i] = ex_cast(load_each(n->in[i]), type);
-  Tensor *scale = tensor_map(type, per, ex_div(p[1], ex_sqrt(ex_plus(p[4], read_epsilon(n, 1e-5F)))));
-  Tensor *shift = tensor_map(type, per, ex_sub(p[2], ex_mul(p[3], load_each(scale))));
+  Moments m = {n->in[3], n->in[4]};
+  if (n->opset < 14 ? n->outputs > 1 : attr_flag(n, "training_mode", false))
+    m = moments_of_batch(n, axes_between(0, rank_of(x)) & ~axes_between(1, end), per);
+  Expr gain = ex_cast(load_each(n->in[1]), type), bias = ex_cast(load_each(n->in[2]), type);
+  Expr mean = ex_cast(load_each(m.mean), type), variance = ex_cast(load_each(m.variance), type);
+  Tensor *scale = tensor_map(type, per, ex_div(gain, ex_sqrt(ex_plus(variance, read_epsilon(n, 1e-5F)))));
+  Tensor *shift = tensor_map(type, per, ex_sub(bias, ex_mul(mean, load_each(scale))));
   Coords at = coords_part(tensor_coords(x), 0, (int)min_i64(end, rank_of(x)));
   n->out[0] =
       tensor_map(x->type, x->shape, ex_add(ex_mul(load_each(x), load_broadcast(scale, at)), load_broadcast(shift, at)));
@@ -126,9 +147,11 @@ void lower_mean_variance_norm(Node *n) {
   Tensor *x = n->in[0];
   Ints list = attr_ints(n, "axes");
   AxisSet axes = checked_axes(n, list.at ? list : (Ints){(const int64_t[]){0, 2, 3}, 3}, rank_of(x));
+  if (attr_flag(n, "across_channels", false)) axes |= one_axis(1); /* the experimental form's, as is the next */
   Moments m = moments(x, axes ? axes : axes_between(0, rank_of(x)));
   Expr deviation = ex_plus(ex_sqrt(load_broadcast(m.variance, tensor_coords(x))), read_epsilon(n, 1e-9F));
-  set_elements(n, ex_div(centred(x, m.mean), deviation));
+  set_elements(n,
+               attr_flag(n, "normalize_variance", true) ? ex_div(centred(x, m.mean), deviation) : centred(x, m.mean));
 }
 
 /* Elements are divided by the largest first, so that their squares neither overflow nor vanish. */

@@ -209,3 +209,10 @@ Node node_on(const Node *n, Tensor *a, Tensor *b, Tensor *c) {
   other.inputs = 3, other.outputs = 1;
   return other;
 }
+
+void keep_in_fp32(const Node *n) {
+  Origin *origin = NEW(n->ctx, Origin);
+  *origin = *n->graph->origin;
+  origin->keep_fp32 = true;
+  n->graph->origin = origin;
+}

@@ -49,7 +49,7 @@ void lower_matmul_nbits(Node *n) {
   expect_shape(n, groups, "g_idx", SHAPE(depth));
   expect_indices(n, groups, "g_idx", 0, blocks);
   expect_shape(n, bias, "the bias", SHAPE(rows));
-  expect_scales(n, n->in[2], true);
+  expect_scales(n, n->in[2], SCALE_FINITE);
   Tensor *bytes = as_rows(n, n->in[1], "B", rows, blocks * size * bits / 8),
          *scales = as_rows(n, n->in[2], "scales", rows, blocks);
 

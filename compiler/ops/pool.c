@@ -9,7 +9,7 @@ typedef struct {
 
 static Pool read_pool(const Node *n) {
   Tensor *x = n->in[0];
-  Pool p = {.window = window_over(n, read_kernel(n, NULL), spatial_shape(x)), .inside = ex_bool(n->graph, true)};
+  Pool p = {.window = pool_window_over(n, read_kernel(n, NULL), spatial_shape(x)), .inside = ex_bool(n->graph, true)};
   p.over.shape = shape_join(n->ctx, shape_part(x->shape, 0, 2), p.window.out);
   p.over.inner = p.window.kernel;
   p.over.at = coords_over(n->graph, p.over.shape);
@@ -53,8 +53,7 @@ static Expr taps_before(const Window *w, int axis, Expr window, Expr position) {
                   w->kernel.dim[axis]);
 }
 
-/* count_include_pad counts the pads, but never what ceil_mode makes a window hang over them. */
-void lower_average_pool(Node *n) {
+Tensor *window_averages(const Node *n, bool counts_overhang) {
   Pool p = read_pool(n);
   const Window *w = &p.window;
   bool with_pads = attr_flag(n, "count_include_pad", false);
@@ -63,10 +62,13 @@ void lower_average_pool(Node *n) {
   Expr count = ex_like(p.value, 1), zero = ex_index(n->graph, 0);
   for (int i = 0; i < w->rank; i++) {
     Expr end = taps_before(w, i, at.at[2 + i], ex_add(size_of(n->in[0], 2 + i), with_pads ? w->after[i] : zero));
+    if (with_pads && counts_overhang) end = ex_index(n->graph, w->kernel.dim[i]);
     count = ex_mul(count, ex_cast(with_pads ? end : ex_sub(end, taps_before(w, i, at.at[2 + i], zero)), count->type));
   }
-  n->out[0] = tensor_map(n->in[0]->type, sum->shape, ex_div(load_each(sum), count));
+  return tensor_map(n->in[0]->type, sum->shape, ex_div(load_each(sum), count));
 }
+
+void lower_average_pool(Node *n) { n->out[0] = window_averages(n, false); }
 
 static void set_lp_norm(Node *n, const Reduction *r, Expr value) {
   double p = (double)attr_int(n, "p", 2, 1, MAX_EXTENT);

@@ -107,12 +107,16 @@ static void lower_quantized_unary(Node *n, void (*lowering)(Node *), int opset) 
 
 void lower_qlinear_activation(Node *n) { lower_quantized_unary(n, lower_activation, 13); }
 void lower_qlinear_reduce_mean(Node *n) { lower_quantized_unary(n, lower_reduce_mean, 13); }
+
+/* Unlike Softmax's, its default axis is the last at every opset, which is all that Softmax does from opset 13 on. */
 void lower_qlinear_softmax(Node *n) {
-  lower_quantized_unary(n, lower_softmax, (int)attr_int(n, "opset", REQUIRED, 1, INT32_MAX));
+  int opset = (int)attr_int(n, "opset", REQUIRED, 1, INT32_MAX);
+  lower_quantized_unary(n, lower_softmax, attr_find(n, "axis", ONNX_ATTR_INT) ? opset : 13);
 }
 
 void lower_qlinear_average_pool(Node *n) {
-  set_quantized_image(n, applied(lower_average_pool, node_on(n, real_image(n), NULL, NULL)), 3);
+  Node real = node_on(n, real_image(n), NULL, NULL);
+  set_quantized_image(n, window_averages(&real, true), 3);
 }
 
 void lower_qlinear_global_average_pool(Node *n) {
@@ -143,8 +147,8 @@ static void set_scaled_product(Node *n, Tensor *a, Quantization of_a, Tensor *b,
   Tensor *sums = integer_product(n, a, of_a.zero, b, of_b.zero);
   expect_scalar(n, of_a.scale, "A's scale");
   expect_broadcast(n, of_b.scale, "B's scale", sums->shape);
-  expect_scales(n, of_a.scale, false);
-  expect_scales(n, of_b.scale, false);
+  expect_scales(n, of_a.scale, SCALE_NOT_NEGATIVE);
+  expect_scales(n, of_b.scale, SCALE_NOT_NEGATIVE);
   expect_shape(n, bias, "the bias", SHAPE(dim_of(sums, -1)));
   Coords at = tensor_coords(sums);
   Expr y = ex_mul(ex_cast(load_each(sums), TYPE_F32), ex_mul(load_scalar(of_a.scale), load_broadcast(of_b.scale, at)));

@@ -4,14 +4,15 @@
 
 #include "ir/eval.h"
 
-void expect_scales(const Node *n, Tensor *scale, bool any_sign) {
+void expect_scales(const Node *n, Tensor *scale, ScaleRule rule) {
+  static const char *const rules[] = {"positive and finite", "finite and not negative", "finite"};
   if (!scale || !scale->constant) return;
   const void *data = evaluate(scale);
   for (int64_t i = 0, count = tensor_elements(scale); i < count; i++) {
     Scalar entry = element_get(scale->type, data, i);
     double value = type_is_float(scale->type) ? entry.f : (double)entry.i;
-    REQUIRE(n, isfinite(value) && (any_sign || value > 0), "%s holds %g, but a scale must be %sfinite",
-            describe(n, scale, "the scale"), value, any_sign ? "" : "positive and ");
+    REQUIRE(n, isfinite(value) && (value > 0 || rule == SCALE_FINITE || (value == 0 && rule == SCALE_NOT_NEGATIVE)),
+            "%s holds %g, but a scale must be %s", describe(n, scale, "the scale"), value, rules[rule]);
   }
 }
 
@@ -30,12 +31,10 @@ static Expr load_parameter(const Node *n, const Tensor *x, Quantization p, Tenso
   return load_broadcast(parameter, p.axis == BROADCAST ? at : COORDS(at.at[p.axis]));
 }
 
-/* Weight quantizers give a block the sign of its extreme, and 0 to an empty one. */
+/* Weight quantizers give a block the sign of its extreme, and 0 to a block or a channel that is all zeros. */
 static Expr load_scale(const Node *n, const Tensor *x, Quantization p, bool dequantizing) {
-  expect_scales(n, p.scale, p.block && dequantizing);
-  REQUIRE(n, !p.zero || demand_equal(shape_count(n->graph, &p.zero->shape), shape_count(n->graph, &p.scale->shape)),
-          "%s has shape %s, but the scale has shape %s", describe(n, p.zero, "the zero point"),
-          shape_string(n->ctx, &p.zero->shape), shape_string(n->ctx, &p.scale->shape));
+  ScaleRule rule = dequantizing || tensor_elements(p.scale) > 1 ? SCALE_NOT_NEGATIVE : SCALE_POSITIVE;
+  expect_scales(n, p.scale, p.block && dequantizing ? SCALE_FINITE : rule);
   return ex_cast(load_parameter(n, x, p, p.scale, "the scale"), TYPE_F32);
 }
 
@@ -60,6 +59,12 @@ Tensor *dequantized(const Node *n, Tensor *q, Quantization p, Type type) {
                     ex_cast(ex_mul(ex_cast(centred_integer(n, q, p), TYPE_F32), scale), value_type(type)));
 }
 
+static bool holds_zero(Tensor *scale) {
+  for (int64_t i = 0; scale->constant && i < tensor_elements(scale); i++)
+    if (element_get(scale->type, evaluate(scale), i).f == 0) return true;
+  return false;
+}
+
 static Tensor *quantized_in(const Node *n, Tensor *x, Quantization p, int code, Type precision) {
   Type type;
   bool narrow = narrow_storage(code, &type);
@@ -70,6 +75,7 @@ static Tensor *quantized_in(const Node *n, Tensor *x, Quantization p, int code, 
   Expr value = ex_unary(OP_ROUND, precision == TYPE_F16 ? ex_cast(ratio, TYPE_F16) : ratio);
   if (p.zero) value = ex_add(value, ex_cast(load_parameter(n, x, p, p.zero, "the zero point"), TYPE_F32));
   double levels = ldexp(1, onnx_type_bits(code)), lowest = type_is_signed(type) ? -levels / 2 : 0;
+  if (holds_zero(p.scale)) value = ex_select(ex_is_nan(value), ex_like(value, lowest), value); /* from 0 / 0 */
   Tensor *q = filled(type, x->shape, ex_clamp(value, lowest, lowest + levels - 1));
   return narrow ? mark_narrow(n->narrow, q, code) : q;
 }

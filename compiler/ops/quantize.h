@@ -22,6 +22,7 @@ Tensor *quantized(const Node *n, Tensor *x, Quantization p, int onnx_type);
 /* The uint8 parameters that fit x's range at run time. */
 Quantization dynamic_quantization(const Node *n, Tensor *x);
 
-void expect_scales(const Node *n, Tensor *scale, bool any_sign); /* if it is constant */
+typedef enum { SCALE_POSITIVE, SCALE_NOT_NEGATIVE, SCALE_FINITE } ScaleRule;
+void expect_scales(const Node *n, Tensor *scale, ScaleRule rule); /* if it is constant */
 
 #endif

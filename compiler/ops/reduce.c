@@ -74,7 +74,7 @@ void lower_reduce_log_sum_exp(Node *n) {
 }
 
 /* The extreme, then the first or last position that holds it. NaN is more extreme than any number. */
-static Tensor *position_of_extreme(Tensor *x, AxisSet axes, bool keep_axes, Op extreme, bool last) {
+Tensor *position_of_extreme(Tensor *x, AxisSet axes, bool keep_axes, Op extreme, bool last) {
   Reduction r = reduction_over(x->graph, x->shape, axes, keep_axes);
   Expr value = ex_load(x, r.at), found = ex_eq(value, load_each(reduce(&r, extreme, value)));
   if (type_is_float(x->type)) found = ex_or(found, ex_is_nan(value));

@@ -10,7 +10,7 @@ enum { LONGEST_TRANSFORM = 1 << 24, LARGEST_MEL_MATRIX = 1 << 26 }; /* points, a
 /* A spectrum spans more than halves can tell apart, so --precision fp16 leaves the node alone. */
 static Tensor *read_signal(const Node *n) {
   Tensor *x = n->in[0];
-  n->graph->origin = KEEP(n->ctx, Origin, n->graph->origin->node, n->graph->origin->op, .keep_fp32 = true);
+  keep_in_fp32(n);
   REQUIRE(n, dim_of(x, -1) == 1 || dim_of(x, -1) == COMPLEX_PARTS,
           "the signal has shape %s, but its last axis must be 1 if it is real, or 2 if it is complex",
           shape_text(n->graph, x->shape));

@@ -1,4 +1,5 @@
 /* Tensors stored in the model, and the integers of 2 and 4 bits among them. */
+#include "ops/bits.h"
 #include "ops/node.h"
 
 bool narrow_storage(int code, Type *type) {
@@ -48,6 +49,10 @@ Tensor *import_tensor(Graph *graph, Map *narrow, const OnnxTensor *stored) {
   Type type;
   checked_shape(graph->ctx, stored->shape);
   if (narrow_storage(stored->type, &type)) return mark_narrow(narrow, unpacked(graph, stored, type), stored->type);
+  if (stored->type == ONNX_BFLOAT16) {
+    Tensor *bits = tensor_data(graph, TYPE_U16, stored->shape, stored->data);
+    return tensor_map(TYPE_F32, stored->shape, bfloat_from_bits(load_each(bits)));
+  }
   if (!type_from_onnx_code(stored->type, &type))
     fail(graph->ctx, "tensor '%s' has type %s, which is not supported" USE_ANOTHER_TYPE, stored->name,
          onnx_type_name(stored->type));

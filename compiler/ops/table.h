@@ -33,6 +33,7 @@ typedef struct {
 } Operator;
 
 void index_operators(Context *ctx, Map *by_name);
+void upgrade_node(Node *n, const Operator *op); /* from an opset before the table's; see legacy.c */
 void check_signature(const Node *n, const Operator *op);
 
 /* Refuses a ranged operand unless the operator provides for one. */

@@ -163,6 +163,7 @@ void lower_if(Node *n) {
 static void apply_operator(Node *n, const OnnxNode *node, const Operator *op) {
   n->opset = opset_of(n->scope, node->domain);
   n->variant = op->variant;
+  upgrade_node(n, op);
   check_signature(n, op);
   check_ranges(n, op);
   op->lower(n);

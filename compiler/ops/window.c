@@ -7,16 +7,17 @@ static void read_list(const Node *n, const char *name, int count, int64_t fallba
   for (int i = 0; i < count; i++) values[i] = list.at ? list.at[i] : fallback;
 }
 
-Window read_window(const Node *n, Shape kernel) {
+static Window read_geometry(const Node *n, Shape kernel, bool is_pool) {
   if (shape_is_ranged(&kernel))
     fail(n->ctx, "the kernel has shape %s, but must have a fixed one; %s", shape_text(n->graph, kernel),
          advice_on_range(shape_count(n->graph, &kernel)));
   Window w = {.rank = kernel.rank, .kernel = kernel, .out.rank = kernel.rank};
-  w.auto_pad = (AutoPad)attr_choice(n, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
+  const OnnxAttr *mode = attr_find(n, "auto_pad", ONNX_ATTR_STRING);
+  if (mode && *mode->s) w.auto_pad = (AutoPad)attr_choice(n, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
   int64_t pads[2 * MAX_RANK] = {0};
   read_list(n, "strides", w.rank, 1, w.stride);
   read_list(n, "dilations", w.rank, 1, w.dilation);
-  read_list(n, "pads", 2 * w.rank, 0, pads);
+  if (!is_pool || w.auto_pad == PAD_EXPLICIT) read_list(n, "pads", 2 * w.rank, 0, pads);
   for (int i = 0; i < w.rank; i++) {
     w.before[i] = ex_index(n->graph, pads[i]);
     w.after[i] = ex_index(n->graph, pads[w.rank + i]);
@@ -27,13 +28,15 @@ Window read_window(const Node *n, Shape kernel) {
   return w;
 }
 
+Window read_window(const Node *n, Shape kernel) { return read_geometry(n, kernel, false); }
+
 void share_padding(Window *w, int axis, Expr total) {
   w->before[axis] = w->auto_pad == PAD_SAME_UPPER ? ix_div(total, 2) : ix_ceil_div(total, 2);
   w->after[axis] = ex_sub(total, w->before[axis]);
 }
 
-Window window_over(const Node *n, Shape kernel, Shape input) {
-  Window w = read_window(n, kernel);
+static Window slide(const Node *n, Shape kernel, Shape input, bool is_pool) {
+  Window w = read_geometry(n, kernel, is_pool);
   bool round_up = attr_flag(n, "ceil_mode", false);
   for (int i = 0; i < w.rank; i++) {
     Expr size = shape_size(n->graph, &input, i), windows;
@@ -46,6 +49,8 @@ Window window_over(const Node *n, Shape kernel, Shape input) {
     } else if (round_up) { /* It adds a window that overhangs, but none that starts in the padding after the input. */
       Expr last = ix_ceil_div(room, stride);
       windows = ex_select(ex_lt(ix_mul(last, stride), ex_add(size, w.before[i])), ix_add(last, 1), last);
+    } else if (is_pool && ex_is_const(room) && room->lo < 0) { /* one window, if it overhangs by less than a stride */
+      windows = ex_index(n->graph, room->lo > -stride);
     } else {
       windows = ix_add(ix_div(room, stride), 1);
     }
@@ -58,6 +63,9 @@ Window window_over(const Node *n, Shape kernel, Shape input) {
   checked_shape(n->ctx, w.out);
   return w;
 }
+
+Window window_over(const Node *n, Shape kernel, Shape input) { return slide(n, kernel, input, false); }
+Window pool_window_over(const Node *n, Shape kernel, Shape input) { return slide(n, kernel, input, true); }
 
 Shape read_kernel(const Node *n, const Tensor *weights) {
   const Tensor *x = n->in[0];

@@ -25,6 +25,10 @@ Window read_window(const Node *n, Shape kernel);
 /* The same with automatic pads settled, and `out` for an input of that spatial shape. */
 Window window_over(const Node *n, Shape kernel, Shape input);
 
+/* Likewise, with what ONNX Runtime allows a pool: auto_pad overrides pads, and a window may be larger than the input.
+ */
+Window pool_window_over(const Node *n, Shape kernel, Shape input);
+
 /* kernel_shape, for the node's first operand. With weights it may be left out, and must be theirs. */
 Shape read_kernel(const Node *n, const Tensor *weights);
 
@@ -39,6 +43,9 @@ Tensor *convolve(Type type, Tensor *x, Tensor *weights, int64_t groups, const Wi
 
 /* The node's Conv without its bias, summed in that type. */
 Tensor *checked_convolution(const Node *n, Type type);
+
+/* The node's AveragePool. count_include_pad counts the pads, and on request what a window hangs over them too. */
+Tensor *window_averages(const Node *n, bool counts_overhang);
 
 /* Checks weights against the node's input and `group`, and returns the latter. */
 int64_t convolution_groups(const Node *n, const Tensor *weights);

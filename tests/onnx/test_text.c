@@ -102,7 +102,7 @@ static void names_each_fault(void **state) {
       {CONSTANT("float[2] {1}"), "float[2] needs 2 values, but has 1"},
       {CONSTANT("float[1000000, 1000000] {1}"), "needs 1000000000000 values"},
       {CONSTANT("float[9999999, 9999999, 0] {}"), "past the limit"},
-      {CONSTANT("float[1,1,1,1,1,1,1,1,1] {1}"), "9 axes"},
+      {CONSTANT("float[1,1,1,1,1,1,1,1,1,1,1,1,1] {1}"), "13 axes"},
       {CONSTANT("float[N] {1}"), "a shape in numbers"},
       {CONSTANT("float {1e39}"), "out of its type's range"},
       {CONSTANT("int64 {9223372036854775808}"), "out of its type's range"},

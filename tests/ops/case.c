@@ -123,7 +123,8 @@ static void take_input(Case *c, const OnnxValue *input, const char *fixed) {
 static void load_text(Case *c) {
   const char *opset = directive(c->ctx, c->source, "opset"), *text = c->source;
   if (!strstr(text, "opset_import"))
-    text = format(c->ctx, "<opset_import: [\"\" : %s, \"com.microsoft\" : 1]>%s", opset ? opset : "23", text);
+    text = format(c->ctx, "<opset_import: [\"\" : %s, \"com.microsoft\" : 1, \"ai.onnx.ml\" : 3]>%s",
+                  opset ? opset : "23", text);
   c->model = onnx_parse_text(c->ctx, c->name, text, strlen(text));
   const OnnxGraph *graph = &c->model->graph;
   for (int i = 0; i < graph->inputs.count; i++) take_input(c, &graph->inputs.at[i], directive(c->ctx, text, "const"));

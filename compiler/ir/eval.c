@@ -1,6 +1,7 @@
 #include "ir/eval.h"
 
 #include "base/text.h"
+#include "ir/eval_copy.h"
 #include "ir/eval_gemm.h"
 #include "ir/order.h"
 #include "ir/region.h"
@@ -205,7 +206,7 @@ static void *evaluate_with(Tensor *root, const Map *known);
 static void *compute(Tensor *t, const Map *data) {
   if (t->kind == TENSOR_ATTENTION) return evaluate_with(attention_spelled_out(t), data);
   Sink out = {t->type, COMBINE_REPLACE, allocate_block(t->graph->ctx, tensor_bytes(t)), tensor_elements(t)};
-  if (!out.elements || evaluate_as_gemm(t, data, out.data)) return out.data;
+  if (!out.elements || evaluate_as_gemm(t, data, out.data) || evaluate_as_copy(t, data, out.data)) return out.data;
   switch (t->kind) {
   case TENSOR_MAP: fill(data, out, &t->shape, NULL, NULL, t->body); break;
   case TENSOR_SCAN: compute_scan(t, data, out.data); break;

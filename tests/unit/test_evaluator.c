@@ -43,6 +43,31 @@ static void a_packed_contraction_equals_the_plain_sum(void **state) {
                       (size_t)tensor_bytes(plain));
 }
 
+/* Panels of 16 columns from a matrix that starts at an odd byte. The last panel is padded, and so are the rows. */
+static void a_copy_takes_each_element_from_its_place(void **state) {
+  enum { ROWS = 50, COLUMNS = 37, PANEL = 16, PANELS = 3, PADDED_ROWS = ROWS + 2 };
+  static const Type types[] = {TYPE_U8, TYPE_I16, TYPE_F32};
+  Graph *graph = graph_create(*state);
+  char *bytes = allocate_block(*state, 1 + ROWS * COLUMNS * sizeof(float));
+  for (size_t i = 0; i < ROWS * COLUMNS * sizeof(float); i++) bytes[1 + i] = (char)(1 + i % 61);
+  Expr row = ex_var(graph, 1, PADDED_ROWS);
+  Expr column = ex_add(ix_mul(ex_var(graph, 0, PANELS), PANEL), ex_var(graph, 2, PANEL));
+  Expr inside = ex_and(ex_lt(row, ex_index(graph, ROWS)), ex_lt(column, ex_index(graph, COLUMNS)));
+  for (int trial = 0; trial < 2 * COUNT_OF(types); trial++) {
+    Type type = types[trial / 2];
+    bool transposed = trial % 2;
+    Tensor *matrix = tensor_data(graph, type, transposed ? SHAPE(COLUMNS, ROWS) : SHAPE(ROWS, COLUMNS), bytes + 1);
+    Expr load = ex_load_if(inside, matrix, (Coords){2, {transposed ? column : row, transposed ? row : column}});
+    const void *packed = evaluate(tensor_map(type, SHAPE(PANELS, PADDED_ROWS, PANEL), load));
+    for (int i = 0; i < PANELS * PADDED_ROWS * PANEL; i++) {
+      int y = i / PANEL % PADDED_ROWS, x = i / (PANEL * PADDED_ROWS) * PANEL + i % PANEL;
+      int position = transposed ? x * ROWS + y : y * COLUMNS + x;
+      int64_t expected = y < ROWS && x < COLUMNS ? element_get(type, bytes + 1, position).i : 0;
+      assert_int_equal(element_get(type, packed, i).i, expected);
+    }
+  }
+}
+
 static void evaluate_huge(Context *ctx, void *user) {
   (void)user;
   Graph *graph = graph_create(ctx);
@@ -66,8 +91,10 @@ static void the_verifier_finds_a_stray_variable(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_guard_reaches_the_loads_of_an_inlined_map),
-                                     TEST(a_long_chain_needs_no_deep_stack), TEST(a_huge_constant_is_refused),
+                                     TEST(a_long_chain_needs_no_deep_stack),
+                                     TEST(a_huge_constant_is_refused),
                                      TEST(the_verifier_finds_a_stray_variable),
-                                     TEST(a_packed_contraction_equals_the_plain_sum)};
+                                     TEST(a_packed_contraction_equals_the_plain_sum),
+                                     TEST(a_copy_takes_each_element_from_its_place)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,6 +125,16 @@ void lower_tree_regressor(Node *n) {
   n->out[0] = converted(regression(scores, read_post_transform(n)), TYPE_F32);
 }
 
+/* Votes are often tied, and then the first class wins. Their sums differ by up to this share, with the order of adding.
+ */
+static const double ROUNDING_OF_VOTES = 2e-6;
+
+static Tensor *with_ties_restored(Tensor *scores) {
+  Expr score = load_each(scores), best = load_broadcast(reduced(scores, one_axis(1), OP_MAX), tensor_coords(scores));
+  return tensor_map(scores->type, scores->shape,
+                    ex_min(score, ex_sub(best, ex_times(ex_abs(best), ROUNDING_OF_VOTES))));
+}
+
 static bool has_one_score(const Forest *forest) {
   for (int i = 0; i < forest->votes.count; i++)
     if (forest->votes.at[i].target) return false;
@@ -140,7 +150,7 @@ static void classify_by_one_score(Node *n, Forest *forest, Tensor *labels) {
   for (int i = 0; i < forest->votes.count; i++) is_probability &= forest->votes.at[i].weight >= 0;
   if (transform != POST_LOGISTIC) expect_plain_score(n);
   Tensor *score = aggregated(n, forest, SUM);
-  n->out[0] = labels_by_threshold(labels, score, is_probability ? 0.5 : 0);
+  n->out[0] = labels_by_threshold(labels, score, is_probability ? 0.5 * (1 + ROUNDING_OF_VOTES) : 0);
   n->out[1] = converted(post_transformed(both_scores(score, is_probability), transform), TYPE_F32);
 }
 
@@ -152,7 +162,7 @@ void lower_tree_classifier(Node *n) {
     return;
   }
   Tensor *scores = aggregated(n, &forest, SUM);
-  n->out[0] = best_labels(n, labels, scores);
+  n->out[0] = best_labels(n, labels, with_ties_restored(scores));
   n->out[1] = converted(post_transformed(scores, read_post_transform(n)), TYPE_F32);
 }
 

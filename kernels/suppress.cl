@@ -2,10 +2,17 @@
  * work-item. It tests them all against those kept so far, whose places are in the buffer KEPT, and then settles the
  * block's own conflicts in order.
  *
- * Hooks: candidates(row), most_kept(row), store(row, column, kept), and conflicts(row, column, other) with LANES along
- * the columns, which is 0 unless the other comes first. */
+ * Hooks: candidates(row), most_kept(row), store(row, column, kept); and with LANES along the columns,
+ * load_own(row, column, own), which gives OWN_COUNT values of each candidate, and conflicts(row, other, own). */
 
 #define BLOCK (THREADS * LANES)
+#if LANES > 1
+#define NUMBERED(lanes) LANES_##lanes
+#define LANE_NUMBERS(lanes) NUMBERED(lanes)
+#define IN_BLOCK LANE_NUMBERS(LANES)
+#else
+#define IN_BLOCK THREAD
+#endif
 #define TOGETHER(fence) (THREADS > 1 ? barrier(fence) : (void)0)
 
 INLINE void tile(PARAMETERS, int row, local uchar *shared) {
@@ -22,8 +29,10 @@ INLINE void tile(PARAMETERS, int row, local uchar *shared) {
   for (int first = 0; first < LENGTH; first += BLOCK) {
     const int column = LESSER(first / LANES + THREAD, (LENGTH - 1) / LANES);
     const int open = kept < most ? LESSER(count - first, BLOCK) : 0, rivals = open > 0 ? kept : 0;
+    Own own[OWN_COUNT];
+    load_own(ARGUMENTS, row, column, own);
     Flags beaten = 0;
-    OPEN_UNROLL("unroll 2") for (int i = 0; i < rivals; i++) beaten |= conflicts(ARGUMENTS, row, column, places[i]);
+    OPEN_UNROLL("unroll 2") for (int i = 0; i < rivals; i++) beaten |= conflicts(ARGUMENTS, row, places[i], own);
     *own_dropped = beaten;
 
     int settled = 0;
@@ -31,7 +40,8 @@ INLINE void tile(PARAMETERS, int row, local uchar *shared) {
       TOGETHER(CLK_LOCAL_MEM_FENCE);
       if (dropped[settled]) continue;
       if (THREAD == 0) places[kept] = first + settled;
-      if ((THREAD + 1) * LANES > settled + 1) *own_dropped |= conflicts(ARGUMENTS, row, column, first + settled);
+      const Flags later = IN_BLOCK > settled;
+      if (LANES > 1 || THREAD > settled) *own_dropped |= later & conflicts(ARGUMENTS, row, first + settled, own);
       kept++;
     }
     for (int i = THREAD * LANES; i < (THREAD + 1) * LANES && first + i < LENGTH; i++)

@@ -117,8 +117,9 @@ typedef struct {
   const char *name;
 } BundleCountedAxis;
 
-/* See gfb_file_report. A workload has none unless it has checks. */
+/* See gfb_file_report. */
 typedef struct {
+  bool exists;
   int tensor;
   Vec(BundleCheck) checks;
   Vec(BundleCountedAxis) axes;

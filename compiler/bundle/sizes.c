@@ -96,7 +96,7 @@ void add_sizes_of_workload(Writer *w, const BundleWorkload *workload, int shape_
     record.formula = moved(record.formula, first);
     ADD_RECORD(w, REPEATS, record);
   }
-  if (workload->report.checks.count) add_report(w, &workload->report, number);
+  if (workload->report.exists) add_report(w, &workload->report, number);
   for (int i = 0; i < workload->ranged_units.count; i++) {
     const BundleRangedUnit *unit = &workload->ranged_units.at[i];
     gfb_file_ranged_unit record = {number,

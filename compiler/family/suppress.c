@@ -42,6 +42,39 @@ static void add_count_hook(Planner *p, Step *step, const char *name, Expr count)
   hook_returns(&b, ex_cast(ex_min(ix_at_least(count, 0), real_line_length(step->group->root)), TYPE_I32));
 }
 
+/* The loads of the candidate itself, which stay in registers while it meets the others. */
+static Exprs own_loads(const Tensor *root) {
+  Exprs loads = ex_loads(root->body), own = {0};
+  for (int i = 0; i < loads.count; i++) {
+    if (!has_slot(loads.at[i]->vars, root->shape.rank - 1)) continue;
+    CHECK(root->graph->ctx, loads.at[i]->type == TYPE_F32 && !has_slot(loads.at[i]->vars, root->shape.rank));
+    PUSH(root->graph->ctx, own, loads.at[i]);
+  }
+  return own;
+}
+
+static void add_conflict_hooks(Planner *p, Step *step, const Problem *q) {
+  const Tensor *root = q->root;
+  int last = root->shape.rank - 1;
+  Exprs own = own_loads(root);
+  HookBuilder b = begin_row_hook(p, step, "load_own", q->lanes);
+  add_columns(&b, "column", root, last, BY_VECTOR);
+  for (int i = 0; i < own.count; i++) {
+    Expr zero = ex_like(hook_sum(&b, TYPE_F32), 0);
+    PUSH(p->ctx, b.hook->sums, hook_expr(&b, own.at[i], zero));
+  }
+  if (!own.count) hook_sum(&b, TYPE_F32); /* as with a single element */
+
+  b = begin_row_hook(p, step, "conflicts", q->lanes);
+  add_columns(&b, "other", root, last + 1, BY_ELEMENT);
+  Expr conflict = root->body;
+  for (int i = 0; i < own.count; i++) conflict = ex_replace(conflict, own.at[i], hook_sum(&b, TYPE_F32));
+  if (!own.count) hook_sum(&b, TYPE_F32);
+  hook_returns(&b, ex_cast(conflict, TYPE_I32));
+  define_type(p, step, "Own", TYPE_F32, q->lanes);
+  define(p, step, "OWN_COUNT", max_i64(own.count, 1));
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tensor *root = q->root;
@@ -52,13 +85,9 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_count_hook(p, step, "candidates", root->candidates);
   add_count_hook(p, step, "most_kept", root->most_kept);
 
-  HookBuilder b = begin_row_hook(p, step, "conflicts", q->lanes);
-  add_columns(&b, "column", root, last, BY_VECTOR);
-  add_columns(&b, "other", root, last + 1, BY_ELEMENT);
-  Expr comes_first = ex_lt(ex_var_below(last + 1, length), ex_var_below(last, length));
-  hook_returns(&b, ex_cast(ex_and(comes_first, root->body), TYPE_I32));
+  add_conflict_hooks(p, step, q);
 
-  b = begin_row_hook(p, step, "store", 1);
+  HookBuilder b = begin_row_hook(p, step, "store", 1);
   add_columns(&b, "column", root, last, BY_ELEMENT);
   hook_scalar(&b, "result", SLOT_RESULT, root->type);
   hook_stores(&b, step->group, STORE_ALL);

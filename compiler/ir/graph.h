@@ -195,7 +195,7 @@ Tensor *tensor_scatter(Tensor *base, Shape over, int serial, Op combine, Expr ta
 
 /* Bools that say which elements of each row are kept. Its first `candidates` are taken in order, until `most_kept` are
  * kept, and each is unless it conflicts with a kept one. `conflict` runs over the shape and then over that other
- * element; the two indices may depend on the row. */
+ * element, and reads the first only through a few floats. The two indices may depend on the row. */
 Tensor *tensor_suppress(Shape shape, Expr conflict, Expr candidates, Expr most_kept);
 
 /* An attention is the sum over keys of softmax(body) * values, where body reads the sum over depth of query * key as

@@ -97,7 +97,7 @@ static Interval of_operator(Analysis *a, Expr e) {
   }
 }
 
-/* A size is taken not to have wrapped at 32 bits or more. If it has, the run fails its check. */
+/* A size is taken not to have wrapped at 32 bits or more. */
 static Interval as_its_type(Expr e, Interval x) {
   if (type_is_float(e->type)) return op_has(e->op, TRAIT_REPEATABLE) ? x : widened(x);
   Interval all = of_type(e);

@@ -1,6 +1,8 @@
 /* The part of ops/build.h that makes tensors. A step that would change nothing returns its operand. */
 #include "ops/build.h"
+#include "ir/counts.h"
 #include "ir/print.h"
+#include "ir/rewrite.h"
 
 #include <inttypes.h>
 
@@ -44,10 +46,23 @@ Tensor *sliced(Tensor *x, int axis, int64_t start, int64_t count) {
   return sliced_by_sizes(x, axis, ex_index(x->graph, start), ex_index(x->graph, count));
 }
 
+/* Index algebra spells a sum out wherever it is used, so one of many counts gets a count of its own. */
+static Expr in_few_terms(Expr length) {
+  enum { MOST_COUNTS = 3 };
+  Graph *graph = length->graph;
+  Exprs nodes = length->counted ? ex_nodes(length) : (Exprs){0};
+  int counts = 0;
+  for (int i = 0; i < nodes.count; i++) counts += nodes.at[i]->op == OP_COUNT;
+  if (counts <= MOST_COUNTS || length->hi > INT32_MAX) return length;
+  for (const Count *known = graph->counts.at; known < graph->counts.at + graph->counts.count; known++)
+    if (known->value->body == ex_cast(length, TYPE_I64)) return known->leaf;
+  return add_count(length, max_i64(length->lo, 0), length);
+}
+
 static Tensor *concatenated_in_one_map(Tensor *const *parts, int count, int axis) {
   Expr length = size_of(parts[0], axis);
   for (int i = 1; i < count; i++) length = ex_add(length, size_of(parts[i], axis));
-  Shape shape = shape_with_size(parts[0]->shape, axis, length);
+  Shape shape = shape_with_size(parts[0]->shape, axis, in_few_terms(length));
   return shape.dim[axis] ? tensor_map(parts[0]->type, shape, concatenation(&shape, parts, count, axis)) : parts[0];
 }
 

@@ -65,7 +65,7 @@ static Tensor *measure_boxes(const Node *n, Tensor *ranked) {
   Expr body = ex_mul(sides[0], sides[1]);
   for (int i = AREA - 1; i >= 0; i--) body = ex_select(ix_below(at.at[2], i + 1), measures[i], body);
   Tensor *measured = tensor_map(TYPE_F32, shape, body);
-  measured->pinned = !measured->constant;
+  measured->pinned = true;
   return measured;
 }
 

@@ -5,6 +5,7 @@
 #include "plan/size_tables.h"
 
 #include "ir/counts.h"
+#include "ir/interval.h"
 #include "step/grid.h"
 
 enum { INT_BITS = 31 };
@@ -112,6 +113,8 @@ static void add_check(Table *t, Report *report, Expr holds, const char *text, Ex
 }
 
 static void check_bounds(Table *t, Report *report, const Count *count) {
+  Interval possible = interval_of(count->value->body);
+  if (possible.lo >= (double)count->leaf->lo && possible.hi <= (double)count->leaf->hi) return;
   const Origin *origin = count->value->origin;
   const char *text = format(t->p->ctx, "node '%s' (%s) needs its size to be from %lld to its bound of %lld",
                             origin->node, origin->op, (long long)count->leaf->lo, (long long)count->leaf->hi);

@@ -59,12 +59,23 @@ static Shape drawn_and_done(const Machine *machine, const Unit *chain) {
 
 /* ---- A slice for each group, on a CPU; see kernels/cpu_chains.cl ---- */
 
+/* Of a scan, a sort or a scatter, which goes an element at a time. It is taken at its bounds. */
+static bool has_short_lines(const Step *step) {
+  enum { MOST_TILE_ELEMENTS = 1 << 14 };
+  const Tensor *root = step->group->root;
+  int64_t elements = max_i64(tensor_elements(root), shape_elements(&root->inner));
+  if (root->kind == TENSOR_SORT)
+    elements = tensor_elements(root) / root->shape.dim[root->shape.rank - 1] * root->inner.dim[0];
+  return elements <= most_tiles_of(step) * MOST_TILE_ELEMENTS;
+}
+
 /* A group gives up waiting after a millisecond or two, so no tile may take that long. */
 static bool has_short_tiles(const Machine *machine, const Step *step) {
   enum { MOST_TILE_FLOPS = 32 << 20, FLOPS_AN_ELEMENT = 64 };
   (void)machine;
   const Tensor *root = step->group->root;
-  if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return false; /* its time is unknown */
+  if (root && root->kind == TENSOR_SUPPRESS) return false; /* its time is unknown */
+  if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return has_short_lines(step);
   int64_t elements = size_usual(step->flops) / FLOPS_AN_ELEMENT + axes_likely(&step->group->domain);
   return elements < step->tiles * (MOST_TILE_FLOPS / FLOPS_AN_ELEMENT);
 }

@@ -83,7 +83,7 @@ _Static_assert((int)REPORT_FAILED == (int)GFB_REPORT_FAILED && (int)REPORT_AXES 
                "the planner lays a report out as the format asks");
 
 static BundleReport describe_report(Context *ctx, const Plan *plan) {
-  BundleReport report = {.tensor = plan->report.table->id};
+  BundleReport report = {.exists = true, .tensor = plan->report.table->id};
   for (int i = 0; i < plan->report.checks.count; i++)
     PUSH(ctx, report.checks, (BundleCheck){plan->report.checks.at[i].text, plan->report.checks.at[i].values});
   for (int i = 0; i < plan->graph->outputs.count; i++) {

@@ -186,13 +186,16 @@ static void channel_shuffles_do_not_pile_up_in_one_load(void **state) {
   for (int i = 0; i < plan->units.count; i++) assert_true(plan->units.at[i]->arguments.count <= 5);
 }
 
-static void a_step_of_unknown_length_keeps_out_of_a_cpus_chain(void **state) {
+static void a_long_scan_keeps_out_of_a_cpus_chain(void **state) {
   Machine machine = machine_of(*state, "cpu");
   machine.chains = CHAINS_SLICES;
   assert_int_equal(plan_with(*state, LAYERS, (PlanOptions){.machine = machine})->units.count, 1);
-  const char *graph = "(float[64, 64] x, float[64, 64] w) => (y) <int64 axis = {1}> { a = MatMul(x, w) b = CumSum(a, "
-                      "axis) y = MatMul(b, w) }";
-  assert_int_equal(plan_with(*state, graph, (PlanOptions){.machine = machine})->units.count, 3);
+  const char *rest =
+      "float[64, 64] w) => (y) <int64 axis = {0}> { a = MatMul(x, w) b = CumSum(a, axis) y = MatMul(b, w) }";
+  const char *short_lines = format(*state, "(float[64, 64] x, %s", rest);
+  const char *long_lines = format(*state, "(float[4096, 64] x, %s", rest);
+  assert_int_equal(plan_with(*state, short_lines, (PlanOptions){.machine = machine})->units.count, 1);
+  assert_int_equal(plan_with(*state, long_lines, (PlanOptions){.machine = machine})->units.count, 3);
 }
 
 static int count_in(const char *text, const char *part) {
@@ -204,7 +207,7 @@ static int count_in(const char *text, const char *part) {
 /* Each layer is a product and a softmax; with `scans`, every tenth ends in a step that cannot be in a chain. */
 static Plan *plan_equal_layers(Context *ctx, int layers, bool scans) {
   Text text = {.ctx = ctx};
-  text_printf(&text, "(float[16, 64] x0, float[64, 64] w) => (x%d) <int64 axis = {1}> {", layers);
+  text_printf(&text, "(float[%d, 64] x0, float[64, 64] w) => (x%d) <int64 axis = {0}> {", scans ? 4096 : 16, layers);
   for (int i = 0; i < layers; i++) {
     text_printf(&text, "a%d = MatMul(x%d, w) b%d = Softmax <axis = 0> (a%d) ", i, i, i, i);
     text_printf(&text, scans && i % 10 == 5 ? "x%d = CumSum(b%d, axis) " : "x%d = Relu(b%d) ", i + 1, i);
@@ -383,7 +386,7 @@ int main(void) {
                                      TEST(winograd_leaves_convolutions_that_count),
                                      TEST(products_of_bytes_have_config_ids_of_their_own),
                                      TEST(channel_shuffles_do_not_pile_up_in_one_load),
-                                     TEST(a_step_of_unknown_length_keeps_out_of_a_cpus_chain),
+                                     TEST(a_long_scan_keeps_out_of_a_cpus_chain),
                                      TEST(hundreds_of_short_steps_are_one_launch_on_a_cpu),
                                      TEST(more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles),
                                      TEST(deferred_weights_are_packed_only_on_demand),

@@ -78,6 +78,8 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
   text_printf(out, "\n%3s %s%s\n", id, unit->name, unit->prepare ? " (once, in the Prepare stage)" : "");
   print_list(out, "nodes", nodes);
   print_regions(out, unit->region);
+  const Group *group = unit->steps.at[0]->group;
+  if (group && group->branch) text_printf(out, "    only if   %s\n", printable(ctx, expr_string(group->branch->taken)));
   if (unit->settings) text_printf(out, "    template  %s\n", unit->settings);
   if (unit->config_id) text_printf(out, "    config    %s\n", unit->config_id);
   text_printf(out, "    %-10s%lld %s of %lld, %s of local memory; %s, %s moved\n", chained ? "step" : "launch",

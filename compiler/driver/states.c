@@ -88,6 +88,7 @@ static void measure_state(const Compilation *c, State *state) {
   bool is_first = true, may_be_half = c->options->half;
   EACH_SET(c, set) {
     Graph *graph = set->unplanned;
+    resolve_state_choice(graph, state);
     Tensor *input = find_port(&graph->inputs, state->input), *output = state_update(graph, state);
     if (input) make_room(c->ctx, state, input, &is_first);
     if (output) make_room(c->ctx, state, output, &is_first);

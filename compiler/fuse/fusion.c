@@ -43,7 +43,11 @@ static Tensors operands_of(Tensor *t) {
 
 static Group *start_group(Fuser *f, const Tensor *first, Axes domain) {
   Group *group = NEW(f->ctx, Group);
-  *group = (Group){.id = f->fusion.groups.count, .level = f->level, .domain = domain, .region = first->region};
+  *group = (Group){.id = f->fusion.groups.count,
+                   .level = f->level,
+                   .domain = domain,
+                   .region = first->region,
+                   .branch = first->branch};
   PUSH(f->ctx, f->fusion.groups, group);
   return group;
 }
@@ -52,8 +56,10 @@ static Group *last_group(const Fuser *f) {
   return f->fusion.groups.count ? f->fusion.groups.at[f->fusion.groups.count - 1] : NULL;
 }
 
-/* The group, unless it lies in another region than t, which then cannot join it. */
-static Group *open_to(const Tensor *t, Group *group) { return group && group->region == t->region ? group : NULL; }
+/* The group, unless it lies in another region or branch than t, which then cannot join it. */
+static Group *open_to(const Tensor *t, Group *group) {
+  return group && group->region == t->region && group->branch == t->branch ? group : NULL;
+}
 
 static void note_reads(const Fuser *f, Group *group, Expr e) {
   Exprs loads = ex_loads(e);

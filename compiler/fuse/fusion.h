@@ -23,9 +23,10 @@ typedef struct {
   int id;
   int level; /* see ir/counts.h */
   Axes domain;
-  Region *region; /* that of all its members */
-  Tensor *root;   /* a tensor that needs a template of its own, with its operands inlined; or NULL */
-  Slots columns;  /* those that the passes reduce */
+  Region *region; /* those of all its members */
+  const Branch *branch;
+  Tensor *root;  /* a tensor that needs a template of its own, with its operands inlined; or NULL */
+  Slots columns; /* those that the passes reduce */
   Vec(Pass) passes;
   Tensors members;
   bool live; /* whether any member is stored */

@@ -12,11 +12,17 @@ static const char *name_count(const Graph *graph) {
   return earlier ? format(graph->ctx, "count(%s, %d)", node, earlier + 1) : format(graph->ctx, "count(%s)", node);
 }
 
+Expr count_in_any_run(Expr value, int64_t least) {
+  const Branch *branch = value->graph->origin->branch;
+  return ex_cast(branch ? ex_guarded(branch->taken, value, ex_index(value->graph, least)) : value, TYPE_I64);
+}
+
 Expr add_count(Expr value, int64_t least, Expr limit) {
   Graph *graph = value->graph;
   CHECK(graph->ctx, !value->vars && limit->is_size && least <= limit->hi && limit->hi <= INT32_MAX);
   Count count = {name_count(graph), .limit = with_counts_at(limit, COUNTS_AT_LIMITS)};
-  count.value = tensor_map(TYPE_I64, (Shape){0}, ex_cast(value, TYPE_I64));
+  count.value = tensor_map(TYPE_I64, (Shape){0}, count_in_any_run(value, least));
+  count.value->branch = NULL;
   if (count.value->region)
     fail(graph->ctx, "the data decides a size inside the loop or branch of node '%s', which is not supported",
          count.value->region->origin->node);
@@ -77,6 +83,7 @@ static int level_of_tensor(Tensor *t, const int *levels) {
   for (int i = 0, count = tensor_exprs(t, places); i < count; i++) level = max_i64(level, level_of_counts(*places[i]));
   Exprs loads = tensor_loads(t);
   for (int i = 0; i < loads.count; i++) level = max_i64(level, levels[loads.at[i]->tensor->id]);
+  if (t->branch) level = max_i64(level, level_of_counts(t->branch->taken));
   return (int)level;
 }
 

@@ -11,6 +11,9 @@
 /* `value` is an index without variables. A run fails unless it is from `least` to limit->hi. Returns the leaf. */
 Expr add_count(Expr value, int64_t least, Expr limit);
 
+/* What add_count() would store: an int64 that is `least` in a run that does not take the branch at hand. */
+Expr count_in_any_run(Expr value, int64_t least);
+
 typedef enum { COUNTS_AT_LEAST, COUNTS_AT_LIMITS, COUNTS_AT_BOUNDS } CountsAt;
 Expr with_counts_at(Expr e, CountsAt where);
 

@@ -5,7 +5,7 @@
 #include "ir/sizes.h"
 
 Graph *graph_create(Context *ctx) {
-  static const Origin nowhere = {"", "", false};
+  static const Origin nowhere = {"", "", .keep_fp32 = false};
   Graph *graph = NEW(ctx, Graph);
   *graph = (Graph){.ctx = ctx, .sample = SAMPLE_MIDDLE, .origin = &nowhere};
   return graph;
@@ -43,6 +43,13 @@ static Region *region_of_turns(Expr e, Region *region) {
   return region;
 }
 
+static void enter_branches(Tensor *t) {
+  Region *region = t->graph->region;
+  while (region && !region->is_branch) region = region->outer;
+  t->region = inner_region(t->region, region);
+  t->branch = t->origin->branch;
+}
+
 static Tensor *add_tensor(Graph *graph, Tensor definition) {
   check_shape(graph->ctx, &definition.shape);
   check_shape(graph->ctx, &definition.inner);
@@ -64,6 +71,7 @@ static Tensor *add_tensor(Graph *graph, Tensor definition) {
     t->reads_input |= loads.at[i]->tensor->reads_input;
     t->region = inner_region(t->region, loads.at[i]->tensor->region);
   }
+  if (!t->constant && t->kind != TENSOR_INPUT) enter_branches(t);
   PUSH(graph->ctx, graph->tensors, t);
   return t;
 }

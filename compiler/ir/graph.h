@@ -24,11 +24,19 @@ typedef enum {
   TENSOR_MEMORY,    /* a buffer, as one axis that the steps' hooks load from */
 } TensorKind;
 
+/* A branch of an If whose condition holds for a whole run. Its tensors are computed, and its demands count, only if it
+ * is taken, so a load of one from outside has a guard. */
+typedef struct Branch {
+  const struct Branch *outer; /* or NULL */
+  Expr taken;                 /* a relation of sizes, which includes the outer one's */
+} Branch;
+
 /* The model's node that a tensor was lowered from. Its strings are for messages and never reach kernel text. */
 typedef struct {
   const char *node; /* its name, or else its first output's */
   const char *op;   /* from the operator table, so safe in an identifier */
   bool keep_fp32;
+  const Branch *branch; /* or NULL */
 } Origin;
 
 /* In place of an operator that combines an old value with a new one: keep the new one. */
@@ -67,12 +75,14 @@ struct Tensor {
   bool reads_input; /* else it follows from constants and sizes */
   bool pinned;      /* a rewrite made it in order to have it in memory as it is, so it is never inlined */
   Home home;
-  Region *region;       /* the innermost that it must be computed in; or NULL */
-  Tensors *sources;     /* STORE, CARRIED: the parts that must be written first, which count as its operands */
-  const Splice *splice; /* or NULL */
-  const Origin *origin; /* never NULL */
-  const char *name;     /* of the model's value that it is, or NULL */
-  const void *data;     /* row-major; a TENSOR_DATA's, or the evaluator's copy */
+  Region *region;              /* the innermost that it must be computed in; or NULL */
+  const Branch *branch;        /* likewise */
+  Tensors *sources;            /* STORE, CARRIED: the parts that must be written first, which count as its operands */
+  const Splice *splice;        /* or NULL */
+  const struct Choice *choice; /* or NULL; see ops/branch.h */
+  const Origin *origin;        /* never NULL */
+  const char *name;            /* of the model's value that it is, or NULL */
+  const void *data;            /* row-major; a TENSOR_DATA's, or the evaluator's copy */
 
   Expr body; /* MAP, REDUCE, SCAN, SORT: an element. SCATTER: an update. ATTENTION: a score. SUPPRESS: a conflict. */
   union {

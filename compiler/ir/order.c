@@ -32,21 +32,22 @@ static bool deepen(Rank *rank, int depth) {
   return true;
 }
 
-/* Returns whether a region went deeper, which leaves the depths of its earlier readers stale. */
+/* Returns whether a region or a part went deeper. What depends on those may come before them in the list. */
 static bool deepen_all(const Ranked *ranked, int count, const Map *ranks) {
   bool stale = false;
   for (const Ranked *r = ranked; r < ranked + count; r++) {
     int own = !r->rank->nested && tensor_needs_kernel(r->tensor) && !r->tensor->constant;
-    deepen(r->rank, own);
+    bool deeper = deepen(r->rank, own);
     for (int i = 0; i < r->loads.count; i++) {
       const Rank *operand = map_get(ranks, r->loads.at[i]->tensor);
       if (!operand || operand == r->rank) continue;
-      stale |= deepen(r->rank, operand->depth + own + (operand->nested != NULL)) && r->rank->nested;
+      deeper |= deepen(r->rank, operand->depth + own + (operand->nested != NULL));
     }
     for (int i = 0; r->rank->nested && i < r->rank->nested->entries.count; i++) {
       const Rank *entry = map_get(ranks, r->rank->nested->entries.at[i]);
-      if (entry) stale |= deepen(r->rank, entry->depth);
+      if (entry) deeper |= deepen(r->rank, entry->depth);
     }
+    stale |= deeper && (r->rank->nested || is_store_part(r->tensor));
   }
   return stale;
 }

@@ -101,7 +101,7 @@ static Expr upper_bound(Expr index);
 
 static Expr upper_bound_of_part(Expr part) {
   if (part->limit) return ix_add(part->limit, -1);
-  if (part->op == OP_TURN) return ix_add(part->region->turns, -1);
+  if (part->op == OP_TURN) return ix_add(part->region->count, -1);
   if (part->op == OP_SIZE_MOD) return ix_add(part->arg[1], -1);
   if (part->op == OP_FLOORDIV && part->ranged) return ix_div(upper_bound(part->arg[0]), part->arg[1]->lo);
   if (part->op == OP_MIN && part->arg[1]->is_size && part->arg[1]->ranged) return part->arg[1];

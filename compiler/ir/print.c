@@ -135,6 +135,7 @@ static void print_tensor(Text *out, Tensor *t) {
     print_expr(out, *places[i]);
   }
   for (int i = 0; t->sources && i < t->sources->count; i++) text_printf(out, " t%d", t->sources->at[i]->id);
+  if (t->branch) text_printf(out, " when %s", expr_string(t->branch->taken));
   if (is_store_part(t)) text_printf(out, " -> t%d[%s]", t->home.whole->id, expr_string(t->home.place));
   text_printf(out, *t->origin->op ? "  # %s\n" : "%s\n", t->origin->op);
 }

@@ -19,15 +19,22 @@ Region *region_below(const Region *outer, Region *descendant) {
 
 int region_depth(const Region *region) { return region ? 1 + region_depth(region->outer) : 0; }
 
+Expr step_along_turn(Expr size, Expr turn) {
+  Expr first = ex_replace(size, turn, ex_index(turn->graph, 0));
+  Expr step = ex_sub(ex_replace(size, turn, ex_index(turn->graph, 1)), first);
+  return size == ex_add(first, ex_mul(turn, step)) ? step : NULL;
+}
+
 Expr total_turns(Graph *graph, const Region *region) {
   return region ? ex_mul(total_turns(graph, region->outer), region->turns) : ex_index(graph, 1);
 }
 
-Region *begin_region(Graph *graph, Expr turns) {
-  CHECK(graph->ctx, turns->is_size && !turns->has_turn && !turns->counted && turns->hi <= MAX_TURNS);
+Region *begin_region(Graph *graph, Expr count) {
+  Expr turns = count->counted ? ex_index(graph, count->hi) : count;
+  CHECK(graph->ctx, turns->is_size && !turns->has_turn && turns->hi <= MAX_TURNS);
   if (region_depth(graph->region) == MAX_REGION_DEPTH)
     fail(graph->ctx, "loops and branches nest deeper than the limit of %d", MAX_REGION_DEPTH);
-  Region *region = KEEP(graph->ctx, Region, graph->region, graph->origin, .turns = turns);
+  Region *region = KEEP(graph->ctx, Region, graph->region, graph->origin, .count = count, .turns = turns);
   region->turn = intern_turn(region, max_i64(turns->hi - 1, 0));
   return graph->region = region;
 }
@@ -70,18 +77,18 @@ static Tensor *add_entry(Region *region, Tensor *store, Expr element) {
   return part;
 }
 
-static Tensor *row_of(Tensor *store, Expr place) {
+Tensor *row_of(Tensor *rows, Expr place) {
   Shape shape = {0};
-  Coords at = {store->shape.rank, {place}};
+  Coords at = {rows->shape.rank, {place}};
   for (int i = 1; i < at.rank; i++) {
-    shape_append_axis(store->graph->ctx, &shape, &store->shape, i);
-    at.at[i] = ex_var_below(i - 1, shape_size(store->graph, &store->shape, i));
+    shape_append_axis(rows->graph->ctx, &shape, &rows->shape, i);
+    at.at[i] = ex_var_below(i - 1, shape_size(rows->graph, &rows->shape, i));
   }
-  return tensor_map(store->type, shape, ex_load(store, at));
+  return tensor_map(rows->type, shape, ex_load(rows, at));
 }
 
 Tensor *stack_rows(Region *region, Tensor *row, Expr place) {
-  Tensor *store = new_store(region, row->type, rows_of(region->turns, &row->shape));
+  Tensor *store = new_store(region, row->type, rows_of(region->count, &row->shape));
   add_part(store, region, place, row_element(row));
   return store;
 }

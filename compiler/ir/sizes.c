@@ -3,6 +3,7 @@
 #include "ir/counts.h"
 #include "ir/intern.h"
 #include "ir/print.h"
+#include "ir/region.h"
 #include "ir/rewrite.h"
 
 /* The leaf counts steps, so that index algebra sees which constants divide the size. */
@@ -52,11 +53,26 @@ Shape shape_of_sizes(const Expr *sizes, int rank) {
 
 /* ---- Demands ---- */
 
+/* An inequality that is linear in a turn holds in all turns if it does in the first and the last. */
+static Expr in_every_turn(Expr relation) {
+  Graph *graph = relation->graph;
+  if (!relation->has_turn) return relation;
+  Expr turn = relation, step = NULL;
+  while (turn->op != OP_TURN) turn = turn->arg[0]->has_turn ? turn->arg[0] : turn->arg[turn->arg[1]->has_turn ? 1 : 2];
+  if (relation->op == OP_LT || relation->op == OP_LE)
+    step = step_along_turn(ex_sub(relation->arg[0], relation->arg[1]), turn);
+  if (!step) fail(graph->ctx, "a size changes from one turn of the loop to the next");
+  Expr count = turn->region->count;
+  Expr first = ex_replace(relation, turn, ex_index(graph, 0)), last = ex_replace(relation, turn, ix_add(count, -1));
+  return ex_or(ix_below(count, 1), ex_and(in_every_turn(first), in_every_turn(last)));
+}
+
 static bool add_demand(Demand wanted) {
   Graph *graph = wanted.relation->graph;
   if (ex_is_const(wanted.relation)) return wanted.relation->value.i;
   CHECK(graph->ctx, wanted.relation->is_size);
-  if (wanted.relation->has_turn) fail(graph->ctx, "a size changes from one turn of the loop to the next");
+  if (wanted.relation->has_turn) return demand(in_every_turn(wanted.relation));
+  if (graph->origin->branch) wanted.relation = ex_or(ex_not(graph->origin->branch->taken), wanted.relation);
   bool counted = wanted.relation->counted;
   Demands *list = counted ? &graph->checks : &graph->demands;
   for (int i = 0; i < list->count; i++)

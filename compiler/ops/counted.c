@@ -48,10 +48,8 @@ static int64_t bound_named(const Node *n, const char *node) {
   return -1;
 }
 
-int64_t given_bound(const Node *n) {
-  int64_t own = bound_named(n, n->graph->origin->node);
-  return own >= 0 ? own : bound_named(n, "");
-}
+int64_t own_bound(const Node *n) { return bound_named(n, n->graph->origin->node); }
+int64_t given_bound(const Node *n) { return own_bound(n) >= 0 ? own_bound(n) : bound_named(n, ""); }
 
 const char *advice_on_input(Tensor *t) {
   while (t->kind != TENSOR_INPUT && !t->sources) {
@@ -70,7 +68,7 @@ static const char *bound_flag(const Node *n) {
   return shell_word(n->ctx, format(n->ctx, "%s=N", n->graph->origin->node));
 }
 
-static _Noreturn void ask_for_bound(const Node *n, Tensor *value, const char *role) {
+void ask_for_bound(const Node *n, Tensor *value, const char *role) {
   const char *otherwise = value->reads_input ? format(n->ctx, "\nIt follows from %s", advice_on_input(value)) : "";
   fail(n->ctx, "the data decides %s, and no operand bounds it; with N for the most that it may be, add --bound %s%s",
        role, bound_flag(n), otherwise);
@@ -80,7 +78,7 @@ static _Noreturn void ask_for_bound(const Node *n, Tensor *value, const char *ro
 static Expr choose_limit(const Node *n, Expr limit, double most) {
   if (!limit && most <= MOST_DERIVED_BOUND) limit = ex_index(n->graph, (int64_t)fmax(most, -MOST_DERIVED_BOUND));
   if (!limit) return given_bound(n) < 0 ? NULL : ex_index(n->graph, given_bound(n));
-  int64_t own = bound_named(n, n->graph->origin->node);
+  int64_t own = own_bound(n);
   if (own >= 0) limit = ix_at_most(limit, own);
   return most < (double)limit->hi ? ix_at_most(limit, (int64_t)fmax(most, -MOST_DERIVED_BOUND)) : limit;
 }
@@ -126,12 +124,14 @@ static Tensor *as_tensor(Expr value) { return tensor_map(TYPE_I64, (Shape){0}, e
 static Expr known_size(const Node *n, Expr value) {
   if (value->is_size) return value;
   const Graph *graph = n->graph;
-  for (int i = 0; i < graph->counts.count; i++)
-    if (graph->counts.at[i].value->body == ex_cast(value, TYPE_I64)) return graph->counts.at[i].leaf;
+  for (const Count *count = graph->counts.at; count < graph->counts.at + graph->counts.count; count++)
+    if (count->value->body == ex_cast(value, TYPE_I64) ||
+        count->value->body == count_in_any_run(value, count->leaf->lo))
+      return count->leaf;
   Tensor *tensor = as_tensor(value);
   if (tensor->constant) return ex_index(n->graph, *(const int64_t *)evaluate(tensor));
   const Map *samples = n->scope->lowering->options->samples;
-  return samples ? ex_index(n->graph, evaluate_on_samples(samples, tensor)) : NULL;
+  return samples && !tensor->region ? ex_index(n->graph, evaluate_on_samples(samples, tensor)) : NULL;
 }
 
 Expr counted_within(const Node *n, Expr value, Expr limit) {

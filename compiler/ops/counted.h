@@ -21,6 +21,8 @@ Sizes counted_sizes(const Node *n, Sizes values, int64_t least, Expr limit, cons
 Expr counted_within(const Node *n, Expr value, Expr limit);
 
 int64_t given_bound(const Node *n); /* by --bound, for this node or else for all; or -1 */
+int64_t own_bound(const Node *n);   /* only the first */
+_Noreturn void ask_for_bound(const Node *n, Tensor *value, const char *role);
 
 void forget_sample_values(Graph *graph); /* once it is lowered with LowerOptions.samples */
 

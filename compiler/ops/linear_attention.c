@@ -78,7 +78,7 @@ void lower_linear_attention(Node *n) {
   expect_shape(n, past, "past_state", shape);
   Tensor *state = converted(past, TYPE_F32);
   Stack stacks[STACKS] = {0};
-  take_turns(&(Recurrence){size_of(s.query, 2), take_token, &s, 1, STACKS, &state, stacks});
+  take_turns(&(Recurrence){size_of(s.query, 2), take_token, &s, 1, STACKS, &state, .stacks = stacks});
 
   Tensor *y = axis_moved(stacks[READS].rows, 0, 2);
   double scale = attr_float(n, "scale", 0);

@@ -4,6 +4,8 @@
 
 #include "ops/build.h"
 
+enum { MAX_UNROLLED_TURNS = 1024 };
+
 typedef struct {
   Tensor *rows;   /* the result: [turns, ...] */
   bool backwards; /* the first turn gives the last row */
@@ -19,14 +21,19 @@ typedef struct {
   int carried_count, stack_count;
   Tensor **carried; /* the first values, which become the last */
   Stack *stacks;
+
+  /* For a loop that may end before `turns`, and then leaves the later rows unwritten. */
+  Expr limit;      /* a value (ops/counted.h): the most turns, which becomes how many there were */
+  Tensor *goes_on; /* a bool that take_turn may set: whether there is to be another */
 } Recurrence;
 
-void unroll_turns(const Recurrence *r); /* of a fixed count */
-void loop_over_turns(const Recurrence *r);
+static inline bool can_unroll(Expr turns) { return ex_is_const(turns) && turns->lo <= MAX_UNROLLED_TURNS; }
 
-/* A few turns are better unrolled: their steps fuse with what is around them, and their first values fold. */
-bool are_few_turns(Expr turns);
-void take_turns(const Recurrence *r); /* in the better of the two ways */
+void unroll_turns(Recurrence *r); /* of a fixed count, which a constant `goes_on` may lower */
+void loop_over_turns(Recurrence *r);
+void take_turns(Recurrence *r); /* in the better of the two ways */
+
+Tensor *stack_of(Tensor *const *rows, int count); /* along a new first axis; there is at least one */
 
 static inline Expr turn_from_end(Expr turns, Expr turn) { return ix_add(ex_sub(turns, turn), -1); }
 

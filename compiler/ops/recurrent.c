@@ -236,7 +236,7 @@ void lower_recurrent(Node *n) {
     outputs[direction].backwards = runs_backwards(&net, direction);
   }
   int state_count = net.directions * (net.gates == LSTM ? 2 : 1);
-  Recurrence steps = {net.steps, take_step, cells, state_count, net.directions, states, outputs};
+  Recurrence steps = {net.steps, take_step, cells, state_count, net.directions, states, .stacks = outputs};
   take_turns(&steps);
 
   n->out[0] = joined_directions(&net, (Tensor *[]){outputs[0].rows, outputs[1].rows}, 1);

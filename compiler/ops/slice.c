@@ -15,9 +15,18 @@ static Expr clamped_position(Expr position, Expr size, int64_t lowest, Expr high
   return ex_min(ix_at_least(position, lowest), highest);
 }
 
+/* A loop's turns have the same shapes, so a window that moves with them must never be cut short. */
+static bool is_moving_window(Expr size, Expr start, Expr end) {
+  Expr length = ex_sub(end, start);
+  if (!start->is_size || !start->has_turn || !length->is_size || length->has_turn) return false;
+  return start->hi > 0 && length->lo >= 0 && demand_at_least(start, 0) && demand(ex_le(end, size));
+}
+
 static Stride stride_through(const Node *n, Expr size, Expr start, Expr end, int64_t step) {
   step =
       min_i64(max_i64(step, -size->hi - 1), size->hi + 1); /* a longer one takes one element too, and might overflow */
+  if (step > 0 && is_moving_window(size, start, end))
+    return (Stride){start, ix_ceil_div(ex_sub(end, start), step), step};
   Expr last = step > 0 ? size : ix_add(size, -1);
   start = clamped_position(start, size, 0, last);
   end = clamped_position(end, size, step > 0 ? 0 : -1, last);

@@ -29,7 +29,7 @@ static void drop_port(Ports *ports, const char *name) {
   ports->count = kept;
 }
 
-static Tensor *without_copies(Tensor *t) {
+Tensor *without_copies(Tensor *t) {
   while (t->kind == TENSOR_MAP && !t->splice && t->body->op == OP_LOAD) {
     Tensor *source = t->body->tensor;
     if (source->type != t->type || !shape_equal(&source->shape, &t->shape) || t->body != load_each(source)) break;
@@ -45,13 +45,16 @@ Tensor *state_update(const Graph *graph, const State *state) {
   return without_copies(output) == input ? NULL : output;
 }
 
+bool is_append(const Splice *splice) {
+  return splice->place == ex_add(size_of(splice->base, splice->axis), tensor_coords(splice->part).at[splice->axis]);
+}
+
 /* Rows that are appended hide nothing from the input's other readers. Any others might. */
 const Splice *splice_in_place(Graph *graph, Tensor *input, Tensor *output) {
   output = without_copies(output);
   const Splice *splice = output->splice;
   if (!splice || output->home.whole || without_copies(splice->base) != input) return NULL;
-  if (splice->place == ex_add(size_of(input, splice->axis), tensor_coords(splice->part).at[splice->axis]))
-    return splice;
+  if (is_append(splice)) return splice;
   Tensors live = live_tensors(graph);
   const int *readers = count_readers(graph, &live);
   for (Tensor *t = splice->base; t != input; t = t->body->tensor)
@@ -64,6 +67,7 @@ const Splice *splice_in_place(Graph *graph, Tensor *input, Tensor *output) {
 static Tensor *copy_of(Tensor *t) {
   Tensor *copy = tensor_map(t->type, t->shape, load_each(t));
   copy->constant = false;
+  copy->branch = t->branch;
   return copy;
 }
 
@@ -177,6 +181,7 @@ void keep_states(Graph *graph, const OnnxModel *model, const LowerOptions *optio
   const States *states = &options->states;
   Ends *ends = NEW_ARRAY(graph->ctx, Ends, states->count);
   for (int i = 0; i < states->count; i++) {
+    resolve_state_choice(graph, &states->at[i]);
     Tensor *input = find_port(&graph->inputs, states->at[i].input), *output = state_update(graph, &states->at[i]);
     ends[i] = (Ends){input, output, input && output ? splice_in_place(graph, input, output) : NULL};
   }

@@ -16,4 +16,11 @@ const Splice *splice_in_place(Graph *graph, Tensor *input, Tensor *output);
 /* Takes the states of the options out of the graph's inputs and outputs. */
 void keep_states(Graph *graph, const OnnxModel *model, const LowerOptions *options);
 
+Tensor *without_copies(Tensor *t);
+bool is_append(const Splice *splice);
+
+/* state_choices.c. Where an If gives the state's output, replaces that by one whose shape the loader knows, if it can.
+ */
+void resolve_state_choice(Graph *graph, const State *state);
+
 #endif

@@ -167,10 +167,3 @@ void refuse_unsupported(const Lowering *l, const OnnxNode *met) {
 bool holds_unsupported(const Lowering *l, const OnnxNode *node) {
   return search_node(&(Search){.lowering = l}, node, NULL, 0);
 }
-
-void warn_of_unsupported(const Lowering *l, const OnnxGraph *then, const OnnxGraph *otherwise) {
-  Search s = {.lowering = l};
-  (void)search_graph(&s, then, NULL, 0);
-  (void)search_graph(&s, otherwise, NULL, 0);
-  if (s.found.count) warn(l->ctx, "in its branches, %s", list_found(&s));
-}

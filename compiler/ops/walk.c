@@ -1,5 +1,4 @@
-/* Lowers nodes in order, with names resolved in scopes. Functions are inlined, and so is the branch that an If takes.
- */
+/* Lowers nodes in order, with names resolved in scopes. Functions and subgraphs are inlined. */
 #include "ops/walk.h"
 
 #include <string.h>
@@ -123,14 +122,6 @@ static void inline_function(Node *n, const OnnxFunction *function) {
   lower_body(n, &inner, body, output_nodes(n->ctx, body));
 }
 
-static const OnnxGraph *branch_named(const Node *n, const char *name) {
-  const OnnxAttr *attr = attr_find(n, name, ONNX_ATTR_GRAPH);
-  REQUIRE(n, attr, "attribute '%s' is missing", name);
-  REQUIRE(n, !attr->graph->inputs.count && attr->graph->outputs.count == n->outputs,
-          "'%s' must have no inputs, and as many outputs as the node", name);
-  return attr->graph;
-}
-
 void lower_subgraph(Node *n, const OnnxGraph *graph) {
   Scope inner = *n->scope;
   inner.outer = n->scope;
@@ -154,12 +145,6 @@ Tensor *through_subgraph(Node *n, const char *name, Tensor *x) {
   return call.out[0];
 }
 
-void lower_if(Node *n) {
-  const OnnxGraph *then = branch_named(n, "then_branch"), *otherwise = branch_named(n, "else_branch");
-  if (n->in[0]->reads_input) warn_of_unsupported(n->scope->lowering, then, otherwise); /* before --const is advised */
-  lower_subgraph(n, constant_int(n, n->in[0], "the condition") ? then : otherwise);
-}
-
 static void apply_operator(Node *n, const OnnxNode *node, const Operator *op) {
   n->opset = opset_of(n->scope, node->domain);
   n->variant = op->variant;
@@ -179,6 +164,7 @@ static const Origin *origin_of(const Scope *scope, const OnnxNode *node, const O
   origin->op = !op ? "Function" : *node->domain ? strrchr(op->name, '.') + 1 : op->name;
   bool *kept = map_get_string(&l->keep_fp32, origin->node);
   if (kept) *kept = true;
+  origin->branch = l->graph->origin->branch;
   origin->keep_fp32 = kept || scope->keep_fp32;
   return origin;
 }

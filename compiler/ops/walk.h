@@ -67,7 +67,6 @@ void survey_nodes(Lowering *l, NodeList nodes);
 /* unsupported.c. These look into functions and all branches. `met` is the node that could not be lowered. */
 _Noreturn void refuse_unsupported(const Lowering *l, const OnnxNode *met);
 bool holds_unsupported(const Lowering *l, const OnnxNode *node);
-void warn_of_unsupported(const Lowering *l, const OnnxGraph *then, const OnnxGraph *otherwise);
 
 void scope_define(Scope *scope, const char *name, Tensor *tensor);
 void scope_define_initializers(Scope *scope, const OnnxGraph *graph);

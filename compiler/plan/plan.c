@@ -4,6 +4,7 @@
 #include "fuse/precision.h"
 #include "plan/overflow.h"
 #include "plan/verify.h"
+#include "rewrite/branches.h"
 #include "rewrite/pipeline.h"
 #include "step/grid.h"
 #include "step/tied_weights.h"
@@ -38,7 +39,9 @@ static void add_prepare_steps(Planner *p) {
 
 Fusion fuse_graph(Graph *graph, const PlanOptions *options) {
   graph->fp16 = options->half;
+  int lowered = graph->tensors.count;
   rewrite_graph(graph, &options->machine, options->log);
+  share_between_branches(graph, lowered);
   Fusion fusion = fuse(graph, options->machine.arguments);
   decide_precision(&fusion);
   return fusion;

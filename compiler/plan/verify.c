@@ -25,9 +25,11 @@ static void verify_step(const Plan *plan, const Step *step, int *written_in) {
 void verify_plan(const Plan *plan) {
   Context *ctx = plan->graph->ctx;
   int *written_in = NEW_ARRAY(ctx, int, plan->buffers.count); /* the phase, plus 1 */
-  for (int u = 0; u < plan->units.count; u++)
-    for (int s = 0; s < plan->units.at[u]->steps.count; s++)
-      verify_step(plan, plan->units.at[u]->steps.at[s], written_in);
+  for (int u = 0; u < plan->units.count; u++) {
+    const Unit *unit = plan->units.at[u];
+    for (int i = 0; i < unit->limits.count; i++) CHECK(ctx, written_in[unit->limits.at[i].buffer->id]);
+    for (int s = 0; s < unit->steps.count; s++) verify_step(plan, unit->steps.at[s], written_in);
+  }
   for (int i = 0; i < plan->buffers.count; i++)
     CHECK(ctx, plan->buffers.at[i]->kind != BUFFER_OUTPUT || !plan->buffers.at[i]->bytes || written_in[i]);
 }

@@ -15,7 +15,8 @@ typedef struct {
 
 /* The axis along which the map is a concatenation of what it loads; or -1. */
 static int find_parts(Tensor *t, Tensors *parts) {
-  if (t->kind != TENSOR_MAP || t->constant || t->region || t->home.whole || t->body->op != OP_SELECT) return -1;
+  if (t->kind != TENSOR_MAP || t->constant || t->region || t->branch || t->home.whole || t->body->op != OP_SELECT)
+    return -1;
   Exprs loads = ex_loads(t->body);
   for (int i = 0; i < loads.count; i++) {
     if (loads.at[i]->tensor->shape.rank != t->shape.rank || loads.at[i]->tensor->type != t->type) return -1;

@@ -21,7 +21,7 @@ static bool belongs(const Siblings *siblings, const Tensor *t, int axis) {
   Shape shape = t->shape;
   shape.dim[axis] = first->shape.dim[axis];
   return axis == siblings->axis && siblings->products.count < MOST_SIBLINGS && t->type == first->type &&
-         t->region == first->region && t->rhs->type == first->rhs->type &&
+         t->region == first->region && t->branch == first->branch && t->rhs->type == first->rhs->type &&
          t->origin->keep_fp32 == first->origin->keep_fp32 && shape_equal(&shape, &first->shape) &&
          shape_equal(&t->inner, &first->inner);
 }

@@ -136,6 +136,14 @@ static void pass_sizes(Context *ctx, Step *step, const Exprs *nodes) {
   }
 }
 
+static void skip_unless_taken(Step *step) {
+  const Branch *branch = step->group ? step->group->branch : NULL;
+  if (!branch) return;
+  Graph *graph = branch->taken->graph;
+  Expr tiles = step->ranged_tiles ? step->ranged_tiles : ex_index(graph, step->tiles);
+  step->ranged_tiles = ex_select(branch->taken, tiles, ex_index(graph, 0));
+}
+
 void finish_sized_step(Planner *p, Step *step, Expr tiles) {
   check_fits(p, step, tiles->samples[SAMPLE_LARGEST]);
   step->ranged_tiles = ex_is_const(tiles) ? NULL : tiles;
@@ -156,6 +164,7 @@ void finish_step(Planner *p, Step *step, int64_t tiles) {
 
   step->loop_turns *= 1 + library_turns(&nodes);
   step->tiles = tiles;
+  skip_unless_taken(step);
   check_fits(p, step, tiles);
   define(p, step, "THREADS", step->threads);
   PUSH(p->ctx, p->steps, step);

@@ -63,13 +63,11 @@ refused() {
   refuses 1 "$1" net.onnxtxt "${target[@]}" --dim n=1..8
   holds err "node 'y'" "give 'n' single sizes in place of a range"
 }
-refused "axis 0 of 'x', of shape [n,1,4], must have a fixed size" \
-  'g (float[n, 1, 4] x, float[1, 2, 4] w, float[1, 2, 2] r) => (y) { y = RNN(x, w, r) }'
 refused "the kernel has shape [n]" 'g (float[1, 1, 9] x, float[1, 1, n] w) => (y) { y = Conv(x, w) }'
 refused "a scale is 0.6001" 'g (float[n] x) => (y) <float[1] by = {0.6001}> { y = Resize(x, "", by) }'
-refused "the condition ('big') must be known at compile time" 'g (float[n] x) => (y) <int64 four = {4}> {
+refused "output 1 is float32[n] in one branch, and int64[] in the other" 'g (float[n] x) => (y) <int64 four = {4}> {
   size = Size(x)  big = Greater(size, four)
-  y = If(big) <then_branch = a () => (z) { z = Neg(x) }, else_branch = b () => (z) { z = Abs(x) }> }'
+  y = If(big) <then_branch = a () => (z) { z = Neg(x) }, else_branch = b () => (z) { z = Size(x) }> }'
 refused "by more than the arithmetic of whole numbers" 'g (float[n] x) => (y) {
   shape = Shape(x)  real = Cast <to = 1> (shape)  root = Sqrt(real)  side = Cast <to = 7> (root)  y = ConstantOfShape(side) }'
 

@@ -5,11 +5,11 @@ gpufuse_add_cmocka_test(ops_random SOURCES test_random.c LIBRARIES gpufusec_ops)
 add_executable(run_cases run_cases.c case.c device.c ranges.c)
 target_link_libraries(run_cases PRIVATE gpufusec_driver)
 
-foreach(file classical old_forms operators pitfalls refusals sequences signals structure)
+foreach(file classical control old_forms operators pitfalls refusals sequences signals structure)
   gpufuse_add_test(ops_${file}_host run_cases host ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 # Source for processors, since a driver takes twice as long to hand out a binary.
-foreach(file classical fusion old_forms operators pitfalls sequences signals structure)
+foreach(file classical control fusion old_forms operators pitfalls sequences signals structure)
   gpufuse_add_test(ops_${file}_device run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/${file}.cases)
 endforeach()
 gpufuse_add_test(ops_signals_ranged run_cases cpu ${CMAKE_CURRENT_SOURCE_DIR}/signals.cases --ranged)

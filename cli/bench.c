@@ -56,7 +56,7 @@ static void check_repeats(const Session *session, const TensorFile *first, uint3
     MUST(gfb_run(session->runtime, &error));
     TensorFile *outputs = session_read_outputs(session);
     for (uint32_t i = 0; i < session->graph->output_count; i++)
-      if (memcmp(outputs[i].data, first[i].data, first[i].size) != 0)
+      if (outputs[i].size != first[i].size || memcmp(outputs[i].data, first[i].data, first[i].size) != 0)
         die("checked run %" PRIu32 " of %" PRIu32 " gave other bits than the first run in the output '%s'", run + 1,
             runs, gfb_runtime_output(session->runtime, i)->name);
     session_free_outputs(session, outputs);

@@ -260,6 +260,8 @@ void gfbi_forget_outputs(gfb_runtime *runtime) {
 
 static gfb_status check_overlaps(const gfb_runtime *runtime, uint32_t output, gfb_error *error) {
   const gfb_tensor *tensors = selected_ports(runtime);
+  if (runtime->selected->workload->report.tensor)
+    tensors = at_its_largest(runtime, tensors); /* as a run may make them */
   const Port *a = &runtime->ports[output];
   for (uint32_t i = 0; a->bound && tensors[output].size && i < output; i++) {
     const Port *b = &runtime->ports[i];

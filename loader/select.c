@@ -173,7 +173,6 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   if (binding == runtime->selected) return GFB_OK;
   TRY(gfbi_bind_shape(runtime, shape, error));
   runtime->selected = binding;
-  gfbi_forget_counts(runtime);
   binding->unchecked = true;
   const gfb_graph *graph = gfbi_graph_of(runtime->bundle, shape);
   runtime->info.shape = shape;
@@ -187,6 +186,7 @@ gfb_status gfb_select_shape(gfb_runtime *runtime, uint32_t shape, gfb_error *err
   runtime->info.self_test = binding->self_test;
   runtime->info.report = binding->report ? binding->report : "";
   gfbi_reset_ports(runtime);
+  gfbi_forget_counts(runtime);
   return GFB_OK;
 }
 

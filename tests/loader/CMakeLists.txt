@@ -14,6 +14,7 @@ gpufuse_add_cmocka_test(loader_runtime SOURCES test_runtime.c LIBRARIES loader_s
 gpufuse_add_cmocka_test(loader_choice SOURCES test_choice.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_recovery SOURCES test_recovery.c LIBRARIES loader_spy ${CMAKE_DL_LIBS})
 gpufuse_add_cmocka_test(loader_overflow SOURCES test_overflow.c LIBRARIES loader_spy)
+gpufuse_add_cmocka_test(loader_counts SOURCES test_counts.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_random SOURCES test_random.c LIBRARIES loader_fixture)
 gpufuse_add_cmocka_test(loader_self_test SOURCES test_self_test.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_faults SOURCES test_faults.c LIBRARIES loader_spy)

@@ -148,6 +148,18 @@ void sample_add_random_key(Context *ctx, Bundle *bundle) {
   PUSH(ctx, workload->tensors, key);
 }
 
+void sample_add_report(Context *ctx, Bundle *bundle) {
+  BundleWorkload *workload = &bundle->targets.at[0].workloads.at[0];
+  BundleTensor words = {
+      "report", TYPE_I32, SHAPE(4), GFB_PLACE_ARENA, workload->arenas.count, .size = 4 * sizeof(int32_t)};
+  workload->report = (BundleReport){.exists = true, .tensor = workload->tensors.count};
+  PUSH(ctx, workload->arenas, (BundleArena){.size = words.size, .zeroed = true});
+  PUSH(ctx, workload->tensors, words);
+  PUSH(ctx, workload->report.checks, (BundleCheck){"node 'a' needs few", 1});
+  PUSH(ctx, workload->report.checks, (BundleCheck){"node 'b' needs equals", 2});
+  PUSH(ctx, workload->report.axes, (BundleCountedAxis){0, 0, "count(a)"});
+}
+
 void sample_add_self_test(Context *ctx, Bundle *bundle) {
   static const float no_ticket = 0;
   for (uint32_t shape = 0; shape < 2; shape++) {

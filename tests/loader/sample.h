@@ -43,4 +43,7 @@ gfb_status sample_run(gfb_runtime *runtime, int seed, bool *right, gfb_error *er
 /* To the first shape set, as tensor number TENSOR_COUNT. No kernel reads it. */
 void sample_add_random_key(Context *ctx, Bundle *bundle);
 
+/* Likewise, with two checks, and the length of y as its counted axis. No kernel writes it. */
+void sample_add_report(Context *ctx, Bundle *bundle);
+
 #endif

@@ -51,6 +51,10 @@ int main(int argc, char **argv) {
   write_bundle(ctx, argv[1], "checked", bundle);
 
   bundle = sample_bundle(ctx, false);
+  sample_add_report(ctx, bundle);
+  write_bundle(ctx, argv[1], "reporting", bundle);
+
+  bundle = sample_bundle(ctx, false);
   sample_count_runs(bundle);
   sample_add_random_key(ctx, bundle);
   write_bundle(ctx, argv[1], "counting", bundle);

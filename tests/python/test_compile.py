@@ -32,6 +32,8 @@ def test_there_is_a_keyword_for_each_flag():
         ("dims", {"seq": range(32, 1000, 32)}, ["--dim=seq=32..992/32"]),
         ("dims", {"seq": [1, range(2, 513)], "n": range(4, 5)}, ["--dim=seq=1,2..512", "--dim=n=4"]),
         ("shapes", {"x": (1, 3, range(32, 961))}, ["--shape=x=1x3x32..960"]),
+        ("bound", 4096, ["--bound=4096"]),
+        ("bounds", {"a=b": 7}, ["--bound=a=b=7"]),
         ("device", 0, ["--device=0"]),
         ("cut_to", "--a b", ["--cut-to=--a b"]),
         ("inputs", [{"x": 1}, {"x": [True]}], ["--input=x=1", "--input=x=[True]"]),

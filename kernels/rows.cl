@@ -9,7 +9,9 @@
 #define TOGETHER (THREADS / SPLIT)
 #define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
 
-#if LANES <= 2 && MOST_COLUMNS > 16 * SPLIT
+#ifdef LONG_TERMS
+#define SOME_UNROLL NO_UNROLL
+#elif LANES <= 2 && MOST_COLUMNS > 16 * SPLIT
 #define SOME_UNROLL OPEN_UNROLL("unroll 16") /* for enough bytes to be on their way */
 #elif MOST_COLUMNS > 16 * SPLIT
 #define SOME_UNROLL OPEN_UNROLL("unroll 4")

@@ -1,7 +1,11 @@
 /* rows.cl for a CPU, where one work-item does REPEAT whole rows. It keeps several sums of a pass, since each must wait
  * for its last term. The hooks are the same, but join##n(left, right) takes whole vectors. */
 
+#ifdef LONG_TERMS /* which take longer than the wait */
+#define SUMS 1
+#else
 #define SUMS (MOST_COLUMNS >= 16 ? 4 : 1)
+#endif
 
 /* Leaves the total of all lanes in each. */
 #if ALONG_ROWS || LANES == 1

@@ -229,6 +229,21 @@ static Expr rows_a_work_item(const Problem *q) {
   return ex_max(rows, size_ceil_div(ex_index(graph, FEWEST_VECTORS), columns));
 }
 
+/* A loop is unrolled so that its turns overlap. A term with much to do gains nothing by that, and a CPU's driver takes
+ * far more than twice as long over twice the code. NVIDIA's kernels stay as they were timed. */
+static bool has_long_term(const Planner *p, const Problem *q) {
+  enum { MANY_NODES = 150, MANY_LOADS = 8, LOADS_A_GATHER = 2 };
+  const RowReduction *r = q->r;
+  const Axes *along = r->along_rows ? &r->rows : &r->columns;
+  for (int i = 0; i < r->pass_count && !p->machine->capability; i++) {
+    Expr term = r->passes[i].term;
+    int gathers = p->machine->cpu && q->lanes > 1 ? count_gathers(p->memory, term, along, q->lanes) : 0;
+    if (ex_nodes(term).count >= MANY_NODES || ex_loads(term).count + LOADS_A_GATHER * gathers >= MANY_LOADS)
+      return true;
+  }
+  return false;
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tile *t = tile;
@@ -249,6 +264,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "ALONG_ROWS", q->r->along_rows);
   define(p, step, "SHUFFLED", shuffled(q, t));
   define(p, step, "LANES", q->lanes);
+  if (has_long_term(p, q)) define(p, step, "LONG_TERMS", 1);
   define_size(p, step, "REPEAT", repeat);
   step->loop_turns = repeat->hi * ((q->r->pass_count + 1) * (q->columns->hi / t->split + 1) + 1) + 1;
   finish_sized_step(p, step, size_ceil_div(q->rows, ix_mul(repeat, rows_a_group(q, t))));

@@ -250,6 +250,18 @@ static void deferred_weights_are_packed_only_on_demand(void **state) {
 
 static const char *source_of(Plan *plan) { return strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"); }
 
+static void only_a_short_term_of_a_reduction_is_unrolled(void **state) {
+  const char *graph = "(float[1, 12, 13, 3] x) => (y) <int64[2] axes = {0, 2}, int64[4] sizes = {1, 12, 39, 6}> {"
+                      "r = Resize <mode = \"%s\"> (x, , , sizes) y = ReduceLogSumExp(r, axes) }";
+  static const char *const targets[] = {"cpu", "portable"};
+  for (int i = 0; i < COUNT_OF(targets); i++) {
+    PlanOptions options = {.machine = machine_of(*state, targets[i])};
+    assert_non_null(
+        strstr(source_of(plan_with(*state, format(*state, graph, "cubic"), options)), "#define LONG_TERMS"));
+    assert_null(strstr(source_of(plan_with(*state, format(*state, graph, "nearest"), options)), "#define LONG_TERMS"));
+  }
+}
+
 static void only_quotients_that_become_integers_are_exact(void **state) {
   const char *graph = "(float[64, 64] a, float[64, 64] b) => (y) { q = Div(a, b) t = Transpose(q) y = %s(t) }";
   assert_non_null(strstr(source_of(plan_portable(*state, format(*state, graph, "Floor"))), "exact_div"));
@@ -390,6 +402,7 @@ int main(void) {
                                      TEST(hundreds_of_short_steps_are_one_launch_on_a_cpu),
                                      TEST(more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles),
                                      TEST(deferred_weights_are_packed_only_on_demand),
+                                     TEST(only_a_short_term_of_a_reduction_is_unrolled),
                                      TEST(a_softmax_over_the_queries_is_no_attention),
                                      TEST(quantized_tensors_stay_bytes),
                                      TEST(a_weight_that_alone_is_quantized_stays_packed),

@@ -26,7 +26,12 @@ static Expr top_bits(Expr x, int count) {
   return ex_and(shifted, word(x->graph, ((uint64_t)1 << count) - 1));
 }
 
-static Expr rotated_left(Expr x, int by) { return ex_or(ex_binary(OP_SHL, x, ex_like(x, by)), top_bits(x, by)); }
+/* The copies of the sign that the right shift brings in cancel against those that are put in on the left. Of the usual
+ * spelling clang makes an intrinsic that Oclgrind lacks. */
+static Expr rotated_left(Expr x, int by) {
+  Expr signs = ex_binary(OP_SHR, x, ex_like(x, WORD_BITS - 1));
+  return ex_xor(ex_binary(OP_SHL, ex_xor(x, signs), ex_like(x, by)), ex_binary(OP_SHR, x, ex_like(x, WORD_BITS - by)));
+}
 
 Words threefry(Words key, Words counter) {
   static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};

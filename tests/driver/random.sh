@@ -5,10 +5,12 @@ source "$(dirname "$0")/common.sh"
 
 cat >noise.onnxtxt <<'END'
 <ir_version: 8, opset_import: ["" : 17]>
-noise (int32[n] x) => (normal, uniform, hit) {
+noise (int32[n] x) => (normal, uniform, hit, rows) <int64 turns = {5}> {
   normal = RandomNormalLike <dtype = 1> (x)
   uniform = RandomUniform <shape = [3, 32]> ()
   hit = Bernoulli(uniform)
+  rows = Loop <body = turn (int64 i, bool go) => (on, row) { on = Identity(go) row = RandomUniform <shape = [8]> () }>
+      (turns, "")
 }
 END
 exits 0 gpufusec noise.onnxtxt -o noise.gfb --target portable --dim n=1..100 --verify --self-test

@@ -110,6 +110,15 @@ static void nodes_elements_and_runs_are_independent(void **state) {
   }
 }
 
+static void each_turn_of_a_loop_draws_afresh(void **state) {
+  Graph *graph =
+      lowered(*state, "g () => (all) <int64 turns = {4}> { all = Loop <body = b (int64 i, bool go) => (on, row)"
+                      "{ on = Identity(go) row = RandomNormal <shape = [10000]> () }> (turns, \"\") }");
+  const double *all = draws(graph, 0);
+  assert_near(correlation(all, all, 0), 1, 1.5 * NOISE);
+  assert_near(correlation(all, all, DRAWS / 4), 0, NOISE);
+}
+
 static void choices_have_their_chances(void **state) {
   Graph *graph = lowered(*state, "g () => (hit, class) <int64[1] n = {40000}, float p = {0.2},"
                                  "float[1,5] odds = {0, 1, 0, 3, 0}> { each = Expand(p, n) hit = Bernoulli(each)"
@@ -122,8 +131,11 @@ static void choices_have_their_chances(void **state) {
 
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-  const struct CMUnitTest tests[] = {TEST(the_generator_is_threefry), TEST(normal_draws_have_their_moments),
+  const struct CMUnitTest tests[] = {TEST(the_generator_is_threefry),
+                                     TEST(normal_draws_have_their_moments),
                                      TEST(uniform_draws_fill_their_range_and_stay_below_its_end),
-                                     TEST(nodes_elements_and_runs_are_independent), TEST(choices_have_their_chances)};
+                                     TEST(nodes_elements_and_runs_are_independent),
+                                     TEST(each_turn_of_a_loop_draws_afresh),
+                                     TEST(choices_have_their_chances)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

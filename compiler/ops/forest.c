@@ -62,7 +62,7 @@ static Nodes tabulate_nodes(const Forest *forest, const Tensor *x) {
 /* [leaves, targets] */
 static Tensor *tabulate_votes(const Forest *forest, Nodes nodes, Type type, Op combine) {
   Graph *graph = nodes.table->graph;
-  if (forest->targets > MOST_WEIGHTS / nodes.leaves)
+  if (forest->targets > MOST_WEIGHTS / max_i64(nodes.leaves, 1))
     fail(graph->ctx, "the leaves times the targets are over the limit of %d", MOST_WEIGHTS);
   void *data = allocate(graph->ctx, nodes.leaves * forest->targets, (size_t)type_size(type));
   Scalar none = ex_identity(graph, combine, type)->value;

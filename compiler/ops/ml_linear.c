@@ -76,8 +76,8 @@ typedef struct {
 static Contests read_contests(const Node *n, Ints per_class, int64_t vectors) {
   enum { MOST_WEIGHTS = 1 << 28 };
   int64_t classes = per_class.count, contests = classes * (classes - 1) / 2;
-  REQUIRE(n, contests <= MOST_WEIGHTS / max_i64(vectors, classes), "the pairs of classes need more than %d weights",
-          MOST_WEIGHTS);
+  REQUIRE(n, (double)contests * (double)max_i64(vectors, classes) <= MOST_WEIGHTS,
+          "the pairs of classes need more than %d weights", MOST_WEIGHTS);
   const float *given = evaluate(attr_table(n, "coefficients", TYPE_F32, SHAPE(classes - 1, vectors)));
   float *weights = NEW_ARRAY(n->ctx, float, contests *vectors), *sides = NEW_ARRAY(n->ctx, float, classes *contests);
   for (int64_t own = 0, start = 0; own < classes; start += per_class.at[own++]) {

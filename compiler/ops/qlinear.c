@@ -123,6 +123,12 @@ void lower_qlinear_global_average_pool(Node *n) {
   set_quantized_image(n, applied(lower_global_average_pool, node_on(n, real_image(n), NULL, NULL)), 3);
 }
 
+void lower_channels_last_max_pool(Node *n) {
+  expect_rank(n, n->in[0], "the input", 3, MAX_MODEL_RANK);
+  int last = rank_of(n->in[0]) - 1;
+  n->out[0] = axis_moved(applied(lower_max_pool, node_on(n, axis_moved(n->in[0], last, 1), NULL, NULL)), 1, last);
+}
+
 void lower_qlinear_where(Node *n) {
   Tensor *then = real_operand(n, 1, PER_TENSOR), *otherwise = real_operand(n, 4, PER_TENSOR);
   set_quantized(n, applied(lower_where, node_on(n, n->in[0], then, otherwise)), 7, n->in[1]);

@@ -112,8 +112,9 @@ static Tensor *padded_from_itself(const Node *n, int mode, const Expr *before, c
 void lower_pad(Node *n) {
   Tensor *x = n->in[0];
   int axes[MAX_RANK], count = listed_axes(n, constant_ints(n, n->in[3], "axes"), rank_of(x), axes);
-  int64_t longest = 0; /* no more can be cropped */
+  int64_t longest = 0; /* data may crop no more; a constant may, where the other side pads */
   for (int i = 0; i < count; i++) longest = max_i64(longest, x->shape.dim[axes[i]]);
+  if (n->in[1] && n->in[1]->constant) longest = MAX_EXTENT;
   Sizes pads = counted_sizes(n, values_or_attr(n, 1, "pads"), -longest, NULL, "the width of a pad");
   expect_sizes(n, pads, "pads", 2 * count, -MAX_EXTENT, MAX_EXTENT);
   Expr before[MAX_RANK], after[MAX_RANK];

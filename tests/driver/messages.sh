@@ -117,13 +117,13 @@ refused "error: with n=7: node 'pairs'" net.onnxtxt --dim n=2,4,6,7,8
 model 'g (float[2] x, bool c) => (y, z, free) {
   "a b" = Relu(x)  size = Size(x)  twice = Cast <to = 1> (size)  free = Neg(x)  e = Exp(x)
   found = ImageDecoder("a b")  f = Cast <to = 1> (found)  y = Mul(f, twice)
-  [choice] z = If(c) <then_branch = t () => (p) { [inner] p = Det(e) }, else_branch = o () => (q) { q = Abs(e) }>
+  [choice] z = If(c) <then_branch = t () => (p) { [inner] p = StringSplit(e) }, else_branch = o () => (q) { q = Abs(e) }>
 }'
-refused "Det, in node 'inner' (inside the If 'choice')" net.onnxtxt
+refused "StringSplit, in node 'inner' (inside the If 'choice')" net.onnxtxt
 holds err "ImageDecoder, in node 'found'"
 advice_works "--cut-to 'a b' --cut-to e --cut-to free" net.onnxtxt
 refused "--const c=VALUE" net.onnxtxt --cut-to z
-holds err "Det, in node 'inner'"
+holds err "StringSplit, in node 'inner'"
 compiles net.onnxtxt --cut-to z --const c=false
 
 # ---- Cuts below them ----

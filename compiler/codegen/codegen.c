@@ -87,17 +87,18 @@ static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, 
   text_printf(out, "  return overflowed(watch);\n}\n\n");
 }
 
-/* What entry.c calls in place of the template's own functions. As a function of its own, a link is compiled once for
- * all its uses in a CPU's chain, and has the stack to itself. */
+/* What entry.c calls in place of the template's own functions. A CPU's kernels call a tile through a link, which is not
+ * inlined: it is then compiled once for all its uses in chains, and not again in each copy that PoCL makes of a kernel.
+ */
 static void emit_wrappers(Text *out, const Machine *machine, const Step *step, const char *prefix) {
-  bool links = machine->chains == CHAINS_SLICES;
+  const char *apart = "static __attribute__((noinline))";
   if (step->watched) {
     if (step->begins) emit_watcher(out, "INLINE", prefix, "watched_begin", "begin");
     emit_watcher(out, "INLINE", prefix, "watched_tile", "tile");
-    if (links) emit_watcher(out, "APART", prefix, "watched_link", "tile");
+    if (machine->cpu) emit_watcher(out, apart, prefix, "watched_link", "tile");
     text_printf(out, "#undef BUFFERS\n");
-  } else if (links) {
-    text_printf(out, "APART void %s_link(PARAMETERS, int index, local uchar *shared) {\n", prefix);
+  } else if (machine->cpu) {
+    text_printf(out, "%s void %s_link(PARAMETERS, int index, local uchar *shared) {\n", apart, prefix);
     text_printf(out, "  tile(ARGUMENTS, index, shared);\n}\n\n");
   }
 }

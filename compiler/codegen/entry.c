@@ -41,6 +41,7 @@ typedef struct {
   Text *out;
   const Unit *unit;
   const char *const *prefixes;
+  const char *tile; /* the function that computes one */
 } Entry;
 
 static const char *table_word(const Entry *entry, const Step *step, int word) {
@@ -78,7 +79,7 @@ static void emit_call(const Entry *entry, const char *indent, int index, const c
 
 static void emit_lone_step(const Entry *entry) {
   if (entry->unit->steps.at[0]->begins) emit_call(entry, "  ", 0, "begin", "get_group_id(0)");
-  emit_call(entry, "  ", 0, "tile", "get_group_id(0)");
+  emit_call(entry, "  ", 0, entry->tile, "get_group_id(0)");
 }
 
 /* The host does not know how many tiles there are. */
@@ -88,7 +89,7 @@ static void emit_counted_step(const Entry *entry) {
   text_printf(entry->out,
               "  NO_UNROLL\n  for (int tile = get_group_id(0); tile < tiles; tile += get_num_groups(0)) {\n");
   if (step->begins) emit_call(entry, "    ", 0, "begin", "tile");
-  emit_call(entry, "    ", 0, "tile", "tile");
+  emit_call(entry, "    ", 0, entry->tile, "tile");
   if (step->local_memory && step->threads > 1) text_printf(entry->out, "    barrier(CLK_LOCAL_MEM_FENCE);\n");
   text_printf(entry->out, "  }\n");
 }
@@ -130,7 +131,7 @@ static void emit_queue_chain(const Entry *entry) {
     text_printf(out, "%sif (tile < %s) {\n", i ? " else " : "", count_tiles(entry, 0, i + 1, 0));
     if (step->begins) emit_call(entry, "      ", i, "begin", tile);
     if (awaited) text_printf(out, "      await_tiles(b%d, %s);\n", queue, awaited);
-    emit_call(entry, "      ", i, "tile", tile);
+    emit_call(entry, "      ", i, entry->tile, tile);
     text_printf(out, "    }");
   }
   text_printf(out, "\n  }\n");
@@ -150,13 +151,13 @@ static void emit_sliced_chain(const Entry *entry) {
   for (int i = 0; i < unit->steps.count; i++) {
     if (starts_phase(unit, i)) text_printf(out, "%sif (!await_tiles(&chain)) goto leave;\n", indent);
     text_printf(out, "%swhile (draw_tile(&chain, %s))", indent, count_tiles(entry, i, i + 1, 0));
-    emit_call(entry, " ", i, "link", "chain.tile");
+    emit_call(entry, " ", i, entry->tile, "chain.tile");
   }
   if (unit->loop) text_printf(out, "  }\n");
   text_printf(out, "leave:\n  leave_chain(&chain);\n");
 }
 
-/* One work-item does every tile of every turn. */
+/* One work-item does every tile of every turn. They are too short to be worth a call. */
 static void emit_solo_loop(const Entry *entry) {
   begin_turns(entry->out, entry->unit, NULL);
   for (int i = 0; i < entry->unit->steps.count; i++) {
@@ -207,7 +208,7 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
     text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
                 (long long)ceil_div(unit->local_memory, 16));
   emit_limit_tests(out, unit);
-  Entry entry = {out, unit, prefixes};
+  Entry entry = {out, unit, prefixes, machine->cpu ? "link" : "tile"};
   if (!unit->queue && unit->loop)
     emit_solo_loop(&entry);
   else if (!unit->queue && unit->steps.at[0]->size_table)

@@ -12,9 +12,11 @@
  * from memory, the next panel is prefetched a line at a time.
  *
  * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, run), an index into A_MEMORY or -1 for A_PADDING;
- * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N. */
+ * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N. With PREFETCH_A and PREFETCH_C,
+ * prefetch_a() and prefetch_c() take the indices of load_a() and store(). */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
+#define LINE_WORDS 16                   /* in a line of the cache */
 #define TABLE_ROW CEIL_DIV(BM, A_LANES) /* vectors */
 #if TABLE
 #define PIECE LESSER(RUN, BK) /* of K, in which each row of A is consecutive */
@@ -91,7 +93,12 @@ INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, 
     const global LooseWord *rows[M0];
     EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
 #endif
-    OPEN_UNROLL("unroll 2") for (ptrdiff_t j = 0; j < (TABLE ? PIECE : depth); j++) {
+#if TABLE && PIECE < 8
+    UNROLL
+#else
+    OPEN_UNROLL("unroll 2")
+#endif
+    for (ptrdiff_t j = 0; j < (TABLE ? PIECE : depth); j++) {
       const ptrdiff_t k = piece * PIECE + j;
       Vector row[NV];
       if (STREAMS) PREFETCH(soon + k * 64);
@@ -111,6 +118,31 @@ INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, 
   } else {
     EACH(y, M0) EACH(x, NV) sums[y * NV + x] = TO_SUMS(c[y][x]);
   }
+}
+
+/* What the epilogue of a tile will read and write arrives while the tile is multiplied. */
+INLINE void prefetch_tile(PARAMETERS, int batch, int m, int n) {
+#if PREFETCH_C
+  NO_UNROLL
+  for (int y = 0; y < M0; y++) {
+    EACH(x, NV) {
+      if (x * LANES % LINE_WORDS == 0) prefetch_c(ARGUMENTS, batch, LESSER(m + y, M - 1), WITHIN(n + x, N_VECTORS, NV));
+    }
+  }
+#endif
+}
+
+/* So do the same rows of the block that is packed next: further along K, or else further down. */
+INLINE void prefetch_rows(PARAMETERS, int batch, int m, int k0) {
+#if PREFETCH_A
+  if (k0 + BK >= K) m += BM;
+  const int first = k0 + BK >= K ? 0 : k0 + BK;
+  NO_UNROLL
+  for (int y = 0; y < M0 && m + y < M; y++) {
+    NO_UNROLL
+    for (int k = first; k < LESSER(first + BK, K); k += LINE_WORDS) prefetch_a(ARGUMENTS, batch, m + y, k / A_LANES);
+  }
+#endif
 }
 
 INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
@@ -153,6 +185,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       for (int i = 0; i < rows; i += M0) {
         Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
         const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
+        if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, m, left + j);
+        if (last) prefetch_rows(ARGUMENTS, batch, m, k0);
         multiply(ARGUMENTS, own, a, b, batch, i, m, left + j, k0, depth,
                  next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
         if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);

@@ -5,7 +5,7 @@
  *
  * One work-item computes BM patches by BN features, BK channels at a time, in tiles of M0 patches by NV vectors. It
  * spreads the taps itself, a row of points and DEPTH channels at a time: that costs less than reading up to four times
- * the weights from memory. PANELS, PANEL_BYTES and STREAMS are as in gemm_registers.cl. In private memory, points are
+ * the weights from memory. PANELS, PANEL_BYTES and STREAMS are as in register_tiles.cl. In private memory, points are
  * INPUT_STEP, TAP_STEP and SUM_STEP vectors apart, and there are sums for KEPT_PANELS panels of features.
  *
  * Hooks: load_x(batch, image, y, x, channel) of the padded input, which is zero past its ends, with LANES along the

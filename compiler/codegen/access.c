@@ -205,6 +205,12 @@ void emit_store(Block *s, const Store *store) {
     text_printf(&s->text, "  %s;\n", statement);
 }
 
+void emit_prefetch(Block *s, Expr load) {
+  const char *call = format(s->p->ctx, "PREFETCH(%s)", pointer(s, load->tensor, load->arg[0]));
+  call = when(s, load_guard(load), call);
+  text_printf(&s->text, "  %s;\n", call);
+}
+
 /* Whether the lanes where a guard holds are always the first ones. */
 static bool is_prefix(const Block *s, Expr guard) {
   if (!varies(s, guard)) return true;

@@ -239,6 +239,7 @@ static void emit_body(Block *s) {
       if (fits_vector(hook->stores.at[i].value)) named(s, hook->stores.at[i].value);
   }
   for (int i = 0; i < hook->stores.count; i++) emit_store(s, &hook->stores.at[i]);
+  for (int i = 0; i < hook->prefetches.count; i++) emit_prefetch(s, hook->prefetches.at[i]);
   for (int i = 0; i < hook->sums.count; i++) {
     const char *sum = expr_text(s, hook->sums.at[i]);
     text_printf(&s->text, "  sums[%d] = %s;\n", i, bare(ctx, sum));

@@ -51,6 +51,7 @@ const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once);
 
 const char *load_value(Block *s, Expr e);
 void emit_store(Block *s, const Store *store);
+void emit_prefetch(Block *s, Expr load);
 void emit_staging(Block *s, Expr e);
 
 #endif

@@ -7,7 +7,7 @@ static const void *analyse(Planner *p, const Work *work) {
 
 static const char *describe(const Planner *p, const void *problem) {
   const RegisterTiles *q = problem;
-  return format(p->ctx, "%s%s", describe_gemm(p, q->gemm), q->a.even ? ":in_place" : "");
+  return format(p->ctx, "%s%s", describe_gemm(p, q->gemm), q->a.even && q->a_along_k ? ":in_place" : "");
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {

@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "ir/sizes.h"
 #include "memory/address.h"
+#include <string.h>
 
 enum { MOST_DEPTH = 512 };
 enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactly */
@@ -13,12 +14,11 @@ enum { CACHE_WAYS = 8, CACHE_WAY_BYTES = 4096 };
 static void see_a(Planner *p, RegisterTiles *q) {
   const Gemm *gemm = q->gemm;
   q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m);
-  if (!q->a_along_k) {
+  if (q->a_along_k)
+    q->a_lanes =
+        (int)ceil_div(vector_lanes(p->machine, &gemm->k, q->product ? MOST_HOOK_LANES : p->machine->lanes), q->terms);
+  else
     q->a_lanes = vector_lanes(p->machine, &gemm->m, p->machine->lanes);
-    return;
-  }
-  int lanes = vector_lanes(p->machine, &gemm->k, q->product ? MOST_HOOK_LANES : p->machine->lanes);
-  q->a_lanes = (int)ceil_div(lanes, q->terms);
 
   Type element = q->product ? gemm->a->type : gemm->type;
   if (type_size(element) * q->terms != WORD_BYTES) return; /* it must be widened */
@@ -77,7 +77,7 @@ static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
 
 static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
   int row_unit = t.m0;
-  while (!q->a_along_k && row_unit % q->a_lanes) row_unit += t.m0;
+  while (t.pack && !q->a_along_k && row_unit % q->a_lanes) row_unit += t.m0;
   Blocks rows = blocks_between(q->m, 12, 384, row_unit);
   Blocks columns = blocks_between(q->n, 64, 1024, t.nv * q->lanes);
   Blocks depths = list_depths(q, &t);
@@ -173,6 +173,12 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
 
 /* ---- The step ---- */
 
+static bool prefetch_for(Planner *p, Step *step, const char *later, const char *name) {
+  for (int i = 0; i < step->hooks.count; i++)
+    if (!strcmp(step->hooks.at[i]->name, later)) return add_prefetch_hook(p, step, name, step->hooks.at[i]);
+  return false;
+}
+
 void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const Tile *t, bool packs_b) {
   const Gemm *gemm = q->gemm;
   bool table = has_table(q, t);
@@ -180,6 +186,8 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   add_template(p, step, "register_tiles");
   if (!t->pack) add_place_hook(p, step, gemm, &q->a, table ? a_lanes : 1);
   define(p, step, "TABLE", table);
+  define(p, step, "PREFETCH_C", prefetch_for(p, step, "store", "prefetch_c"));
+  define(p, step, "PREFETCH_A", q->a_along_k && prefetch_for(p, step, "load_a", "prefetch_a"));
   if (table) define(p, step, "RUN", run_words(q));
   if (!t->pack && !table) define(p, step, "A_STRIDE", q->a.stride);
   define(p, step, "PACK_B", packs_b);

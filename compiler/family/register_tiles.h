@@ -15,8 +15,8 @@ DEFINE_TILE(TILE);
   X(tile_start, 20, "cycles to start a tile")                                                                          \
   X(tile_sum, 2, "cycles to load and store one of its sums")                                                           \
   X(pack_vector, 5.5, "cycles to pack a vector of A along K")                                                          \
-  X(pack_element, 1, "cycles to pack an element of A along M")                                                         \
-  X(find_run, 1, "cycles to find where a run of A lies")                                                               \
+  X(pack_element, 2, "cycles to pack an element of A along M")                                                         \
+  X(find_run, 0.3, "cycles to find where a run of A lies")                                                             \
   X(start_run, 1, "cycles for a tile to turn to the next run of one row")                                              \
   X(cached_a, 0.09, "cycles to read a word of A that the second cache holds")                                          \
   X(uncached_a, 0.3, "and one that it does not")                                                                       \

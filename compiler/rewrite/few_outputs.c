@@ -1,16 +1,25 @@
-/* A convolution copies its input to the tensor cores once for each tap, which a few outputs do not repay. So the last
- * axes of taps become outputs too, of a convolution with a smaller window, and a second step adds them up:
+/* A convolution brings its input to the tensor cores, or to a CPU's vectors, once for each tap, which a few outputs do
+ * not repay. So the last axes of taps become outputs too, of a convolution with a smaller window, and a second step
+ * adds them up:
  *
- *   y[f, x] = sum over j of part[j * features + f, x + j],  part[j * features + f, x] = sum over c of in[c, x] w[f, c,
- * j]
+ *   part[j * features + f, x] = sum over c of in[c, x] w[f, c, j]
+ *   y[f, x] = sum over j of part[j * features + f, x + j]
  */
 #include "ir/index.h"
 #include "rewrite/passes.h"
 #include <math.h>
 
-/* Costs are in halves copied to the tensor cores. */
-enum { PART_COST = 6 };             /* to store one element of `part` and to load it again */
-enum { LAUNCH_COST = 16 << 20 };    /* of the second step */
+/* Costs are in elements of the input that are brought to the multipliers. */
+typedef struct {
+  int64_t outputs; /* that one such element serves */
+  double part;     /* to store one element of `part` and to load it again */
+  double step;     /* to start the second step */
+} Costs;
+
+static Costs costs_on(const Machine *machine) {
+  return machine->cpu ? (Costs){machine->lanes, 1, 1 << 16} : (Costs){MAX_ELEMENTS, 6, 16 << 20};
+}
+
 enum { LEAST_GAIN = 2, PIECE = 8 }; /* a factor; and the halves in one store */
 enum { FEATURE_AXIS = 1 };
 
@@ -43,22 +52,24 @@ static Shape shape_of_parts(const Tensor *t, int count) {
   return shape;
 }
 
-static double cost_of_parts(const Tensor *t, int count) {
+static double cost_of_parts(const Tensor *t, int count, Costs costs) {
   Shape shape = shape_of_parts(t, count), taps = last_taps(t, count);
   int64_t pixels = shape_elements(&shape) / shape.dim[FEATURE_AXIS];
   int64_t depth = shape_elements(&t->inner) / shape_elements(&taps);
-  return (double)pixels * (double)(depth + PART_COST * shape.dim[FEATURE_AXIS]);
+  int64_t outputs = shape.dim[FEATURE_AXIS];
+  return (double)pixels * ((double)(depth * ceil_div(outputs, costs.outputs)) + costs.part * (double)outputs);
 }
 
 /* How many axes of taps to turn into outputs. */
-static int count_worthwhile_axes(const Tensor *t) {
+static int count_worthwhile_axes(const Tensor *t, Costs costs) {
+  if (t->shape.dim[FEATURE_AXIS] > costs.outputs) return 0;
   int64_t pixels = tensor_elements(t) / t->shape.dim[FEATURE_AXIS];
   double as_it_is = (double)pixels * (double)shape_elements(&t->inner);
-  double least = fmin(as_it_is / LEAST_GAIN, as_it_is - LAUNCH_COST);
+  double least = fmin(as_it_is / LEAST_GAIN, as_it_is - costs.step);
   int best = 0;
   for (int count = 1; count < t->inner.rank && tap_distance(t, count - 1); count++) {
-    if (cost_of_parts(t, count) >= least) continue;
-    least = cost_of_parts(t, count);
+    if (cost_of_parts(t, count, costs) >= least) continue;
+    least = cost_of_parts(t, count, costs);
     best = count;
   }
   return best;
@@ -102,19 +113,21 @@ static void add_up_parts(Tensor *t, int count) {
   t->lhs = t->rhs = NULL;
 }
 
-/* Of halves, with no groups: [batch, features, pixels...], summed over [channels, taps...]. */
+/* With no groups: [batch, features, pixels...], summed over [channels, taps...]. */
 static bool is_dense_convolution(const Tensor *t) {
-  if (t->kind != TENSOR_CONTRACT || t->constant || t->type != TYPE_F32 || !tensor_may_be_half(t)) return false;
+  if (t->kind != TENSOR_CONTRACT || t->constant || t->type != TYPE_F32) return false;
   if (t->inner.rank < 2 || t->shape.rank != t->inner.rank + 1 || !tensor_elements(t)) return false;
   if (t->lhs->op != OP_LOAD || t->lhs->tensor->shape.rank != t->shape.rank) return false;
   Slots pixels = slots_below(t->shape.rank) & ~one_slot(FEATURE_AXIS);
   return !(t->lhs->vars & one_slot(FEATURE_AXIS)) && !(t->rhs->vars & pixels) && reads_only_weights(t->rhs);
 }
 
-void spread_few_outputs(Graph *graph) {
+void spread_few_outputs(Graph *graph, const Machine *machine) {
   Tensors live = live_tensors(graph);
   for (int i = 0; i < live.count; i++) {
-    int count = is_dense_convolution(live.at[i]) ? count_worthwhile_axes(live.at[i]) : 0;
-    if (count) add_up_parts(live.at[i], count);
+    Tensor *t = live.at[i];
+    bool applies = machine->cpu || (machine->matrix != MATRIX_NONE && tensor_may_be_half(t));
+    int count = applies && is_dense_convolution(t) ? count_worthwhile_axes(t, costs_on(machine)) : 0;
+    if (count) add_up_parts(t, count);
   }
 }

@@ -13,14 +13,15 @@ void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph, const Machine *machine);
 void merge_siblings(Graph *graph);
 void widen_few_channels(Graph *graph);
-void spread_few_outputs(Graph *graph);
+void spread_few_outputs(Graph *graph, const Machine *machine);
+void copy_planar_images(Graph *graph, const Machine *machine);
 void pad_ragged_channels(Graph *graph);
 void split_long_reductions(Graph *graph, const Machine *machine);
 void narrow_top_k(Graph *graph, const Machine *machine);
 void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
 
-/* For those that feed tensor cores: the input with zeros up to `padded` and its channels last, kept in memory so. */
+/* The input with zeros up to `padded` and its channels last, kept in memory so. */
 Tensor *channels_last_copy(Tensor *input, int channel_axis, const Shape *padded);
 
 #endif

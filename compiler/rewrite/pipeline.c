@@ -28,8 +28,10 @@ static const struct {
     /* After merging, so that siblings share one copy of their input. */
     {PASS(widen_few_channels), .for_tensor_cores = true},
     /* After merging too, which may leave enough outputs. */
-    {PASS(spread_few_outputs), .for_tensor_cores = true},
-    /* After those two, which change how often an input is read. */
+    {.name = "spread_few_outputs", .run_for = spread_few_outputs},
+    /* After that, which may leave no window. */
+    {.name = "copy_planar_images", .run_for = copy_planar_images},
+    /* After those, which change how often an input is read. */
     {PASS(pad_ragged_channels), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},

@@ -41,6 +41,10 @@ void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr 
 typedef enum { STORE_ALL, STORE_ROWS, STORE_ELEMENTS } Stores;
 void hook_stores(HookBuilder *b, const Group *group, Stores which); /* of its stored members */
 
+/* A hook with the indices of `later`, which prefetches what that will move in vectors, where a CPU's second cache
+ * would not hold it. Returns false, and adds none, if there is nothing of that kind. */
+bool add_prefetch_hook(Planner *p, Step *step, const char *name, const Hook *later);
+
 Axes axes_in_vectors(const Axes *axes, int lanes, Graph *graph); /* with the last one counting vectors */
 int widest_vector(const Machine *machine, const Group *group);   /* in lanes */
 int vector_lanes(const Machine *machine, const Axes *axes, int most);

@@ -46,8 +46,9 @@ typedef struct {
   int sum_count; /* its last inputs, which come as the array `sums` */
   Exprs sums;    /* if any, their new values */
   Expr result;
-  bool staged;  /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
-  bool rereads; /* a staged piece is soon wanted again, as by the next tap of a window */
+  Exprs prefetches; /* loads that it only starts, for another hook */
+  bool staged;      /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
+  bool rereads;     /* a staged piece is soon wanted again, as by the next tap of a window */
 } Hook;
 
 typedef struct {

@@ -68,9 +68,10 @@ static void see_contraction(Planner *p, Work *work) {
   int64_t few_rows = FEW;
   if (p->machine->cpu) few_rows = gemm->weight.constant ? 0 : 1; /* a CPU streams panels as fast for one row */
 
-  /* Tensor cores may win even with most of their columns idle, as in a last convolution to three colours. */
+  /* Tensor cores or vectors may win even with most of their columns idle, as in a last convolution to three colours. */
   bool few_columns = axes_size(&gemm->n) < FEW;
-  bool wastes_little = !few_columns || (p->machine->matrix != MATRIX_NONE && !gemm->batch.count);
+  bool is_wide = p->machine->matrix != MATRIX_NONE || (p->machine->cpu && axes_size(&gemm->n) > 1);
+  bool wastes_little = !few_columns || (is_wide && !gemm->batch.count);
   if (wastes_little && (gemm->type == TYPE_F32 || gemm->type == TYPE_I32)) work->gemm = gemm;
   if (work->gemm && !few_columns && axes_size(&gemm->m) > few_rows)
     work->order = gemm_store_order(gemm);

@@ -81,6 +81,8 @@ DECLARE_UNALIGNED(uchar);
 #define PREFETCH(address) ((void)0)
 #endif
 
+#define AHEAD_BYTES 4096 /* of a stream from memory, that are on their way */
+
 /* Intel's CPU runtime takes a negated float to be the same in all work-items, and keeps one copy of it across a
  * barrier. So it gets none: not from a minus sign, and not from a difference that is fused with a product. */
 #if !CPU && defined(cl_intel_vec_len_hint)

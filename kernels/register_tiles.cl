@@ -1,7 +1,7 @@
 /* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
  * vectors that stay in registers while BK of K pass. No local memory, no barriers. At small ranged sizes a block
- * has fewer BLOCK_COLUMNS than BN. K counts Words, and the template before this one has multiply_add() and
- * read_panel().
+ * has fewer BLOCK_COLUMNS than BN. K counts Words. The template before this one has multiply_add(), and
+ * read_panel() or, where a word of B has several FIELDS, load_field().
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M. Otherwise it is read from A_MEMORY. Either its rows are A_STRIDE apart there, and the last tile
@@ -9,7 +9,7 @@
  * block starts with a TABLE of where those lie.
  *
  * PACK_B copies each panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS
- * from memory, the next panel is prefetched a line at a time.
+ * from memory, the next panel is prefetched a line at a time, or by a lone tile the rest of its own.
  *
  * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, run), an index into A_MEMORY or -1 for A_PADDING;
  * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N. With PREFETCH_A and PREFETCH_C,
@@ -72,6 +72,20 @@ INLINE const global Word *row_of(PARAMETERS, const VectorA *table, int batch, in
 }
 #endif
 
+INLINE void ready_b(PARAMETERS, Vector *b, int batch, int n, int k0, int depth) {
+#if PACK_B && FIELDS > 1
+  NO_UNROLL
+  for (int word = 0; word < depth / FIELDS; word++) EACH(x, NV) EACH(field, FIELDS) {
+      b[(word * FIELDS + field) * NV + x] = load_field(ARGUMENTS, n, x, k0 / FIELDS + word, field);
+    }
+#elif PACK_B
+  NO_UNROLL
+  for (int k = 0; k < depth; k++) EACH(x, NV) {
+      b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(n + x, N_VECTORS, NV), k0 + k);
+    }
+#endif
+}
+
 INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #ifdef PANELS
   return (const global uchar *)PANELS + ((size_t)(batch * CEIL_DIV(N_VECTORS, NV) + n / NV) * K + k) * PANEL_BYTES;
@@ -79,6 +93,14 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
   return 0;
 #endif
 }
+
+/* At word k of the block, which is word j of its piece. */
+#if PACK
+#define A_WORD(y) ((const Word *)a + (A_ALONG_K ? i * BK : i))[A_ALONG_K ? (y)*BK + k : k * BM + (y)]
+#else
+#define A_WORD(y) rows[y][j]
+#endif
+#define ADD_PRODUCTS EACH(y, M0) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x]);
 
 /* Adds `depth` of K to one tile. Indices as wide as a pointer let evenly spaced rows share one register. */
 INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, int batch, int i, int m, int n, int k0,
@@ -93,6 +115,15 @@ INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, 
     const global LooseWord *rows[M0];
     EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
 #endif
+#if FIELDS > 1 && !PACK_B
+    NO_UNROLL
+    for (ptrdiff_t word = 0; word < depth / FIELDS; word++) EACH(field, FIELDS) {
+        const ptrdiff_t j = word * FIELDS + field, k = j;
+        Vector row[NV];
+        EACH(x, NV) row[x] = load_field(ARGUMENTS, n, x, k0 / FIELDS + word, field);
+        ADD_PRODUCTS
+      }
+#else
 #if TABLE && PIECE < 8
     UNROLL
 #else
@@ -101,17 +132,16 @@ INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, 
     for (ptrdiff_t j = 0; j < (TABLE ? PIECE : depth); j++) {
       const ptrdiff_t k = piece * PIECE + j;
       Vector row[NV];
-      if (STREAMS) PREFETCH(soon + k * 64);
-      EACH(x, NV) row[x] = PACK_B ? b[k * NV + x] : read_panel(panel, k * NV + x);
-      EACH(y, M0) {
-#if PACK
-        const Vector factor = ((const Word *)a + (A_ALONG_K ? i * BK : i))[A_ALONG_K ? y * BK + k : k * BM + y];
+      if (STREAMS && BM > M0) PREFETCH(soon + k * 64);
+      if (STREAMS && BM <= M0) EACH(x, PANEL_BYTES / 64) PREFETCH(panel + k * PANEL_BYTES + x * 64 + AHEAD_BYTES);
+#if PACK_B
+      EACH(x, NV) row[x] = b[k * NV + x];
 #else
-        const Vector factor = rows[y][j];
+      EACH(x, NV) row[x] = read_panel(panel, k * NV + x);
 #endif
-        EACH(x, NV) c[y][x] = multiply_add(factor, row[x], c[y][x]);
-      }
+      ADD_PRODUCTS
     }
+#endif
   }
   if (k0) {
     EACH(y, M0) EACH(x, NV) sums[y * NV + x] += TO_SUMS(c[y][x]);
@@ -174,13 +204,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     for (int j = 0; j < vectors; j += NV) {
       const bool last = j + NV >= vectors;
       const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
-#if PACK_B
-      NO_UNROLL
-      for (int k = 0; k < depth; k++) {
-        EACH(x, NV)
-        b[k * NV + x] = load_b(ARGUMENTS, batch, WITHIN(left + j + x, N_VECTORS, NV), k0 + k);
-      }
-#endif
+      ready_b(ARGUMENTS, b, batch, left + j, k0, depth);
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {
         Sums *own = sums + (BK < K ? j * BM + i * NV : 0);

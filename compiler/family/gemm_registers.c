@@ -1,8 +1,12 @@
 /* GEMM in a CPU's float units, on kernels/gemm_registers.cl. */
 #include "family/register_tiles.h"
+#include "step/fields.h"
 
 static const void *analyse(Planner *p, const Work *work) {
-  return work->gemm && p->machine->cpu ? analyse_register_tiles(p, work->gemm, NULL) : NULL;
+  if (!work->gemm || !p->machine->cpu) return NULL;
+  RegisterTiles *q = analyse_register_tiles(p, work->gemm, NULL);
+  q->gathers_b |= fields_of(work->gemm).bytes.constant != NULL; /* which lie in words */
+  return q;
 }
 
 static const char *describe(const Planner *p, const void *problem) {

@@ -29,8 +29,9 @@ static void see_a(Planner *p, RegisterTiles *q) {
 RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordProduct *product) {
   enum { FEWEST_LANES = 4 };
   int terms = product ? product->terms : 1;
-  RegisterTiles *q = KEEP(p->ctx, RegisterTiles, p->graph, p->machine, gemm, product, terms, axes_size(&gemm->m),
-                          axes_size(&gemm->n), ceil_div(axes_size(&gemm->k), terms), .lanes = p->machine->lanes);
+  RegisterTiles *q =
+      KEEP(p->ctx, RegisterTiles, p->graph, p->machine, gemm, product, terms, axes_size(&gemm->m), axes_size(&gemm->n),
+           ceil_div(axes_size(&gemm->k), terms), .lanes = p->machine->lanes, .fields = 1);
   while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
   see_a(p, q);
   q->gathers_b = !gemm->weight.constant && count_gathers(p->memory, gemm->b, &gemm->n, q->lanes);
@@ -72,7 +73,7 @@ static Blocks depths_by_runs(const RegisterTiles *q) {
 static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
   if (has_table(q, t)) return depths_by_runs(q);
   int most = multiplies_bytes(q->gemm) && !q->product ? EXACT_DEPTH : MOST_DEPTH;
-  return blocks_between(q->k, 64, most, q->a_along_k ? q->a_lanes : 1);
+  return blocks_between(q->k, 64, most, (int)max_i64(q->a_along_k ? q->a_lanes : 1, q->fields));
 }
 
 static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
@@ -101,7 +102,8 @@ static int64_t rows_a_set(const RegisterTiles *q, int rows) {
 void list_register_tiles(const void *problem, Tilings *valid) {
   const RegisterTiles *q = problem;
   int products = q->product ? q->product->instructions - 1 : 0; /* in a register until they are added */
-  for (int nv = 1; nv <= min_i64(ceil_div(q->n, q->lanes), MOST_TILE_VECTORS); nv++) {
+  int64_t most_nv = q->only_nv ? q->only_nv : min_i64(ceil_div(q->n, q->lanes), MOST_TILE_VECTORS);
+  for (int nv = (int)max_i64(q->only_nv, 1); nv <= most_nv; nv++) {
     int most_rows = most_tile_rows(q->machine, nv, products);
     add_blockings(q, (Tile){even_block(q->m, most_rows, 1), nv, .pack = true}, valid);
     if (!q->a.even) most_rows = (int)min_i64(most_rows, MOST_ROW_POINTERS);
@@ -131,6 +133,7 @@ static bool is_cached(const RegisterTiles *q, int64_t words) { return words * WO
 
 /* A panel should stay in the first cache while the rows pass. */
 static double panel_slowdown(const RegisterTiles *q, const Tile *t, const Costs *c) {
+  if (t->bm <= t->m0) return 1;
   int64_t bytes = b_words(q, t) * WORD_BYTES;
   if (bytes > q->machine->first_cache) return c->huge_panel;
   return bytes > q->machine->first_cache / 2 ? c->large_panel : 1;
@@ -191,6 +194,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   if (table) define(p, step, "RUN", run_words(q));
   if (!t->pack && !table) define(p, step, "A_STRIDE", q->a.stride);
   define(p, step, "PACK_B", packs_b);
+  define(p, step, "FIELDS", q->fields);
   define(p, step, "A_LANES", a_lanes);
   define(p, step, "A_ALONG_K", q->a_along_k);
   define(p, step, "A_VECTORS", max_i64(a_words(q, t) / a_lanes, 1));

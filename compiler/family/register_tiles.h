@@ -1,4 +1,4 @@
-/* What gemm_registers and gemm_bytes share: blocks of tiles that stay in a CPU's registers, on
+/* What gemm_registers, gemm_bytes and gemm_fields share: blocks of tiles that stay in a CPU's registers, on
  * kernels/register_tiles.cl. It counts K in words of 32 bits, each a float or a few bytes. */
 #ifndef FAMILY_REGISTER_TILES_H
 #define FAMILY_REGISTER_TILES_H
@@ -42,6 +42,8 @@ typedef struct {
   int a_lanes; /* the words that one load of A gives */
   InPlace a;
   bool gathers_b;
+  int fields;    /* of K in a word of B, where they are unpacked to floats; else 1 */
+  int only_nv;   /* where B allows no other; else 0 */
   int64_t panel; /* see panel_in_use() */
 } RegisterTiles;
 

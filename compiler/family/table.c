@@ -8,6 +8,7 @@
   X(rows)                                                                                                              \
   X(gemm_registers)                                                                                                    \
   X(gemm_bytes)                                                                                                        \
+  X(gemm_fields)                                                                                                       \
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \

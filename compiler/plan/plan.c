@@ -6,6 +6,7 @@
 #include "plan/verify.h"
 #include "rewrite/branches.h"
 #include "rewrite/pipeline.h"
+#include "step/fields.h"
 #include "step/grid.h"
 #include "step/tied_weights.h"
 
@@ -58,6 +59,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   Planner planner = {ctx, graph, machine, &fusion, .memory = &memory};
   add_port_buffers(&memory);
   lay_out_tied_weights(&planner);
+  lay_out_fields(&planner);
   add_run_steps(&planner, options);
   plan->report = add_size_tables(&planner);
   add_prepare_steps(&planner);

@@ -175,6 +175,17 @@ INLINE void prefetch_rows(PARAMETERS, int batch, int m, int k0) {
 #endif
 }
 
+/* And where A_STREAMS from memory in place, the next tile's rows. The last run of a window is the newest. */
+INLINE void prefetch_in_place(PARAMETERS, const VectorA *table, int batch, int i, int m, int k0, int depth) {
+#if A_STREAMS
+  NO_UNROLL
+  for (int y = 0; y < M0; y++) {
+    const global Word *row = row_of(ARGUMENTS, table, batch, i, m, y, k0, TABLE ? depth / PIECE - 1 : 0);
+    EACH(line, CEIL_DIV(PIECE, LINE_WORDS)) PREFETCH(row + line * LINE_WORDS);
+  }
+#endif
+}
+
 INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
   NO_UNROLL
   for (int y = first; y < M0 && m + y < M; y++) {
@@ -211,6 +222,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
         const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
         if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, m, left + j);
         if (last) prefetch_rows(ARGUMENTS, batch, m, k0);
+        if (j == 0 && i + M0 < rows) prefetch_in_place(ARGUMENTS, a, batch, i + M0, LESSER(m + M0, M - M0), k0, depth);
         multiply(ARGUMENTS, own, a, b, batch, i, m, left + j, k0, depth,
                  next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
         if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);

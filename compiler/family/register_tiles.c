@@ -193,6 +193,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   define(p, step, "PREFETCH_A", q->a_along_k && prefetch_for(p, step, "load_a", "prefetch_a"));
   if (table) define(p, step, "RUN", run_words(q));
   if (!t->pack && !table) define(p, step, "A_STRIDE", q->a.stride);
+  define(p, step, "A_STREAMS", !t->pack && !is_cached(q, tensor_bytes(q->a.load->tensor) / WORD_BYTES));
   define(p, step, "PACK_B", packs_b);
   define(p, step, "FIELDS", q->fields);
   define(p, step, "A_LANES", a_lanes);

@@ -25,6 +25,7 @@ DEFINE_TILE(TILE);
 DEFINE_COSTS(COSTS);
 
 enum { USUAL_THREADS = 128 };
+enum { GATHERED_LANE = 12 }; /* a CPU's instructions to find one, load it and put it in its place */
 
 typedef struct {
   const Machine *machine;
@@ -50,14 +51,19 @@ static int choose_lanes(const Planner *p, const RowReduction *r) {
   return merges ? widest : lanes;
 }
 
+static int gathers_of(const Planner *p, const RowReduction *r, int lanes) {
+  int gathers = 0;
+  for (int i = 0; i < r->pass_count && lanes > 1; i++)
+    gathers += count_gathers(p->memory, r->passes[i].term, r->along_rows ? &r->rows : &r->columns, lanes);
+  return gathers;
+}
+
 /* A CPU does better with a partial vector at the end of each row than with narrow ones, or ones that it must gather. */
 static bool wants_partial_vectors(const Planner *p, const RowReduction *r, int lanes) {
   const Axes *along = r->along_rows ? &r->rows : &r->columns;
   int widest = p->machine->lanes;
   if (!p->machine->cpu || lanes == 1 || along->count < 2 || axes_last(along).extent < widest) return false;
-  bool gathers = false;
-  for (int i = 0; i < r->pass_count; i++) gathers |= count_gathers(p->memory, r->passes[i].term, along, lanes) > 0;
-  return axis_alignment(axes_last(along)) < widest && (lanes < widest || gathers);
+  return axis_alignment(axes_last(along)) < widest && (lanes < widest || gathers_of(p, r, lanes));
 }
 
 static Expr count_vectors(const Planner *p, const Problem *q, const Axes *axes, bool has_lanes) {
@@ -90,6 +96,7 @@ static const void *analyse(Planner *p, const Work *work) {
   q->element_bytes = r->group->precision.small_elements ? 2 : 4;
   for (int i = 0; i < r->pass_count; i++)
     q->instructions += count_instructions(p->machine, r->passes[i].term, q->lanes);
+  if (p->machine->cpu && !q->partial) q->instructions += gathers_of(p, r, q->lanes) * q->lanes * GATHERED_LANE;
   return q;
 }
 

@@ -26,7 +26,8 @@ typedef struct {
 typedef struct {
   Fusion fusion;
   Context *ctx;
-  int arguments;     /* the most for one kernel */
+  int arguments; /* the most for one kernel */
+  int64_t step_cost;
   Readers *readers;  /* by tensor id */
   InlineCost *costs; /* likewise */
   int level;         /* of the tensor at hand; groups of earlier ones are closed */
@@ -125,7 +126,8 @@ static void limit_recomputation(Fuser *f, Expr e, double computations) {
   Exprs loads = ex_loads(e);
   for (int i = 0; i < loads.count; i++) {
     Tensor *t = loads.at[i]->tensor;
-    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations)) continue;
+    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations, f->step_cost))
+      continue;
     if (state_of(f, t)->view)
       limit_recomputation(f, t->body, computations);
     else
@@ -204,7 +206,7 @@ static void fuse_map(Fuser *f, Tensor *t) {
     start_map_group(f, t, "it is compared with its own extreme, so must be computed only once");
   else if (is_too_large_to_inline(cost))
     start_map_group(f, t, "it is too large an expression to inline");
-  else if (buffer_is_cheaper(t, cost, elements * f->readers[t->id].all))
+  else if (buffer_is_cheaper(t, cost, elements * f->readers[t->id].all, f->step_cost))
     start_map_group(f, t, "each of its readers would compute it again");
   else
     state->role = ROLE_INLINE;
@@ -363,13 +365,14 @@ static void mark_results(const Fuser *f) {
   }
 }
 
-Fusion fuse(Graph *graph, int arguments) {
+Fusion fuse(Graph *graph, int arguments, int64_t step_cost) {
   int count = graph->tensors.count;
   const int *levels;
   Fuser f = {
       .fusion = {graph, fusion_order(graph, &levels), NEW_ARRAY(graph->ctx, Fused, count), .tensor_count = count},
       .ctx = graph->ctx,
       .arguments = arguments,
+      .step_cost = step_cost,
       .costs = NEW_ARRAY(graph->ctx, InlineCost, count)};
   f.readers = list_readers(graph, &f.fusion.order);
   mark_results(&f);

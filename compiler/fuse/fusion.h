@@ -74,8 +74,8 @@ typedef struct {
   Vec(Group *) groups; /* the live ones are in an order that can run */
 } Fusion;
 
-/* `arguments` is the most that a kernel may have. */
-Fusion fuse(Graph *graph, int arguments);
+/* `arguments` is the most that a kernel may have, and `step_cost` what one more costs, in instructions of one lane. */
+Fusion fuse(Graph *graph, int arguments, int64_t step_cost);
 
 static inline Fused *fused(const Fusion *fusion, const Tensor *t) { return &fusion->tensors[t->id]; }
 

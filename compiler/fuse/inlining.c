@@ -2,9 +2,8 @@
 
 enum { MOST_INLINED_NODES = 400, MOST_INLINED_READS = 12 };
 
-/* In simple instructions of one lane, on a device that runs a few thousand lanes at once. */
+/* In simple instructions of one lane. */
 enum {
-  LAUNCH_COST = 4 << 20,
   ELEMENT_COST = 8,  /* to write an element and read it back */
   LOAD_COST = 2,     /* of each load after the first */
   WIDENING_COST = 4, /* to dequantize a byte */
@@ -92,8 +91,8 @@ bool is_too_large_to_inline(InlineCost cost) {
   return cost.nodes > MOST_INLINED_NODES || cost.tensors_read > MOST_INLINED_READS;
 }
 
-bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations) {
+bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations, int64_t step_cost) {
   double elements = (double)tensor_elements(map);
   double repeated = cost.instructions * (computations - elements);
-  return !map->constant && repeated > LAUNCH_COST + ELEMENT_COST * elements;
+  return !map->constant && repeated > (double)step_cost + ELEMENT_COST * elements;
 }

@@ -22,7 +22,7 @@ bool is_view(const Tensor *map, InlineCost cost);
 bool is_too_large_to_inline(InlineCost cost);
 
 /* Whether a launch and a buffer cost less than computing its elements that many times in all. */
-bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations);
+bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations, int64_t step_cost);
 
 Tensors tensors_loaded(const Exprs *loads); /* each once */
 

@@ -12,22 +12,23 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
 
 /* The private memory leaves room in the smallest usual stack of a thread, 512 KB. */
 #define ANY_CPU(floats, vector_registers)                                                                              \
-  .cpu = true, .cores = 8, .group_size = 1, .lanes = floats, .small_lanes = floats, .registers = vector_registers,     \
-  .first_cache = 32 * KB, .second_cache = 512 * KB, .private_memory = 448 * KB, .buffer_bytes = PROMISED_BUFFER,       \
-  .arguments = DESKTOP_ARGUMENTS, .unaligned_vectors = true, .fp64 = true, .chain_steps = 32, .prelude = "standard"
+  .cpu = true, .step_cost = 256 << 10, .cores = 8, .group_size = 1, .lanes = floats, .small_lanes = floats,            \
+  .registers = vector_registers, .first_cache = 32 * KB, .second_cache = 512 * KB, .private_memory = 448 * KB,         \
+  .buffer_bytes = PROMISED_BUFFER, .arguments = DESKTOP_ARGUMENTS, .unaligned_vectors = true, .fp64 = true,            \
+  .chain_steps = 32, .prelude = "standard"
 
 #define ANY_GPU                                                                                                        \
-  .cores = 16, .group_size = 256, .lanes = 4, .small_lanes = 4, .registers = 65536, .resident_items = 2048,            \
-  .buffer_bytes = PROMISED_BUFFER, .arguments = PROMISED_ARGUMENTS, .unaligned_vectors = true, .fp64 = true,           \
-  .hides_constants = true, .dot = DOT_EXTENSION, .prelude = "standard"
+  .step_cost = 4 << 20, .cores = 16, .group_size = 256, .lanes = 4, .small_lanes = 4, .registers = 65536,              \
+  .resident_items = 2048, .buffer_bytes = PROMISED_BUFFER, .arguments = PROMISED_ARGUMENTS, .unaligned_vectors = true, \
+  .fp64 = true, .hides_constants = true, .dot = DOT_EXTENSION, .prelude = "standard"
 
 /* The driver's own compiler allows 48 KB of local memory, and so does ptxas for all but sm_90a. */
 #define NVIDIA(number)                                                                                                 \
-  .cores = 80, .group_size = 1024, .subgroup_size = 32, .lanes = 4, .small_lanes = 8, .registers = 65536,              \
-  .resident_items = 2048, .local_memory = 48 * KB, .core_local_memory = 100 * KB, .buffer_bytes = 1024 * MB,           \
-  .arguments = 500, .byte_words = true, .images = true, .device_atomics = true, .fp64 = true, .half_math = true,       \
-  .fast_functions = true, .nan_extremes = true, .dot = DOT_BUILT_IN, .prelude = "nvidia", .capability = number,        \
-  .cubin = true, .name = "sm" #number
+  .step_cost = 4 << 20, .cores = 80, .group_size = 1024, .subgroup_size = 32, .lanes = 4, .small_lanes = 8,            \
+  .registers = 65536, .resident_items = 2048, .local_memory = 48 * KB, .core_local_memory = 100 * KB,                  \
+  .buffer_bytes = 1024 * MB, .arguments = 500, .byte_words = true, .images = true, .device_atomics = true,             \
+  .fp64 = true, .half_math = true, .fast_functions = true, .nan_extremes = true, .dot = DOT_BUILT_IN,                  \
+  .prelude = "nvidia", .capability = number, .cubin = true, .name = "sm" #number
 
 /* For PTX that the driver assembles. */
 #define NVIDIA_PTX(number)                                                                                             \

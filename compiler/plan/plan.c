@@ -43,7 +43,7 @@ Fusion fuse_graph(Graph *graph, const PlanOptions *options) {
   int lowered = graph->tensors.count;
   rewrite_graph(graph, &options->machine, options->log);
   share_between_branches(graph, lowered);
-  Fusion fusion = fuse(graph, options->machine.arguments);
+  Fusion fusion = fuse(graph, options->machine.arguments, options->machine.step_cost);
   decide_precision(&fusion);
   return fusion;
 }

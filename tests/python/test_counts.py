@@ -40,7 +40,8 @@ def detections(share):
 # A graph, and what draws its inputs. `share` falls from 1 to 0, so that what lies past a count is stale.
 CASES = {
     "masks": (
-        """(float[3, 4, 5] x, bool[3, 4, 5] m, bool[3] few, bool[60] flat) => (int64[3, ?] at, float[3, ?, 5] a, float[?] b) {
+        """(float[3, 4, 5] x, bool[3, 4, 5] m, bool[3] few, bool[60] flat)
+          => (int64[3, ?] at, float[3, ?, 5] a, float[?] b) {
           at = NonZero(m)  a = Compress <axis = -2> (x, few)  b = Compress(x, flat) }""",
         lambda share: {"x": floats(3, 4, 5), "m": mask(share, 3, 4, 5), "few": mask(share, 3), "flat": mask(share, 60)},
     ),

@@ -23,7 +23,7 @@ Expr add_count(Expr value, int64_t least, Expr limit) {
   Count count = {name_count(graph), .limit = with_counts_at(limit, COUNTS_AT_LIMITS)};
   count.value = tensor_map(TYPE_I64, (Shape){0}, count_in_any_run(value, least));
   count.value->branch = NULL;
-  if (count.value->region)
+  if (count.value->region && !count.value->region->takes_counts)
     fail(graph->ctx, "the data decides a size inside the loop or branch of node '%s', which is not supported",
          count.value->region->origin->node);
   count.leaf = intern(graph, OP_COUNT, TYPE_INDEX, (Scalar){.i = graph->counts.count}, least, limit->hi, 0, NULL);

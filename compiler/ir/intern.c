@@ -80,7 +80,7 @@ static Expr find_or_add(Graph *graph, Op op, Type type, Scalar payload, int64_t 
   uint64_t mask = (uint64_t)graph->interned.capacity - 1, at = hash_node(op, type, payload, hi, count, args) & mask;
   size_t arg_bytes = (size_t)count * sizeof *args;
   for (Expr e; (e = graph->interned.slots[at]); at = (at + 1) & mask)
-    if (e->op == op && e->type == type && e->value.i == payload.i && e->hi == hi && e->count == count &&
+    if (e->op == op && e->type == type && e->value.i == payload.i && e->lo == lo && e->hi == hi && e->count == count &&
         e->limit == limit && (!count || !memcmp(e->arg, args, arg_bytes)))
       return e;
 

@@ -27,7 +27,8 @@ struct Region {
   Tensor *limit;
   bool carries_limit; /* else it has one row */
 
-  bool is_branch; /* so that even a tensor that reads nothing of it lies in it */
+  bool is_branch;    /* so that even a tensor that reads nothing of it lies in it */
+  bool takes_counts; /* it will never run as it is; see ops/ragged.c */
   Tensors stores;
   Tensors entries;   /* the parts that are written before the first turn */
   Tensors essential; /* the parts that every store needs: carried values, and the limit */

@@ -48,7 +48,13 @@ static int64_t bound_named(const Node *n, const char *node) {
   return -1;
 }
 
-int64_t own_bound(const Node *n) { return bound_named(n, n->graph->origin->node); }
+/* The lengths of a loop's items share the bound of their sum. */
+static const char *bounded_node(const Node *n) {
+  const Region *region = n->graph->region;
+  return (region && region->takes_counts ? region->origin : n->graph->origin)->node;
+}
+
+int64_t own_bound(const Node *n) { return bound_named(n, bounded_node(n)); }
 int64_t given_bound(const Node *n) { return own_bound(n) >= 0 ? own_bound(n) : bound_named(n, ""); }
 
 const char *advice_on_input(Tensor *t) {
@@ -64,9 +70,7 @@ const char *advice_on_input(Tensor *t) {
                 shell_word(ctx, format(ctx, "%s=VALUE", t->name)));
 }
 
-static const char *bound_flag(const Node *n) {
-  return shell_word(n->ctx, format(n->ctx, "%s=N", n->graph->origin->node));
-}
+static const char *bound_flag(const Node *n) { return shell_word(n->ctx, format(n->ctx, "%s=N", bounded_node(n))); }
 
 void ask_for_bound(const Node *n, Tensor *value, const char *role) {
   const char *otherwise = value->reads_input ? format(n->ctx, "\nIt follows from %s", advice_on_input(value)) : "";

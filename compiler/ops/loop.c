@@ -8,7 +8,7 @@
 #include "ir/rewrite.h"
 #include "ops/attempt.h"
 #include "ops/counted.h"
-#include "ops/recurrence.h"
+#include "ops/ragged.h"
 #include "ops/sequence.h"
 #include "ops/shape_values.h"
 #include "ops/subgraph.h"
@@ -314,28 +314,67 @@ static Expr run_until_data_ends(Loop *loop, Expr asked) {
   return may_pass_bound || turns->stack_count ? checked_turns(loop->node, turns->limit, most) : turns->limit;
 }
 
-static void lower_as_loop(Context *ctx, void *node) {
-  (void)ctx;
-  Loop loop = read_loop(node);
-  find_courses(&loop);
-  Question goes_on = ask(&loop, GOES_ON);
-  Expr turns = turns_asked_for(node), allowed = goes_on.answer ? turns_allowed_by(goes_on.answer, goes_on.turn) : NULL;
+/* Returns the most turns that it takes, as a value. */
+static Expr study_loop(Loop *loop) {
+  find_courses(loop);
+  Question goes_on = ask(loop, GOES_ON);
+  Expr turns = turns_asked_for(loop->node);
+  Expr allowed = goes_on.answer ? turns_allowed_by(goes_on.answer, goes_on.turn) : NULL;
   if (goes_on.answer && ex_is(goes_on.answer, 0)) allowed = ex_index(turns->graph, 1);
-  if (allowed) turns = fewer_turns(turns, allowed);
-  loop.watches_condition = !allowed && !(goes_on.answer && ex_is(goes_on.answer, 1));
+  loop->watches_condition = !allowed && !(goes_on.answer && ex_is(goes_on.answer, 1));
+  list_variables(loop);
+  return allowed ? fewer_turns(turns, allowed) : turns;
+}
 
-  list_variables(&loop);
-  if (loop.watches_condition || !turns->is_size || turns->has_turn || turns->hi > MAX_TURNS) {
-    turns = run_until_data_ends(&loop, turns);
-  } else {
+static bool is_count_known(const Loop *loop, Expr turns) {
+  return !loop->watches_condition && turns->is_size && !turns->has_turn && turns->hi <= MAX_TURNS;
+}
+
+/* Three ways to lower it, which are tried in this order. */
+typedef struct {
+  Node *node;
+  bool may_be_ragged; /* as the first finds: it only makes sequences, of items that do not depend on one another */
+} Ways;
+
+static void lower_as_loop(Context *ctx, void *user) {
+  (void)ctx;
+  Ways *ways = user;
+  Loop loop = read_loop(ways->node);
+  Expr turns = study_loop(&loop);
+  if (is_count_known(&loop, turns)) {
+    ways->may_be_ragged =
+        !loop.turns.carried_count && !loop.scan_outputs && !ways->node->graph->region && turns->hi > 1;
     loop.turns.turns = turns;
     take_turns(&loop.turns);
+  } else {
+    turns = run_until_data_ends(&loop, turns);
   }
   give_results(&loop, turns);
 }
 
+static void lower_ragged(Context *ctx, void *user) {
+  Node *n = ((Ways *)user)->node;
+  Loop loop = read_loop(n);
+  Expr turns = study_loop(&loop);
+  loop.turns.turns = turns;
+  int *axes = NEW_ARRAY(ctx, int, loop.turns.stack_count);
+  join_ragged_rows(n, &loop.turns, axes);
+  for (int i = 0; i < n->outputs; i++) {
+    const Variable *variable = &loop.variables[i];
+    n->out[i] = value_in_turn(variable, turns, NULL);
+    if (variable->course != GROWS) continue;
+    const Sequence *first = sequence_behind(n->scope, variable->first);
+    Tensor *joined = loop.turns.stacks[variable->place].rows;
+    REQUIRE(n, ex_is(sequence_length(n, first), 0),
+            "where the data decides its items' lengths, a sequence must start empty");
+    expect_type(n, joined, "an item", first->type);
+    n->out[i] = sequence_handle(n, (Sequence){first->type, .joined = joined, .joined_axis = axes[variable->place]});
+  }
+}
+
 /* Here shapes and sequences may change as they like, but the compiler must know each condition. */
-static void lower_unrolled(Context *ctx, void *node) {
+static void lower_unrolled(Context *ctx, void *user) {
+  Node *node = ((Ways *)user)->node;
   Loop loop = read_loop(node);
   Expr asked = turns_asked_for(node);
   if (!ex_is_const(asked)) fail(ctx, "the number of turns is not fixed");
@@ -347,6 +386,8 @@ static void lower_unrolled(Context *ctx, void *node) {
 }
 
 void lower_loop(Node *n) {
-  const char *failure = attempt(n, lower_as_loop, n);
-  if (failure && attempt(n, lower_unrolled, n)) fail_again(n, failure);
+  Ways ways = {n, .may_be_ragged = false};
+  const char *failure = attempt(n, lower_as_loop, &ways);
+  if (failure && ways.may_be_ragged) failure = attempt(n, lower_ragged, &ways);
+  if (failure && attempt(n, lower_unrolled, &ways)) fail_again(n, failure);
 }

@@ -18,7 +18,14 @@ const Sequence *sequence_behind(const Scope *scope, const Tensor *handle) {
 
 const char *sequence_kind(const Sequence *sequence) { return sequence->is_none ? "an empty optional" : "a sequence"; }
 
+static void refuse_joined(const Node *n, const Sequence *sequence) {
+  REQUIRE(n, !sequence->joined,
+          "the data decides the lengths of the sequence's items, so they can only be concatenated, along axis %d",
+          sequence->joined_axis);
+}
+
 Expr sequence_length(const Node *n, const Sequence *sequence) {
+  refuse_joined(n, sequence);
   return sequence->stack ? size_of(sequence->stack, 0) : ex_index(n->graph, sequence->items.count);
 }
 
@@ -29,6 +36,7 @@ static Tensor *item_of_stack(Tensor *stack, Expr position) {
 }
 
 Tensors sequence_items(const Node *n, const Sequence *sequence) {
+  refuse_joined(n, sequence);
   if (sequence->items.count || !sequence->stack) return sequence->items;
   int64_t count = dim_of(sequence->stack, 0);
   REQUIRE(n, count <= ONNX_MAX_NODES, "the sequence has %" PRId64 " items, over the limit of %d", count,
@@ -49,6 +57,7 @@ static bool demand_one_shape(const Tensor *a, const Tensor *b) {
 }
 
 Tensor *sequence_stack(const Node *n, const Sequence *sequence) {
+  refuse_joined(n, sequence);
   Tensors items = sequence->items;
   if (sequence->stack || !items.count) return sequence->stack;
   Tensor **layers = NEW_ARRAY(n->ctx, Tensor *, items.count);
@@ -148,10 +157,21 @@ static Sequence split_into(const Node *n, int axis, Sizes lengths) {
   return made;
 }
 
+/* The positive length that every entry of the list has, where that is a ConstantOfShape; else NULL. */
+static Expr only_length(const Node *n, const Tensor *split) {
+  if (rank_of(split) != 1 || split->kind != TENSOR_MAP || split->body->vars) return NULL;
+  Tensor *entry = tensor_map(split->type, (Shape){0}, split->body);
+  int64_t length = entry->constant ? constant_int(n, entry, "split") : 0;
+  return length > 0 && length <= MAX_EXTENT ? ex_index(n->graph, length) : NULL;
+}
+
 static Sequence split_sequence(const Node *n) {
   Tensor *x = n->in[0], *split = n->in[1];
   int axis = attr_axis(n, "axis", 0, rank_of(x));
   if (!attr_flag(n, "keepdims", true) && !split) return (Sequence){x->type, .stack = axis_moved(x, axis, 0)};
+  Expr each = split ? only_length(n, split) : NULL;
+  if (each && demand_equal(ex_mul(size_of(split, 0), each), size_of(x, axis)))
+    return (Sequence){x->type, .stack = even_pieces(x, axis, each)};
   if (split && rank_of(split)) return split_into(n, axis, size_operands(n, split, "split"));
   Expr size = size_of(x, axis), length = split ? size_operand(n, split, "split") : ex_index(n->graph, 1);
   REQUIRE(n, demand_at_least(length, 1), "split is %" PRId64 ", but must be positive", length->hi);
@@ -172,6 +192,12 @@ void lower_concat_from_sequence(Node *n) {
   const Sequence *sequence = operand(n, 0);
   Tensors items = sequence->items;
   bool new_axis = attr_flag(n, "new_axis", false);
+  Tensor *joined = sequence->joined;
+  if (joined && !new_axis && attr_axis(n, "axis", REQUIRED, rank_of(joined)) == sequence->joined_axis) {
+    n->out[0] = joined;
+    return;
+  }
+  refuse_joined(n, sequence);
   REQUIRE(n, items.count || sequence->stack, "the sequence is empty");
   int rank = items.count ? rank_of(items.at[0]) : rank_of(sequence->stack) - 1;
   int axis = attr_axis(n, "axis", REQUIRED, rank + new_axis);

@@ -6,12 +6,16 @@
 
 #include "ops/node.h"
 
-/* It has a list of items, or a stack, or both. */
+/* It has a list of items, or a stack, or both; or else it is joined. */
 typedef struct {
   Type type;
   Tensors items;
   Tensor *stack; /* the items along a new first axis, which may be ranged; or NULL */
   bool is_none;  /* it is no sequence, but an empty optional */
+
+  /* Items whose lengths the data decides exist only as their concatenation along that axis. */
+  Tensor *joined;
+  int joined_axis;
 } Sequence;
 
 Tensor *sequence_handle(const Node *n, Sequence sequence);

@@ -20,7 +20,10 @@ const char sample_source[] =
     "  EACH arena[256 * out + i] = arena[256 * a + i] + weights[256 * b + i];\n"
     "}\n"
     "kernel void peek(global uint *counter, global uint *out, global uint *empty) { *out = *counter + !!empty; }\n"
-    "kernel void count(global uint *counter, global uint *out, global uint *empty) { *out = (*counter)++; }\n";
+    "kernel void count(global uint *counter, global uint *out, global uint *empty) { *out = (*counter)++; }\n"
+    "kernel void log_turns(global uint *counter, global uint *out, global uint *empty, int outer, int inner) {\n"
+    "  *out = *counter = 8 * *counter + 4 * outer + inner;\n"
+    "}\n";
 
 /* Small integers, so that every result is exact. */
 static float gain_at(int i) { return (float)(i % 5 - 2); }
@@ -133,6 +136,13 @@ Bundle *sample_bundle(Context *ctx, bool raw) {
 
 void sample_count_runs(Bundle *bundle) {
   for (int i = 0; i < 2; i++) bundle->targets.at[0].workloads.at[i].units.at[UNIT_TICKET].kernel = "count";
+}
+
+void sample_add_loops(Context *ctx, Bundle *bundle, uint32_t outer, uint32_t inner) {
+  BundleWorkload *workload = &bundle->targets.at[0].workloads.at[0];
+  workload->units.at[UNIT_TICKET].kernel = "log_turns";
+  PUSH(ctx, workload->repeats, (gfb_file_repeat){0, UNIT_TICKET, 1, outer, GFB_FILE_NO_FORMULA});
+  PUSH(ctx, workload->repeats, (gfb_file_repeat){0, UNIT_TICKET, 1, inner, GFB_FILE_NO_FORMULA});
 }
 
 void sample_add_overflow_flags(Context *ctx, Bundle *bundle) {

@@ -27,6 +27,10 @@ void sample_add_code(Context *ctx, BundleTarget *target, gfb_code_kind kind, int
 /* Makes each run add one to the ticket. */
 void sample_count_runs(Bundle *bundle);
 
+/* Puts the first shape set's last launch in two loops. Each turn adds an octal digit to the ticket: 4 * outer + inner.
+ */
+void sample_add_loops(Context *ctx, Bundle *bundle, uint32_t outer, uint32_t inner);
+
 /* Makes the ticket's counter each shape set's overflow flag. */
 void sample_add_overflow_flags(Context *ctx, Bundle *bundle);
 

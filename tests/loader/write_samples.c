@@ -60,6 +60,10 @@ int main(int argc, char **argv) {
   write_bundle(ctx, argv[1], "counting", bundle);
 
   bundle = sample_bundle(ctx, false);
+  sample_add_loops(ctx, bundle, 2, 3);
+  write_bundle(ctx, argv[1], "looping", bundle);
+
+  bundle = sample_bundle(ctx, false);
   bundle->name = "\"quoted\" \\ \033[2J \xc2\x9b \xff caf\xc3\xa9";
   for (int i = 0; i < 2; i++) bundle->shape_sets.at[i].inputs.at[0].name = "spare=x";
   for (int i = 0; i < 20; i++) PUSH(ctx, bundle->properties, (gfb_property){format(ctx, "label%d", i), "bird"});

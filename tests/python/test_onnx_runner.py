@@ -41,6 +41,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("name", [name for name in cases() if zlib.crc32(name.encode()) % one_in == 0])
 
 
+@pytest.mark.filterwarnings("ignore:.*it is in training form")
 def test_case(name):
     assert gpufuse.backend.supports_device("CPU")  # else the runner would skip it
     if reason(name) == PASSES:

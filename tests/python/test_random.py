@@ -5,7 +5,8 @@ from support import parse, refuses
 
 def test_each_run_draws_afresh_and_a_seed_repeats_them():
     model = parse("g (float[n] x) => (y) { y = RandomNormalLike(x) }")
-    session = gpufuse.InferenceSession(gpufuse.compile(model, "g.gfb", dims={"n": range(1, 40001)}), seed=5)
+    bundle = gpufuse.compile(model, "g.gfb", dims={"n": range(1, 40001)}, target="portable")
+    session = gpufuse.InferenceSession(bundle, seed=5)
     feed = {"x": np.zeros(40000, np.float32)}
     first, second = (session.run(None, feed)[0] for _ in range(2))
     np.testing.assert_allclose(np.cov(first, second), np.eye(2), atol=0.04)

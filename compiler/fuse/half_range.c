@@ -112,6 +112,7 @@ static void mark_digits(const Tensors *order, HalfRisk *risks) {
     Tensor *t = order->at[i];
     if (t->constant) continue;
     bool passes_on = risks[t->id].needs_float && t->type == TYPE_F32 && shape_elements(&t->inner) == 1;
+    passes_on |= t->kind == TENSOR_SUPPRESS; /* exporters set classes apart by adding thousands to their boxes */
     Expr *places[TENSOR_EXPRS];
     for (int j = 0, count = tensor_exprs(t, places); j < count; j++) {
       Exprs nodes = ex_nodes(*places[j]);

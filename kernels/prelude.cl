@@ -61,6 +61,12 @@ DECLARE_UNALIGNED(uchar);
 #define STORE(type, lanes, to, value) (*(global UNALIGNED(type, lanes) *)(to) = (value))
 #define LOAD_ALTERNATE(type, lanes, from)                                                                              \
   (type##lanes)(LOAD(type, lanes, from).even, LOAD(type, lanes, from + lanes - 1).odd)
+#define SPACED_4(p, stride) (p)[0], (p)[stride], (p)[2 * stride], (p)[3 * stride]
+#define SPACED_8(p, stride) SPACED_4(p, stride), SPACED_4(p + 4 * stride, stride)
+#define SPACED_16(p, stride) SPACED_8(p, stride), SPACED_8(p + 8 * stride, stride)
+#define SPACED(lanes, p, stride) SPACED_##lanes(p, (ptrdiff_t)(stride))
+#define SPACED_LANES(lanes, p, stride) SPACED(lanes, p, stride) /* where `lanes` is a macro */
+#define LOAD_STRIDED(type, lanes, from, stride) (type##lanes)(SPACED(lanes, from, stride))
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED STORE
 #define CHOOSE(mask, a, b) ((mask) ? (a) : (b))

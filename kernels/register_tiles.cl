@@ -12,8 +12,9 @@
  * from memory, the next panel is prefetched a line at a time, or by a lone tile the rest of its own.
  *
  * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, run), an index into A_MEMORY or -1 for A_PADDING;
- * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N. With PREFETCH_A and PREFETCH_C,
- * prefetch_a() and prefetch_c() take the indices of load_a() and store(). */
+ * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N; but where the block TURNS_C, those of store()
+ * run along M. With PREFETCH_A and PREFETCH_C, prefetch_a() and prefetch_c() take the indices of load_a() and store().
+ */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
 #define LINE_WORDS 16                   /* in a line of the cache */
@@ -186,13 +187,30 @@ INLINE void prefetch_in_place(PARAMETERS, const VectorA *table, int batch, int i
 #endif
 }
 
-INLINE void store_tile(PARAMETERS, const Sums *sums, int batch, int m, int first, int n) {
+/* Its rows before `first` overlap the tile before it. */
+INLINE void finish_tile(PARAMETERS, Sums *sums, int batch, int m, int first, int n) {
   NO_UNROLL
-  for (int y = first; y < M0 && m + y < M; y++) {
-    EACH(x, NV) {
+  for (int y = first; y < M0 && m + y < M && (first || !TURNS_C); y++) EACH(x, NV) {
+#if TURNS_C
+      sums[(y - first) * NV + x] = sums[y * NV + x];
+#else
       if (N_VECTORS % NV == 0 || n + x < N_VECTORS) store(ARGUMENTS, batch, m + y, n + x, sums[y * NV + x]);
+#endif
+    }
+}
+
+/* All the rows of a block in one panel, as vectors along M. Rows past M hold anything. */
+INLINE void store_turned(PARAMETERS, const Sums *sums, int batch, int top, int n) {
+#if TURNS_C
+  NO_UNROLL
+  for (int x = 0; x < LESSER(NV * LANES, N - n * LANES); x++) {
+    NO_UNROLL
+    for (int y = 0; y < LESSER(BM, M - top); y += LANES) {
+      const Sum *column = (const Sum *)(sums + y * NV) + x;
+      store(ARGUMENTS, batch, (top + y) / LANES, n * LANES + x, (Sums)(SPACED_LANES(LANES, column, NV * LANES)));
     }
   }
+#endif
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
@@ -215,18 +233,20 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     for (int j = 0; j < vectors; j += NV) {
       const bool last = j + NV >= vectors;
       const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
+      Sums *panel_sums = sums + (BK < K ? j * BM : 0);
       ready_b(ARGUMENTS, b, batch, left + j, k0, depth);
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {
-        Sums *own = sums + (BK < K ? j * BM + i * NV : 0);
         const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
+        Sums *own = panel_sums + (BK < K || TURNS_C ? i * NV : 0);
         if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, m, left + j);
         if (last) prefetch_rows(ARGUMENTS, batch, m, k0);
         if (j == 0 && i + M0 < rows) prefetch_in_place(ARGUMENTS, a, batch, i + M0, LESSER(m + M0, M - M0), k0, depth);
         multiply(ARGUMENTS, own, a, b, batch, i, m, left + j, k0, depth,
                  next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
-        if (k0 + BK >= K) store_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
+        if (k0 + BK >= K) finish_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
       }
+      if (k0 + BK >= K) store_turned(ARGUMENTS, panel_sums, batch, top, left + j);
     }
   }
 }

@@ -25,7 +25,7 @@ static Expr in_all_lanes(const Block *s, Expr guard) {
   return ex_and(first, at_lane(guard, s->p->hook->lanes - 1));
 }
 
-typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE } Access;
+typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE, ACCESS_STRIDED } Access;
 
 static Access access_of(const Block *s, Type type, Expr position, Expr guard) {
   int64_t stride;
@@ -52,6 +52,12 @@ static const char *pointer(Block *s, const Tensor *memory, Expr position) {
   return format(s->p->ctx, "%s + %s", buffer_name(s->p, memory), offset(s, position));
 }
 
+/* From one lane of a load to the next, where that is even; else 0. */
+static int64_t lane_stride(Expr load) {
+  int64_t stride;
+  return index_stride(load->arg[0], SLOT_LANE, &stride) ? stride : 0;
+}
+
 static const char *read_memory(Block *s, Expr load, Expr position, int lanes, Access access) {
   Context *ctx = s->p->ctx;
   Type type = load->tensor->type;
@@ -63,19 +69,25 @@ static const char *read_memory(Block *s, Expr load, Expr position, int lanes, Ac
                   bare(ctx, offset(s, position)));
   static const char *const macros[] = {
       [ACCESS_CONSECUTIVE] = "LOAD", [ACCESS_ALIGNED] = "LOAD_ALIGNED", [ACCESS_ALTERNATE] = "LOAD_ALTERNATE"};
-  const char *text =
-      format(ctx, "%s(%s, %d, %s)", macros[access], spell_memory_type(type), lanes, pointer(s, load->tensor, position));
+  const char *from = pointer(s, load->tensor, position), *text;
+  if (access == ACCESS_STRIDED)
+    text = format(ctx, "LOAD_STRIDED(%s, %d, %s, %lld)", spell_memory_type(type), lanes, from,
+                  (long long)lane_stride(load));
+  else
+    text = format(ctx, "%s(%s, %d, %s)", macros[access], spell_memory_type(type), lanes, from);
   if (type_size(type) < 4) text = format(ctx, "convert_int%d(%s)", lanes, text);
   return type == TYPE_BOOL ? format(ctx, "(%s != 0)", text) : text;
 }
 
-/* Every other element, as under a stride of 2, is two vectors and a shuffle on a CPU. */
-static bool reads_alternately(const Block *s, Expr load) {
-  int64_t stride;
+/* A CPU puts evenly spaced elements together in a register, with one guard for them all. Every other element, as under
+ * a stride of 2, is two vectors and a shuffle. */
+static Access spaced_access(const Block *s, Expr load) {
   Type type = load->tensor->type;
-  return s->p->plan->machine.cpu && s->p->hook->lanes >= 4 && (type == TYPE_F32 || type_is_byte(type)) &&
-         index_stride(load->arg[0], SLOT_LANE, &stride) && stride == 2 && !varies(s, at_lane(load->arg[0], 0)) &&
-         is_convex(s, load_guard(load));
+  if (!s->p->plan->machine.cpu || s->p->hook->lanes < 4 || !(type == TYPE_F32 || type_is_byte(type)))
+    return ACCESS_SCATTERED;
+  int64_t stride = lane_stride(load);
+  if (!stride || varies(s, at_lane(load->arg[0], 0)) || !is_convex(s, load_guard(load))) return ACCESS_SCATTERED;
+  return stride == 2 ? ACCESS_ALTERNATE : ACCESS_STRIDED;
 }
 
 /* In how many lanes a convex guard holds when it holds in some but not all, if those are always the same first ones,
@@ -100,7 +112,8 @@ static int lanes_left(const Block *s, Expr guard) {
 
 /* A CPU moves those lanes as a few shorter vectors. */
 static int lanes_in_tail(const Block *s, Expr guard, Type type, Access access) {
-  return s->p->plan->machine.cpu && type != TYPE_BOOL && access != ACCESS_ALTERNATE ? lanes_left(s, guard) : 0;
+  bool consecutive = access == ACCESS_CONSECUTIVE || access == ACCESS_ALIGNED;
+  return s->p->plan->machine.cpu && type != TYPE_BOOL && consecutive ? lanes_left(s, guard) : 0;
 }
 
 /* The next piece of a tail, as the components of a vector. */
@@ -127,7 +140,7 @@ const char *load_value(Block *s, Expr e) {
   int lanes = lanes_of(s, e);
   Expr position = e->arg[0], guard = load_guard(e);
   Access access = lanes > 1 ? access_of(s, e->tensor->type, position, guard) : ACCESS_ALIGNED;
-  if (access == ACCESS_SCATTERED && reads_alternately(s, e)) access = ACCESS_ALTERNATE;
+  if (access == ACCESS_SCATTERED) access = spaced_access(s, e);
   if (access == ACCESS_SCATTERED) return by_lanes(s, e, NULL, NULL);
   const char *text = read_memory(s, e, lanes > 1 ? at_lane(position, 0) : position, lanes, access);
   int tail = lanes_of(s, guard) > 1 ? lanes_in_tail(s, guard, e->tensor->type, access) : 0;

@@ -60,6 +60,5 @@ bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int 
   add_load_b(p, step, gemm,
              (FactorHook){factor_type, lanes, .padded_k = may_lack_terms(gemm),
                           .padded_n = round_up(axes_size(&gemm->n), width), .packed = panels.buffer});
-  add_gemm_store(p, step, gemm, lanes);
   return panels.as_wanted && panels.buffer->type == factor_type;
 }

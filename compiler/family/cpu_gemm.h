@@ -47,7 +47,7 @@ typedef struct {
 /* Packs a weight B, and defines PANELS, the PANEL_BYTES of one word of K, and whether it STREAMS from memory. */
 Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, int terms);
 
-/* The same for tiles of `vectors` of floats, with the hooks load_b() and store(). Returns whether the tiles can read
+/* The same for tiles of `vectors` of floats, with the hook load_b(). Returns whether the tiles can read
  * PANELS as it is. */
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
 

@@ -94,7 +94,6 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   Panels panels = define_panels(p, step, q->gemm, t->nv * q->lanes, q->terms);
   if (!panels.buffer) add_word_hook(p, step, q, false, q->lanes);
   if (panels.buffer && !panels.as_wanted) add_weight_hook(p, step, q, panels.buffer);
-  add_gemm_store(p, step, q->gemm, q->lanes);
   define(p, step, "LANES", q->lanes);
   define_type(p, step, "Vector", TYPE_I32, q->lanes);
   finish_register_tiles(p, step, q, t, !panels.as_wanted);

@@ -49,7 +49,6 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   if (t->pack) add_load_a(p, step, gemm, (FactorHook){TYPE_F32, q->tiles.a_lanes, .along_k = q->tiles.a_along_k});
   add_block_hook(p, step, q, "load_scale", q->fields.scale);
   add_block_hook(p, step, q, "load_zero", q->fields.zero);
-  add_gemm_store(p, step, gemm, lanes);
   define_buffer(p, step, "WORDS", q->bytes);
   define(p, step, "PANEL_WORDS", q->bytes->layout.padded.dim[q->fields.bytes.k_axis] / q->bytes->layout.word);
   define(p, step, "BITS", q->fields.bits);

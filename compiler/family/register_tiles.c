@@ -35,6 +35,7 @@ RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordPr
   while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
   see_a(p, q);
   q->gathers_b = !gemm->weight.constant && count_gathers(p->memory, gemm->b, &gemm->n, q->lanes);
+  q->c_along_m = stores_along_m(p, gemm);
   q->panel = panel_in_use(p, gemm, terms);
   return q;
 }
@@ -47,6 +48,7 @@ static bool b_is_in_panels(const RegisterTiles *q, const Tile *t) {
 
 /* Whether A is read through a table of where its runs lie. */
 static bool has_table(const RegisterTiles *q, const Tile *t) { return !t->pack && !q->a.even; }
+static bool turns_c(const RegisterTiles *q, const Tile *t) { return q->c_along_m && t->bm % q->lanes == 0; }
 static int64_t run_words(const RegisterTiles *q) { return axes_size(&q->a.run) / q->terms; }
 static int64_t piece_words(const RegisterTiles *q, const Tile *t) { return min_i64(run_words(q), t->bk); }
 
@@ -56,7 +58,10 @@ static int64_t a_words(const RegisterTiles *q, const Tile *t) {
   return t->pack ? t->bm * t->bk : 0;
 }
 static int64_t b_words(const RegisterTiles *q, const Tile *t) { return t->bk * t->nv * q->lanes; }
-static int64_t sum_words(const RegisterTiles *q, const Tile *t) { return t->bk < q->k ? t->bm * t->bn : 0; }
+static int64_t sum_words(const RegisterTiles *q, const Tile *t) {
+  if (t->bk < q->k) return t->bm * t->bn;
+  return turns_c(q, t) ? t->bm * t->nv * q->lanes : 0;
+}
 
 /* A block with a table has whole runs, or an equal part of one. */
 static Blocks depths_by_runs(const RegisterTiles *q) {
@@ -76,10 +81,7 @@ static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
   return blocks_between(q->k, 64, most, (int)max_i64(q->a_along_k ? q->a_lanes : 1, q->fields));
 }
 
-static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
-  int row_unit = t.m0;
-  while (t.pack && !q->a_along_k && row_unit % q->a_lanes) row_unit += t.m0;
-  Blocks rows = blocks_between(q->m, 12, 384, row_unit);
+static void add_blocks(const RegisterTiles *q, Tile t, Blocks rows, Tilings *valid) {
   Blocks columns = blocks_between(q->n, 64, 1024, t.nv * q->lanes);
   Blocks depths = list_depths(q, &t);
   for (int i = 0; i < rows.count; i++) {
@@ -92,6 +94,25 @@ static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
       }
     }
   }
+}
+
+static int common_multiple(int a, int b) { return a / (int)gcd(a, b) * b; }
+
+static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
+  enum { FEWEST_ROWS = 12, MOST_ROWS = 384 };
+  int unit = common_multiple(t.m0, t.pack && !q->a_along_k ? q->a_lanes : 1);
+  Blocks rows = blocks_between(q->m, FEWEST_ROWS, MOST_ROWS, unit);
+  add_blocks(q, t, rows, valid);
+  if (!q->c_along_m) return;
+
+  /* Those that can turn C, and are not listed yet. */
+  Blocks turning = blocks_between(q->m, FEWEST_ROWS, MOST_ROWS, common_multiple(unit, q->lanes)), further = {0};
+  for (int i = 0; i < turning.count; i++) {
+    bool listed = false;
+    for (int j = 0; j < rows.count; j++) listed |= rows.size[j] == turning.size[i];
+    if (!listed) further.size[further.count++] = turning.size[i];
+  }
+  add_blocks(q, t, further, valid);
 }
 
 /* How many of a tile's rows, read in place, compete for one set of the first cache. */
@@ -167,6 +188,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
   double packing_b = (q->gathers_b ? c->gather_b : c->pack_b) * q->terms;
   cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : packing_b));
 
+  if (q->c_along_m) cycles += (double)m * (double)n * (turns_c(q, t) ? c->turn_c : c->scatter_c);
   if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_WORDS == 0) cycles *= c->aliasing;
   if (!t->pack && rows_a_set(q, t->m0) >= CACHE_WAYS) cycles *= 1 + c->thrashing / t->nv;
   cycles *= panel_slowdown(q, t, c);
@@ -188,8 +210,10 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   int a_lanes = table ? p->machine->lanes : q->a_lanes;
   add_template(p, step, "register_tiles");
   if (!t->pack) add_place_hook(p, step, gemm, &q->a, table ? a_lanes : 1);
+  (turns_c(q, t) ? add_gemm_store_along_m : add_gemm_store)(p, step, gemm, q->lanes);
   define(p, step, "TABLE", table);
-  define(p, step, "PREFETCH_C", prefetch_for(p, step, "store", "prefetch_c"));
+  define(p, step, "TURNS_C", turns_c(q, t));
+  define(p, step, "PREFETCH_C", !turns_c(q, t) && prefetch_for(p, step, "store", "prefetch_c"));
   define(p, step, "PREFETCH_A", q->a_along_k && prefetch_for(p, step, "load_a", "prefetch_a"));
   if (table) define(p, step, "RUN", run_words(q));
   if (!t->pack && !table) define(p, step, "A_STRIDE", q->a.stride);
@@ -206,6 +230,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   if (!multiplies_bytes(gemm)) word = gemm->type;
   define_type(p, step, "Word", word, 1);
   define_type(p, step, "VectorA", table ? TYPE_I32 : word, a_lanes);
+  define_type(p, step, "Sum", gemm->type, 1);
   define_type(p, step, "Sums", gemm->type, q->lanes);
   define_text(p, step, "TO_SUMS(x)", word == gemm->type ? "(x)" : format(p->ctx, "convert_int%d(x)", q->lanes));
 

@@ -24,6 +24,8 @@ DEFINE_TILE(TILE);
   X(uncached_b, 0.28, "and one that it does not")                                                                      \
   X(pack_b, 0.2, "cycles to pack an element of B")                                                                     \
   X(gather_b, 1.5, "and one that does not lie beside the next along N")                                                \
+  X(scatter_c, 3, "cycles to store an element of C that does not lie beside the next along N")                         \
+  X(turn_c, 1, "and where a block turns its sums into vectors along M first")                                          \
   X(aliasing, 1.04, "how much slower rows are that overfill a few sets of the cache")                                  \
   X(thrashing, 1, "what rows that overfill one set add, for a tile of one vector")                                     \
   X(large_panel, 1.03, "how much slower a panel is that fills half the first cache")                                   \
@@ -41,7 +43,7 @@ typedef struct {
   bool a_along_k;
   int a_lanes; /* the words that one load of A gives */
   InPlace a;
-  bool gathers_b;
+  bool gathers_b, c_along_m;
   int fields;    /* of K in a word of B, where they are unpacked to floats; else 1 */
   int only_nv;   /* where B allows no other; else 0 */
   int64_t panel; /* see panel_in_use() */
@@ -51,7 +53,7 @@ RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordPr
 void list_register_tiles(const void *problem, Tilings *valid);
 double estimate_register_tiles(const void *problem, const void *tile, const void *costs);
 
-/* After the family's own template, load_b(), store() and, with `pack`, load_a(). */
+/* After the family's own template, load_b() and, with `pack`, load_a(). */
 void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const Tile *t, bool packs_b);
 
 #endif

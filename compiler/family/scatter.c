@@ -9,10 +9,24 @@ static void list_tilings(const void *machine, Tilings *valid) {
   add_tiling(valid, NULL, 0, (GroupShape){.threads = grid_threads(machine)});
 }
 
+typedef struct {
+  Expr position, hits;
+} Target;
+
+/* A lowering gives -1 for an index that is out of range. Taken apart from that, positions move evenly along a row. */
+static Target target_of(const Tensor *root) {
+  Target t = {root->target, ex_bool(root->graph, true)};
+  if (t.position->op == OP_SELECT && ex_is(t.position->arg[2], -1))
+    t = (Target){t.position->arg[1], t.position->arg[0]};
+  t.hits = ex_and(t.hits, ix_inside(t.position, shape_count(root->graph, &root->shape)));
+  return t;
+}
+
 /* Updates move as vectors where they are rows of the result, as ScatterND's mostly are. */
 static int choose_lanes(const Planner *p, const Group *group, const Axes *columns) {
   int64_t stride;
-  bool in_rows = columns->count && index_stride(group->root->target, columns->at[0].slot, &stride) && stride == 1;
+  Expr position = target_of(group->root).position;
+  bool in_rows = columns->count && index_stride(position, columns->at[0].slot, &stride) && stride == 1;
   return in_rows ? vector_lanes(p->machine, columns, widest_vector(p->machine, group)) : 1;
 }
 
@@ -41,11 +55,11 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   hook_axes(&b, "row", &rows, BY_ELEMENT);
   hook_axes(&b, "column", &columns, BY_VECTOR);
   hook_axes(&b, "turn", &turns, BY_ELEMENT);
-  Expr hits = ix_inside(root->target, shape_count(p->graph, &root->shape));
+  Target target = target_of(root);
   Expr value = root->body;
   if (root->combine != COMBINE_REPLACE)
-    value = ex_binary(root->combine, load_buffer(hits, result, root->target), value);
-  hook_store(&b, result, root->target, hits, value);
+    value = ex_binary(root->combine, load_buffer(target.hits, result, target.position), value);
+  hook_store(&b, result, target.position, target.hits, value);
   add_argument(p->ctx, &step->arguments, (Argument){result, .read = true, .written = true});
 
   add_template(p, step, "scatter");

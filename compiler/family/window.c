@@ -271,7 +271,15 @@ static HookBuilder begin_block(Planner *p, Step *step, const char *name, const P
   Axes blocks = blocks_of(q, t);
   HookBuilder b = begin_hook(p, step, name, t->lanes);
   hook_axes(&b, "row", &blocks, BY_ELEMENT);
-  hook_axes(&b, "column", &q->channels, BY_VECTOR);
+  Axis channel = axes_last(&q->channels);
+  if (!p->machine->cpu || channel.size || channel.extent < t->lanes || channel.extent % t->lanes == 0) {
+    hook_axes(&b, "column", &q->channels, BY_VECTOR);
+    return b;
+  }
+  /* A CPU's last vector overlaps the one before it too, and so needs no guard. */
+  Expr first = ix_mul(hook_index(&b, "column", ex_index(p->graph, ceil_div(channel.extent, t->lanes))), t->lanes);
+  b.bindings.of[channel.slot] =
+      ex_add(ix_at_most(first, channel.extent - t->lanes), ex_var(p->graph, SLOT_LANE, t->lanes));
   return b;
 }
 

@@ -175,6 +175,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   hook_axes(&b, "channel", &q->channels, BY_VECTOR);
   b.hook->result = ex_cast(hook_expr(&b, q->input, ex_like(q->input, 0)), TYPE_F32);
   add_panels(p, step, q->gemm, TYPE_F32, p->machine->lanes, t->nv);
+  add_gemm_store(p, step, q->gemm, p->machine->lanes);
   define_size(p, step, "HEIGHT", axis_size(p->graph, q->y));
   define_size(p, step, "WIDTH", axis_size(p->graph, q->x));
   define(p, step, "CHANNELS", axes_size(&q->channels));

@@ -10,14 +10,14 @@
 enum { FEW_CHANNELS = 4, WORTHWHILE_LOADS = 1 << 16 };
 enum { CHANNEL_AXIS = 1 };
 
-/* With no groups: [batch, features, pixels...], summed over [channels, taps...]. */
-static bool is_dense_convolution(const Tensor *t) {
-  if (t->kind != TENSOR_CONTRACT || t->constant || t->inner.rank < 2 || t->shape.rank != t->inner.rank + 1)
+/* Of an image [batch, channels, pixels...], summed over [channels of a group, taps...]. Not a depthwise one. */
+static bool is_convolution(const Tensor *t) {
+  if (t->kind != TENSOR_CONTRACT || t->constant || t->inner.rank < 2 || shape_is_ranged(&t->inner)) return false;
+  if (t->lhs->op != OP_LOAD || !ex_is(load_guard(t->lhs), 1) || t->lhs->tensor->shape.rank != t->inner.rank + 1)
     return false;
-  if (t->lhs->op != OP_LOAD || !ex_is(load_guard(t->lhs), 1) || t->lhs->count - 1 != t->shape.rank) return false;
-  Expr channel = t->lhs->arg[CHANNEL_AXIS];
-  if (channel != ex_var(t->graph, t->shape.rank, t->inner.dim[0]) || has_slot(t->lhs->vars, CHANNEL_AXIS)) return false;
-  return !shape_is_ranged(&t->inner) && !t->lhs->tensor->constant && reads_only_weights(t->rhs);
+  bool has_features = t->rhs->vars & ~t->lhs->vars & slots_below(t->shape.rank);
+  bool sums_channels = t->inner.dim[0] == 1 || has_slot(t->lhs->arg[CHANNEL_AXIS]->vars, t->shape.rank);
+  return has_features && sums_channels && !t->lhs->tensor->constant && reads_only_weights(t->rhs);
 }
 
 /* Whether it is made by maps from one of the graph's inputs, in which a row's pixels are neighbours. */
@@ -60,7 +60,9 @@ static void read_planes_in_runs(Tensor *t, int terms) {
   Tensor *image = t->lhs->tensor;
   int last = t->inner.rank - 1, tap = t->shape.rank + last;
   int64_t taps = t->inner.dim[last], more = round_up(taps, terms) - taps, distance;
-  if (!index_stride(t->lhs->arg[t->shape.rank - 1], tap, &distance) || distance != 1) return;
+  if (!index_stride(t->lhs->arg[image->shape.rank - 1], tap, &distance) || distance != 1) return;
+  for (int i = 0; i + 1 < image->shape.rank; i++)
+    if (has_slot(t->lhs->arg[i]->vars, tap)) return;
   if (image->kind == TENSOR_INPUT && !more) return;
 
   t->inner.dim[last] += more;
@@ -78,9 +80,9 @@ void copy_planar_images(Graph *graph, const Machine *machine) {
   Tensors live = live_tensors(graph);
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];
-    if (!is_dense_convolution(t) || !tensor_elements(t) || t->inner.dim[t->inner.rank - 1] == 1) continue;
-    int64_t loads = tensor_elements(t) / t->shape.dim[CHANNEL_AXIS] * shape_elements(&t->inner);
-    if (loads < WORTHWHILE_LOADS || !comes_in_planes(t->lhs->tensor)) continue;
+    if (!is_convolution(t) || !tensor_elements(t) || t->inner.dim[t->inner.rank - 1] == 1) continue;
+    Axes all = axes_of_domain(t), loads = axes_among(&all, t->lhs->vars);
+    if (axes_size(&loads) < WORTHWHILE_LOADS || !comes_in_planes(t->lhs->tensor)) continue;
     graph->origin = t->origin;
     bool in_words = t->type == TYPE_I32 && type_is_byte(t->lhs->type) && machine->word_product;
     if (t->inner.dim[0] > FEW_CHANNELS)

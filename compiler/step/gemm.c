@@ -177,13 +177,30 @@ Hook *add_load_b(Planner *p, Step *step, const Gemm *gemm, FactorHook how) {
   return b.hook;
 }
 
-void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes) {
+static void add_store(Planner *p, Step *step, const Gemm *gemm, int lanes, bool along_m) {
   HookBuilder b = begin_hook(p, step, "store", lanes);
   hook_axes(&b, "batch", &gemm->batch, BY_ELEMENT);
-  hook_axes(&b, "m", &gemm->m, BY_ELEMENT);
-  hook_axes(&b, "n", &gemm->n, BY_VECTOR);
+  hook_axes(&b, "m", &gemm->m, by_vector_if(along_m));
+  hook_axes(&b, "n", &gemm->n, by_vector_if(!along_m));
   hook_vector(&b, "sum", SLOT_RESULT, gemm->type);
   hook_stores(&b, gemm->group, STORE_ALL);
+}
+
+void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes) { add_store(p, step, gemm, lanes, false); }
+
+void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes) {
+  add_store(p, step, gemm, lanes, true);
+}
+
+bool stores_along_m(const Planner *p, const Gemm *gemm) {
+  const Group *group = gemm->group;
+  for (int i = 0; i < group->members.count; i++) {
+    const Fused *member = fused(p->fusion, group->members.at[i]);
+    if (!member->stored) continue;
+    Expr position = position_in_buffer(p->memory, group->members.at[i], member->at);
+    if (stride_along(position, &group->domain, axes_last(&gemm->m)) != 1) return false;
+  }
+  return gemm->n.count > 0;
 }
 
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm) {

@@ -63,6 +63,10 @@ typedef struct {
 Hook *add_load_a(Planner *p, Step *step, const Gemm *gemm, FactorHook how); /* load_a(batch, m, k) */
 Hook *add_load_b(Planner *p, Step *step, const Gemm *gemm, FactorHook how); /* load_b(batch, n, k) */
 void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes);   /* store(batch, m, n, sum) */
+void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes);
+
+/* Whether all its results have the rows side by side, as an image that leaves the model in planes has. */
+bool stores_along_m(const Planner *p, const Gemm *gemm);
 
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm); /* M, N and K */
 

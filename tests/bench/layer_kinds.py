@@ -314,7 +314,7 @@ def attention(net: Net, r: random.Random, batch: int) -> str:
     queries, mask = r.choice((keys, keys, keys, r.choice(TOKENS), 1)), r.choice(("none", "padding", "causal"))
     operands = [net.tensor(batch, heads, tokens, depth) for tokens in (queries, keys, keys)]
     if mask == "padding":
-        operands.append(net.tensor(batch, 1, 1, keys))
+        operands.append(net.tensor(batch, 1, queries if net.setting.whole_masks else 1, keys))
     net.give(net.op("Attention", *operands, is_causal=int(mask == "causal" and queries == keys)))
     return f"{batch}x{heads} heads of {depth}, {queries} by {keys}, mask {mask}"
 

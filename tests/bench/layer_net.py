@@ -26,6 +26,7 @@ class Setting:
     long_us: tuple[float, float]
     most_us: float = math.inf  # a layer that is longer at batch 1 is drawn again
     channels_last: bool = True
+    whole_masks: bool = False  # with a row for each query, as ONNX Runtime demands
 
     @property
     def onnx_element(self) -> int:
@@ -33,7 +34,7 @@ class Setting:
 
 
 H100 = Setting(3e12, 746e12, 5.1, np.float16, (0.5, 20), (24, 80))
-TWO_CORES = Setting(40e9, 400e9, 10, np.float32, (20, 300), (400, 2000), most_us=10_000)
+TWO_CORES = Setting(40e9, 400e9, 10, np.float32, (20, 300), (400, 2000), most_us=10_000, whole_masks=True)
 
 
 @dataclass

@@ -22,7 +22,7 @@ static const char *qualify(const Planner *p, const void *problem) {
 static Expr with_term(const RegisterTiles *q, Expr word, int place, Expr term) {
   int bits = WORD_BITS / q->terms;
   term = ex_cast(term, TYPE_I32);
-  Expr field = ex_binary(OP_SHL, ex_and(term, ex_like(term, (1 << bits) - 1)), ex_like(term, place * bits));
+  Expr field = ex_binary(OP_SHL, ex_and(term, ex_like(term, ldexp(1, bits) - 1)), ex_like(term, place * bits));
   return word ? ex_or(word, field) : field;
 }
 

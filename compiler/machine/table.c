@@ -40,9 +40,6 @@ static const WordProduct avx_vnni = {"avx_vnni", 4, SIGNS_UNLIKE, 1, GFB_FEATURE
 static const WordProduct neon_dot = {"neon_dot", 4, SIGNS_ALIKE, 1, GFB_FEATURE_NEON_DOT};
 static const WordProduct shorts = {"shorts", 2, SIGNS_ANY, 2, 0};
 
-/* A row with such an instruction has its plainer twin's tiles for floats. */
-#define WITH_BYTES(product, twin) .word_product = &(product), .name = twin "dot", .former_name = twin
-
 static bool has_avx512(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 16; }
 static bool has_avx(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 8; }
 static bool has_neon(const DeviceFacts *device) { return device->cpu && device->architecture == ARCHITECTURE_ARM64; }
@@ -65,11 +62,11 @@ const MachineRow machine_rows[] = {
 
     /* Plain `cpu` has AVX2's tiles, which fit the registers of nearly every CPU in use. */
     {"cpu", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, NULL},
-    {"cpu:avx512-vnni", {ANY_CPU(16, 32), WITH_BYTES(avx512_vnni, "cpu512")}, has_avx512_vnni},
+    {"cpu:avx512-vnni", {ANY_CPU(16, 32), .name = "cpu512", .word_product = &avx512_vnni}, has_avx512_vnni},
     {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512", .word_product = &shorts}, has_avx512},
-    {"cpu:avx-vnni", {ANY_CPU(8, 16), WITH_BYTES(avx_vnni, "cpu256")}, has_avx_vnni},
+    {"cpu:avx-vnni", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &avx_vnni}, has_avx_vnni},
     {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, has_avx},
-    {"cpu:neon-dot", {ANY_CPU(4, 32), WITH_BYTES(neon_dot, "cpu128")}, has_neon_dot},
+    {"cpu:neon-dot", {ANY_CPU(4, 32), .name = "cpu128", .word_product = &neon_dot}, has_neon_dot},
     {"cpu:neon", {ANY_CPU(4, 32), .name = "cpu128"}, has_neon},
     {NULL, {ANY_CPU(4, 16), .name = "cpu128"}, is_cpu},
 

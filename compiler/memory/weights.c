@@ -16,7 +16,8 @@ static const char *weight_key(Memory *memory, Tensor *constant, Type type) {
 }
 
 static const char *on_machine(const Memory *memory, const char *key) {
-  return format(memory->ctx, "%s %s", memory->machine->name, key);
+  const WordProduct *product = memory->machine->word_product; /* which CPUs of one name may differ in */
+  return format(memory->ctx, "%s %s %s", memory->machine->name, product ? product->name : "", key);
 }
 
 static Buffer *buffer_in_layout(Memory *memory, Tensor *constant, const char *key, Type type, const Layout *layout) {

@@ -1,6 +1,7 @@
 #include "step/work.h"
 
 #include "memory/address.h"
+#include "step/fields.h"
 
 static void see_as_maps(Planner *p, Work *work) {
   const Group *group = work->group;
@@ -66,7 +67,8 @@ static void see_contraction(Planner *p, Work *work) {
   Gemm *gemm = NEW(p->ctx, Gemm);
   *gemm = gemm_of(p, work->group);
   int64_t few_rows = FEW;
-  if (p->machine->cpu) few_rows = gemm->weight.constant ? 0 : 1; /* a CPU streams panels as fast for one row */
+  /* A CPU streams a weight's panels as fast for one row. */
+  if (p->machine->cpu) few_rows = gemm->weight.constant || fields_of(gemm).bytes.constant ? 0 : 1;
 
   /* Tensor cores or vectors may win even with most of their columns idle, as in a last convolution to three colours. */
   bool few_columns = axes_size(&gemm->n) < FEW;

@@ -10,6 +10,8 @@ file(GLOB counted_models "${CMAKE_CURRENT_SOURCE_DIR}/counted/*.onnxtxt")
 gpufuse_add_test(kernels_counts check_kernels native fp32 1 ${counted_models})
 gpufuse_add_test(kernels_suppression_half check_kernels cpu fp16 1 "${CMAKE_CURRENT_SOURCE_DIR}/counted/boxes.onnxtxt")
 gpufuse_add_test(kernels_native check_kernels native fp32 2 ${models})
+gpufuse_add_test(kernels_planes check_kernels native fp32 3 "${CMAKE_CURRENT_SOURCE_DIR}/large/planes.onnxtxt"
+  "${CMAKE_CURRENT_SOURCE_DIR}/large/few_outputs.onnxtxt")
 gpufuse_add_test(kernels_half check_kernels native fp16 1 ${models})
 gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12)
 

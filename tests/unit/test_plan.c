@@ -6,6 +6,7 @@
 #include "ir/eval.h"
 #include "memory/packing.h"
 #include "ops/lower.h"
+#include <gpufuse/gpufuse.h>
 #include <string.h>
 
 /* Inputs named w... become weights. */
@@ -335,6 +336,44 @@ static void a_second_machine_prepares_one_copy_for_all_its_sets(void **state) {
   assert_int_equal(many->arenas.at[0].content, one->arenas.at[0].content);
 }
 
+static const char *family_of_product(Context *ctx, const char *graph, const char *target, uint64_t *features) {
+  const Plan *plan = plan_with(ctx, graph, (PlanOptions){.machine = machine_of(ctx, target)});
+  const char *settings = plan->units.at[plan->units.count - 1]->settings;
+  *features = plan->features;
+  return copy_string(ctx, settings, strcspn(settings, " "));
+}
+
+static void a_cpu_multiplies_bytes_of_any_signs_with_its_instruction(void **state) {
+  static const char *const types[] = {"uint8", "int8"};
+  static const struct {
+    const char *target;
+    uint64_t feature;
+  } rows[] = {{"cpu", 0},
+              {"cpu:avx512-vnni", GFB_FEATURE_AVX512_VNNI},
+              {"cpu:avx-vnni", GFB_FEATURE_AVX_VNNI},
+              {"cpu:neon-dot", GFB_FEATURE_NEON_DOT}};
+  const char *floats = "(float[64, 256] x, float[256, 128] w) => (y) { y = MatMul(x, w) }";
+  const char *bytes = "(%s[64, 256] x, %s[256, 128] w) => (y) { y = MatMulInteger(x, w) }";
+  uint64_t features;
+  for (int i = 0; i < COUNT_OF(rows); i++) {
+    for (int signs = 0; signs < 4; signs++) {
+      const char *graph = format(*state, bytes, types[signs / 2], types[signs % 2]);
+      assert_string_equal(family_of_product(*state, graph, rows[i].target, &features), "gemm_bytes");
+      assert_int_equal(features, rows[i].feature);
+    }
+    assert_string_equal(family_of_product(*state, floats, rows[i].target, &features), "gemm_registers");
+    assert_int_equal(features, 0);
+  }
+}
+
+static void a_cpu_multiplies_a_packed_weight_as_it_lies(void **state) {
+  const char *graph = "(float[%d, 256] x, int8[256, 128] w, float[128] w_scale) => (y) {"
+                      "wide = DequantizeLinear(w, w_scale) y = MatMul(x, wide) }";
+  uint64_t features;
+  for (int rows = 1; rows <= 64; rows *= 64)
+    assert_string_equal(family_of_product(*state, format(*state, graph, rows), "cpu", &features), "gemm_fields");
+}
+
 static const char *candidate_of(const Unit *unit, const char *family) {
   for (int i = 0; i < unit->candidates.count; i++)
     if (!strncmp(unit->candidates.at[i], family, strlen(family))) return unit->candidates.at[i];
@@ -384,6 +423,8 @@ int main(void) {
                                      TEST(a_tied_embedding_is_stored_once),
                                      TEST(a_second_machine_prepares_one_copy_for_all_its_sets),
                                      TEST(a_rival_family_is_a_candidate_and_keeps_the_config_id),
+                                     TEST(a_cpu_multiplies_bytes_of_any_signs_with_its_instruction),
+                                     TEST(a_cpu_multiplies_a_packed_weight_as_it_lies),
                                      TEST(gpus_have_ids_of_their_own_and_still_take_released_entries),
                                      TEST(only_quotients_that_become_integers_are_exact),
                                      TEST(attention_on_values_beyond_halves_keeps_off_the_tensor_cores),

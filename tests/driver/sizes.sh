@@ -68,8 +68,16 @@ refused "a scale is 0.6001" 'g (float[n] x) => (y) <float[1] by = {0.6001}> { y 
 refused "output 1 is float32[n] in one branch, and int64[] in the other" 'g (float[n] x) => (y) <int64 four = {4}> {
   size = Size(x)  big = Greater(size, four)
   y = If(big) <then_branch = a () => (z) { z = Neg(x) }, else_branch = b () => (z) { z = Size(x) }> }'
-refused "by more than the arithmetic of whole numbers" 'g (float[n] x) => (y) {
-  shape = Shape(x)  real = Cast <to = 1> (shape)  root = Sqrt(real)  side = Cast <to = 7> (root)  y = ConstantOfShape(side) }'
+
+# Arithmetic that is not exact in whole numbers is left to the device.
+model 'g (int32[n] x) => (y) {
+  shape = Shape(x)  real = Cast <to = 1> (shape)  root = Sqrt(real)  side = Cast <to = 7> (root)  y = Tile(x, side) }'
+exits 0 gpufusec net.onnxtxt "${target[@]}" --dim n=1..8
+write_ints four.npy "4," 1 2 3 4
+gives "1 2 3 4 1 2 3 4" net.gfb --input x=four.npy
+holds results/output_0.npy "(8,"
+gives "1 0 1" net.gfb --input x=three.npy
+holds results/output_0.npy "(3,"
 
 model 'g (float[n, 48] a, float[48, 40] b) => (y) { y = MatMul(a, b) }'
 if ! gpufusec net.onnxtxt -o net.gfb --dim n=1..200 --target cpu --device 0 --tune rapid --tuning-file net.tuning --verify 2>err; then

@@ -37,10 +37,14 @@ INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 #elif defined(SHORTS) && defined(X86_ASSEMBLY)
   Vector products;
   __asm__("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
-#elif defined(NEON_DOT) && defined(ARM_ASSEMBLY) && A_SIGNED
-  __asm__(".arch armv8.4-a\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #elif defined(NEON_DOT) && defined(ARM_ASSEMBLY)
-  __asm__(".arch armv8.4-a\n udot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+  /* sdot or udot, as its bits: LLVM takes the name only for a CPU that it knows to have them. */
+  __asm__(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+          ".set .Lnumber_of_v\\n, \\n\n"
+          ".endr\n"
+          ".inst %c3 + .Lnumber_of_%0 + (.Lnumber_of_%1 << 5) + (.Lnumber_of_%2 << 16)"
+          : "+w"(sum)
+          : "w"(a), "w"(b), "i"(A_SIGNED ? 0x4e809400 : 0x6e809400));
 #else
   EACH(i, TERMS) {
     const Vector products = term_of(a, i, A_SIGNED) * term_of(b, i, B_SIGNED);

@@ -6,6 +6,7 @@
   ./dev bench nvidia headline::fp16 --peers none --profile
   ./dev bench layers --seed 7                      hundreds of single layers on an H100, ranked by time over floor
   ./dev bench cpu-layers --count 116               the same in fp32 on the CPU, beside ONNX Runtime
+  ./dev bench decode smollm2-int4 whisper          generation on the CPU, from exporters' folders; see decode.py
   ./dev bench report results.json --chart chart.svg
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
@@ -67,10 +68,15 @@ def absolute(text: str) -> Path:
     return Path(text).resolve()
 
 
-def add_common_options(parser: argparse.ArgumentParser) -> None:
+def add_folders(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--bin", type=absolute, default=ROOT / "build/release/bin", help="the folder of gpufusec and gpufuse")
     add("--work", type=absolute, default=ROOT / "build/bench", help="keeps models and bundles for the next time")
+
+
+def add_common_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_folders(parser)
     add("--out", type=absolute, default=ROOT / "build/bench/results", help="the folder for the results")
     add("--device", help="as for gpufusec")
     add("--targets", nargs="+", default=["native"], help="as for gpufusec")
@@ -119,6 +125,10 @@ def parse() -> argparse.Namespace:
         command = commands.add_parser(sweep, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         add_layer_options(command, peer)
         command.set_defaults(step_limit=300, **{key: MACHINES[machine][key] for key in ("device", "rounds")})
+    command = commands.add_parser("decode", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    command.add_argument("folders", nargs="+", type=absolute, metavar="FOLDER", help="of an exported model")
+    command.add_argument("--rounds", type=int, default=9, help="how many turns each side takes")
+    add_folders(command)
     command = commands.add_parser("report")
     command.add_argument("files", nargs="+", type=Path, help="results of one machine; a later file's rows win")
     command.add_argument("--chart", type=Path, help="a picture to draw, .svg or .png")
@@ -129,7 +139,7 @@ def parse() -> argparse.Namespace:
         except ValueError as error:
             parser.error(str(error))
         options.rows = list(dict.fromkeys(rows))
-    if options.machine != "report":
+    if options.machine in MACHINES | SWEEPS:
         options.peers = [peer for peer in options.peers if peer != "none"]
         options.log = options.out / "log.txt"
     return options
@@ -179,6 +189,10 @@ def main() -> int:
             import layers  # only this needs onnx
 
             return layers.measure(options)
+        if options.machine == "decode":
+            import decode
+
+            return decode.measure(options)
         return print_report(options) if options.machine == "report" else measure(options)
     except (Failure, OSError, ValueError) as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -4,6 +4,7 @@
 typedef struct {
   Context *ctx;
   BundleWorkload *workload;
+  bool blank;
   Map arena_of; /* from a pool's name to its arena's number */
 } ProbeArenas;
 
@@ -17,7 +18,7 @@ static int find_arena(ProbeArenas *arenas, const Buffer *buffer) {
   if (arena) return *arena;
   arena = NEW(arenas->ctx, int);
   *arena = arenas->workload->arenas.count;
-  PUSH(arenas->ctx, arenas->workload->arenas, (BundleArena){.zeroed = true});
+  PUSH(arenas->ctx, arenas->workload->arenas, (BundleArena){.persistent = true});
   map_put_string(arenas->ctx, &arenas->arena_of, name, arena);
   return *arena;
 }
@@ -29,6 +30,8 @@ static void place(ProbeArenas *arenas, const Buffer *buffer, bool apart) {
   BundleArena *arena = &arenas->workload->arenas.at[tensor->index];
   tensor->offset = apart ? round_up(arena->size, BUNDLE_ALIGNMENT) : buffer->offset;
   tensor->size = buffer->bytes;
+  arena->zeroed |=
+      !arenas->blank || !type_is_float(buffer->type); /* any floats will do, and untouched pages are free */
   arena->size = max_i64(arena->size, tensor->offset + tensor->size);
 }
 
@@ -42,7 +45,7 @@ static bool *find_used_buffers(Context *ctx, const Plan *plan) {
 
 /* Buffers keep the planner's offsets, and then those that are to be apart follow the end of their arena. */
 static void lay_out(Context *ctx, BundleWorkload *workload, const Plan *plan, ProbeOptions options) {
-  ProbeArenas arenas = {.ctx = ctx, .workload = workload};
+  ProbeArenas arenas = {.ctx = ctx, .workload = workload, .blank = options.blank};
   const bool *used = find_used_buffers(ctx, plan);
   Vec(const Buffer *) apart = {0};
   workload->arenas.count = 0;

@@ -12,7 +12,8 @@
 
 typedef struct {
   const bool *apart; /* by buffer id, or NULL: those that share no bytes with others, and so keep what is written */
-  bool blank;        /* for launches whose results do not matter: weights are zeros, and loading launches nothing */
+  bool blank; /* for launches whose results do not matter: integers are zeros, floats may be anything, and loading
+                 launches nothing */
 } ProbeOptions;
 
 LoadedBundle *load_probe(Context *ctx, Runner *runner, const Executable *executable, ProbeOptions options);

@@ -84,7 +84,7 @@ typedef struct {
 
   /* Launches. */
   ChainKind chains;           /* other than none only where that has been tried */
-  int chain_steps;            /* the most in one; a longer chain would only take longer to compile */
+  int chain_steps;            /* the most in one; on a CPU, only once they also have much to do */
   int chain_threads;          /* of every step in one */
   int64_t chain_local_memory; /* the most for a step in one */
   int64_t chain_flops;        /* a longer step is better off with the registers and scheduling of a kernel of its own */

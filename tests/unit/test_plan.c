@@ -237,7 +237,7 @@ static void more_equal_layers_bring_a_cpu_no_more_kernels_or_tiles(void **state)
 static void append_piece(void *text, const void *piece, int64_t bytes) { text_append(text, piece, (size_t)bytes); }
 
 static void deferred_weights_are_packed_only_on_demand(void **state) {
-  const char *graph = "(float[16, 256] x, float[256, 300] w) => (y) { y = MatMul(x, w) }";
+  const char *graph = "(float[16, 4096] x, float[4096, 4100] w) => (y) { y = MatMul(x, w) }"; /* two slices */
   Weights now = {0}, later = {.defers = true};
   (void)plan_with(*state, graph, (PlanOptions){machine_of(*state, "cpu"), .weights = &now});
   (void)plan_with(*state, graph, (PlanOptions){machine_of(*state, "cpu"), .weights = &later});

@@ -106,11 +106,15 @@ static void mark_loads(Expr e, HalfRisk *risks) {
   for (int i = 0; i < loads.count; i++) risks[loads.at[i]->tensor->id].needs_float = true;
 }
 
+/* A CPU adds up products of bytes in floats, and may store parts of such a sum. */
+static bool sums_bytes(const Tensor *t) { return t->kind == TENSOR_CONTRACT && type_is_byte(t->lhs->type); }
+
 /* Backwards through maps and outer products, as far as a real sum. */
 static void mark_digits(const Tensors *order, HalfRisk *risks) {
   for (int i = order->count - 1; i >= 0; i--) {
     Tensor *t = order->at[i];
     if (t->constant) continue;
+    risks[t->id].needs_float |= sums_bytes(t);
     bool passes_on = risks[t->id].needs_float && t->type == TYPE_F32 && shape_elements(&t->inner) == 1;
     passes_on |= t->kind == TENSOR_SUPPRESS; /* exporters set classes apart by adding thousands to their boxes */
     Expr *places[TENSOR_EXPRS];

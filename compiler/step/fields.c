@@ -47,7 +47,8 @@ static bool reads_fields(Expr code, Axis k, const Fields *f, int64_t *offset) {
   return true;
 }
 
-/* Takes a factor apart as (code - zero) * scale, where the difference is of floats or of integers. */
+/* Takes a factor apart as (code - zero) * scale, and returns the code or NULL. The difference is of floats or of
+ * integers, but not of bytes, where it would wrap. */
 static Expr take_apart(Expr b, Fields *f) {
   while (b->op == OP_ROUND_HALF) b = b->arg[0];
   if (b->op != OP_MUL || b->type != TYPE_F32) return NULL;
@@ -56,7 +57,7 @@ static Expr take_apart(Expr b, Fields *f) {
   f->zero = ex_like(b, 0);
   Expr code = b->arg[!scale];
   if (code->op == OP_CAST) code = code->arg[0];
-  if (code->op == OP_SUB) {
+  if (code->op == OP_SUB && !type_is_byte(code->type)) {
     f->zero = ex_cast(code->arg[1], TYPE_F32);
     code = code->arg[0];
   }

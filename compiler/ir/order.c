@@ -52,6 +52,11 @@ static bool deepen_all(const Ranked *ranked, int count, const Map *ranks) {
   return stale;
 }
 
+/* Nothing in the turn reads those, and side by side they can share a step. */
+static bool ends_a_turn(const Region *region, const Tensor *t) {
+  return t->region == region && is_store_part(t) && t->home.whole->region != region;
+}
+
 static void sort_region(const Region *region, Tensor **tensors, int count) {
   Context *ctx = tensors[0]->graph->ctx;
   Ranked *ranked = NEW_ARRAY(ctx, Ranked, count);
@@ -67,7 +72,7 @@ static void sort_region(const Region *region, Tensor **tensors, int count) {
   while (deepen_all(ranked, count, &ranks)) continue;
   map_release(ctx, &ranks);
   for (int i = 0; i < count; i++)
-    if (tensors[i]->home.comes_last) ranked[i].rank->depth = INT32_MAX;
+    if (tensors[i]->home.comes_last || ends_a_turn(region, tensors[i])) ranked[i].rank->depth = INT32_MAX;
 
   qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked);
   for (int i = 0; i < count; i++) tensors[i] = ranked[i].tensor;

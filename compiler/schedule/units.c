@@ -167,6 +167,8 @@ int mark_lifetimes(const Memory *memory, const Units *units) {
         if (buffer->first < 0) buffer->first = step->phase;
         buffer->last = step->phase;
       }
+      /* A build launches some kernels without the step that writes their sizes, so those must start as zeros. */
+      if (step->size_table) step->size_table->first = 0;
     }
   }
   widen_lifetimes(memory, units);

@@ -103,7 +103,8 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #endif
 #define ADD_PRODUCTS EACH(y, M0) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x]);
 
-/* Adds `depth` of K to one tile. Indices as wide as a pointer let evenly spaced rows share one register. */
+/* Adds `depth` of K to one tile, and meanwhile prefetches from `soon`, its share of the next panel. Indices as wide as
+ * a pointer let evenly spaced rows share one register. */
 INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth, const global uchar *soon) {
   const global uchar *panel = panel_of(ARGUMENTS, batch, n, k0);
@@ -187,7 +188,8 @@ INLINE void prefetch_in_place(PARAMETERS, const VectorA *table, int batch, int i
 #endif
 }
 
-/* Its rows before `first` overlap the tile before it. */
+/* Stores a tile, less its rows before `first`, which overlap the tile before it. A block that TURNS_C stores later, and
+ * here only moves the other rows up to their places. */
 INLINE void finish_tile(PARAMETERS, Sums *sums, int batch, int m, int first, int n) {
   NO_UNROLL
   for (int y = first; y < M0 && m + y < M && (first || !TURNS_C); y++) EACH(x, NV) {

@@ -29,7 +29,7 @@ static const char *qualify(const Planner *p, const void *problem) {
   return format(p->ctx, "bits%d", ((const Problem *)problem)->fields.bits);
 }
 
-/* name(n, word) */
+/* name(n, word): the scales or zero points of the block that a word of K lies in. */
 static void add_block_hook(Planner *p, Step *step, const Problem *q, const char *name, Expr e) {
   const Gemm *gemm = q->tiles.gemm;
   HookBuilder b = begin_hook(p, step, name, q->tiles.lanes);
@@ -53,7 +53,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "PANEL_WORDS", q->bytes->layout.padded.dim[q->fields.bytes.k_axis] / q->bytes->layout.word);
   define(p, step, "BITS", q->fields.bits);
   define(p, step, "FLIP", q->fields.flip);
-  define(p, step, "PANEL_BYTES", 0);
+  define(p, step, "PANEL_BYTES", 0); /* there are no PANELS: load_field() reads WORDS, and prefetches them itself */
   define(p, step, "STREAMS", false);
   define(p, step, "LANES", lanes);
   define_type(p, step, "Vector", TYPE_F32, lanes);

@@ -5,7 +5,7 @@
 static const void *analyse(Planner *p, const Work *work) {
   if (!work->gemm || !p->machine->cpu) return NULL;
   RegisterTiles *q = analyse_register_tiles(p, work->gemm, NULL);
-  q->gathers_b |= fields_of(work->gemm).bytes.constant != NULL; /* which lie in words */
+  q->gathers_b |= fields_of(work->gemm).bytes.constant != NULL; /* fields lie in words along K */
   return q;
 }
 

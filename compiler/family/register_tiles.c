@@ -11,12 +11,16 @@ enum { WORD_BYTES = 4, MOST_HOOK_LANES = 16 };
 enum { MOST_ROW_POINTERS = 12 }; /* that stay in a CPU's registers */
 enum { CACHE_WAYS = 8, CACHE_WAY_BYTES = 4096 };
 
+/* Without an instruction for them, bytes are multiplied as floats. */
+static bool widens_to_floats(const RegisterTiles *q) { return multiplies_bytes(q->gemm) && !q->product; }
+
+/* How A would be packed, and whether it can be read in place instead. */
 static void see_a(Planner *p, RegisterTiles *q) {
   const Gemm *gemm = q->gemm;
+  int most_terms = q->product ? MOST_HOOK_LANES : p->machine->lanes;
   q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m);
   if (q->a_along_k)
-    q->a_lanes =
-        (int)ceil_div(vector_lanes(p->machine, &gemm->k, q->product ? MOST_HOOK_LANES : p->machine->lanes), q->terms);
+    q->a_lanes = (int)ceil_div(vector_lanes(p->machine, &gemm->k, most_terms), q->terms);
   else
     q->a_lanes = vector_lanes(p->machine, &gemm->m, p->machine->lanes);
 
@@ -48,7 +52,11 @@ static bool b_is_in_panels(const RegisterTiles *q, const Tile *t) {
 
 /* Whether A is read through a table of where its runs lie. */
 static bool has_table(const RegisterTiles *q, const Tile *t) { return !t->pack && !q->a.even; }
+
+/* Whether a block transposes its sums, to store them as vectors along M. */
 static bool turns_c(const RegisterTiles *q, const Tile *t) { return q->c_along_m && t->bm % q->lanes == 0; }
+
+/* A piece is the part of a run that lies in one block of K. */
 static int64_t run_words(const RegisterTiles *q) { return axes_size(&q->a.run) / q->terms; }
 static int64_t piece_words(const RegisterTiles *q, const Tile *t) { return min_i64(run_words(q), t->bk); }
 
@@ -77,7 +85,7 @@ static Blocks depths_by_runs(const RegisterTiles *q) {
 
 static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
   if (has_table(q, t)) return depths_by_runs(q);
-  int most = multiplies_bytes(q->gemm) && !q->product ? EXACT_DEPTH : MOST_DEPTH;
+  int most = widens_to_floats(q) ? EXACT_DEPTH : MOST_DEPTH;
   return blocks_between(q->k, 64, most, (int)max_i64(q->a_along_k ? q->a_lanes : 1, q->fields));
 }
 
@@ -198,6 +206,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
 
 /* ---- The step ---- */
 
+/* Adds the hook `name`, which prefetches what the hook `later` will touch. Returns whether there is any such thing. */
 static bool prefetch_for(Planner *p, Step *step, const char *later, const char *name) {
   for (int i = 0; i < step->hooks.count; i++)
     if (!strcmp(step->hooks.at[i]->name, later)) return add_prefetch_hook(p, step, name, step->hooks.at[i]);
@@ -226,8 +235,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   define(p, step, "B_VECTORS", packs_b ? b_words(q, t) / q->lanes : 1);
   define(p, step, "SUM_VECTORS", max_i64(sum_words(q, t) / q->lanes, t->m0 * t->nv));
 
-  Type word = q->product ? TYPE_I32 : TYPE_F32;
-  if (!multiplies_bytes(gemm)) word = gemm->type;
+  Type word = widens_to_floats(q) ? TYPE_F32 : gemm->type;
   define_type(p, step, "Word", word, 1);
   define_type(p, step, "VectorA", table ? TYPE_I32 : word, a_lanes);
   define_type(p, step, "Sum", gemm->type, 1);

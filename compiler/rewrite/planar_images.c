@@ -56,6 +56,7 @@ static Tensor *planar_copy(Tensor *image, int64_t more) {
   return copy;
 }
 
+/* The taps along a row are rounded up to a multiple of `terms`. */
 static void read_planes_in_runs(Tensor *t, int terms) {
   Tensor *image = t->lhs->tensor;
   int last = t->inner.rank - 1, tap = t->shape.rank + last;

@@ -16,7 +16,7 @@ static bool is_same_for(Expr e, Axis k, int neighbours) {
 }
 
 /* The one load in `code`, if it runs over a matrix of bytes by N and K, so many fields to a byte. */
-static GemmWeight matrix_of_bytes(const Gemm *gemm, Expr code, int *a_byte) {
+static GemmWeight matrix_of_bytes(const Gemm *gemm, Expr code, int *per_byte) {
   Exprs loads = ex_loads(code);
   Expr load = loads.count == 1 ? loads.at[0] : NULL;
   if (!load || !type_is_byte(load->type) || load->tensor->shape.rank != 2 || !ex_is(load_guard(load), 1))
@@ -25,17 +25,17 @@ static GemmWeight matrix_of_bytes(const Gemm *gemm, Expr code, int *a_byte) {
   int k_axis = has_slot(load->arg[1]->vars, k.slot);
   const Shape *shape = &load->tensor->shape;
   if (load->arg[1 - k_axis] != axis_var(code->graph, n) || shape->dim[1 - k_axis] != n.extent) return (GemmWeight){0};
-  for (*a_byte = 1; *a_byte <= 4; *a_byte *= 2)
-    if (load->arg[k_axis] == ix_div(axis_var(code->graph, k), *a_byte))
+  for (*per_byte = 1; *per_byte <= 4; *per_byte *= 2)
+    if (load->arg[k_axis] == ix_div(axis_var(code->graph, k), *per_byte))
       return (GemmWeight){load->tensor, load->type, .batch_axis = -1, .k_axis = k_axis, .n_axis = 1 - k_axis};
   return (GemmWeight){0};
 }
 
 /* Whether `code` is a field plus `offset`, however it is spelled: it is tried on every byte. */
 static bool reads_fields(Expr code, Axis k, const Fields *f, int64_t *offset) {
-  int a_byte = BYTE_BITS / f->bits;
-  for (int place = 0; place < a_byte; place++) {
-    Expr one = at_neighbour(code, k, a_byte, place), load = ex_loads(one).at[0];
+  int per_byte = BYTE_BITS / f->bits;
+  for (int place = 0; place < per_byte; place++) {
+    Expr one = at_neighbour(code, k, per_byte, place), load = ex_loads(one).at[0];
     for (int byte = 0; byte < 1 << BYTE_BITS; byte++) {
       Expr value = ex_replace(one, load, ex_cast(ex_number(code->graph, TYPE_U8, byte), load->type));
       if (!ex_is_const(value)) return false;
@@ -52,10 +52,10 @@ static bool reads_fields(Expr code, Axis k, const Fields *f, int64_t *offset) {
 static Expr take_apart(Expr b, Fields *f) {
   while (b->op == OP_ROUND_HALF) b = b->arg[0];
   if (b->op != OP_MUL || b->type != TYPE_F32) return NULL;
-  int scale = b->arg[1]->op != OP_CAST && b->arg[1]->op != OP_SUB;
-  f->scale = b->arg[scale];
+  bool scale_is_first = b->arg[1]->op == OP_CAST || b->arg[1]->op == OP_SUB;
+  f->scale = b->arg[scale_is_first ? 0 : 1];
   f->zero = ex_like(b, 0);
-  Expr code = b->arg[!scale];
+  Expr code = b->arg[scale_is_first ? 1 : 0];
   if (code->op == OP_CAST) code = code->arg[0];
   if (code->op == OP_SUB && !type_is_byte(code->type)) {
     f->zero = ex_cast(code->arg[1], TYPE_F32);
@@ -69,25 +69,25 @@ Fields fields_of(const Gemm *gemm) {
   if (gemm->type != TYPE_F32 || gemm->weight.constant || gemm->batch.count || gemm->b->ranged) return (Fields){0};
   if (gemm->n.count != 1 || gemm->k.count != 1) return (Fields){0};
   Fields f = {0};
-  int a_byte = 1;
+  int per_byte = 1;
   Expr code = take_apart(gemm->b, &f);
-  if (code) f.bytes = matrix_of_bytes(gemm, code, &a_byte);
+  if (code) f.bytes = matrix_of_bytes(gemm, code, &per_byte);
   if (!f.bytes.constant || !f.bytes.constant->constant) return (Fields){0};
-  f.bits = BYTE_BITS / a_byte;
+  f.bits = BYTE_BITS / per_byte;
 
   Axis k = gemm->k.at[0];
   int word = fields_a_word(&f);
   if (k.extent % word || !is_same_for(f.scale, k, word) || !is_same_for(f.zero, k, word)) return (Fields){0};
   int64_t offset = 0;
   if (!reads_fields(code, k, &f, &offset)) {
-    for (int i = 1; i <= a_byte; i++) f.flip |= 1 << (i * f.bits - 1); /* they may have signs */
+    for (int i = 1; i <= per_byte; i++) f.flip |= 1 << (i * f.bits - 1); /* each field's sign bit */
     if (!reads_fields(code, k, &f, &offset)) return (Fields){0};
   }
   f.zero = ex_sub(f.zero, ex_like(f.zero, (double)offset));
   return f;
 }
 
-/* A CPU's widest tiles take an eighth of its registers a row. */
+/* Panels as wide as a CPU's widest tiles, of which one row takes an eighth of the registers. */
 static Layout in_panels(const Machine *machine, const Tensor *matrix, int n_axis) {
   Layout layout = layout_plain(&matrix->shape);
   layout.panel_axis = n_axis;
@@ -105,7 +105,7 @@ Layout layout_of_fields(const Machine *machine, const Fields *fields) {
   return layout;
 }
 
-/* The matrices that e reads by N and by block. */
+/* Puts the scales or zero points that e reads, by N and by block, in the same panels as the fields. */
 static void lay_out_tables(Planner *p, Expr e, Axis n) {
   Exprs loads = ex_loads(e);
   for (int i = 0; i < loads.count; i++) {

@@ -361,7 +361,7 @@ static void lower_ragged(Context *ctx, void *user) {
   join_ragged_rows(n, &loop.turns, axes);
   for (int i = 0; i < n->outputs; i++) {
     const Variable *variable = &loop.variables[i];
-    n->out[i] = value_in_turn(variable, turns, NULL);
+    n->out[i] = value_in_turn(variable, turns, loop.turns.carried);
     if (variable->course != GROWS) continue;
     const Sequence *first = sequence_behind(n->scope, variable->first);
     Tensor *joined = loop.turns.stacks[variable->place].rows;

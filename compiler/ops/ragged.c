@@ -41,7 +41,7 @@ static Expr count_as_computed(Instance *in, const Count *count) {
 }
 
 static Expr instantiate_operator(Instance *in, Expr e) {
-  Expr args[MAX_RANK + 1];
+  Expr args[MAX_RANK + 1] = {e, e};
   for (int i = 0; i < e->count; i++) args[i] = instantiate(in, e->arg[i]);
   bool divides = e->op == OP_SIZE_DIV || e->op == OP_SIZE_MOD;
   if (!divides || args[1]->is_size) return ex_rebuild(e, args);

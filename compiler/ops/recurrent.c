@@ -217,9 +217,8 @@ static void take_step(void *user, Expr turn, Tensor **states, Tensor **outputs) 
 /* An output from its part for each direction. Those have their batch in that axis. */
 static Tensor *joined_directions(const Network *net, Tensor *const *parts, int axis) {
   Context *ctx = net->node->ctx;
-  Tensor *layers[2];
-  for (int i = 0; i < net->directions; i++)
-    layers[i] = reshaped(parts[i], shape_moved(shape_join(ctx, SHAPE(1), parts[i]->shape), 0, axis));
+  Shape shape = shape_moved(shape_join(ctx, SHAPE(1), parts[0]->shape), 0, axis);
+  Tensor *layers[] = {reshaped(parts[0], shape), net->directions == 2 ? reshaped(parts[1], shape) : NULL};
   Tensor *joined = concatenated(layers, net->directions, axis);
   return converted(net->batch_first ? axis_moved(joined, axis + 1, 0) : joined, net->node->in[X]->type);
 }

@@ -51,6 +51,7 @@ bool is_append(const Splice *splice) {
 
 /* Rows that are appended hide nothing from the input's other readers. Any others might. */
 const Splice *splice_in_place(Graph *graph, Tensor *input, Tensor *output) {
+  if (output->branch) return NULL; /* only some runs write it, and the splice may have readers in all */
   output = without_copies(output);
   const Splice *splice = output->splice;
   if (!splice || output->home.whole || without_copies(splice->base) != input) return NULL;

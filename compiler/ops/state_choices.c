@@ -52,5 +52,6 @@ void resolve_state_choice(Graph *graph, const State *state) {
       if (!resolved) resolved = appended_in_both(output->choice, fresh, input, output->origin);
     }
     if (resolved) port->tensor = resolved;
+    graph->origin = output->origin;
   }
 }

@@ -5,6 +5,8 @@
 #   tools.sh install NAME...
 #   tools.sh run NAME COMMAND...   installs it if need be; the command then sees that driver alone, or uses that clang
 set -euo pipefail
+# shellcheck source=debian.sh
+source "$(dirname "${BASH_SOURCE[0]}")/debian.sh"
 
 drivers=(pocl-3 pocl-7 intel mesa-25)
 compilers=(clang-14 clang-20 clang-21 clang-22 clang-23)
@@ -19,24 +21,6 @@ die() {
 from_conda() {
   command -v micromamba >/dev/null || die "$2 comes from conda-forge: install micromamba, then try again"
   micromamba create --yes --quiet --root-prefix "$cache/conda" --prefix "$1" --override-channels --channel conda-forge "$2"
-}
-
-# from_debian FOLDER ARCHIVE RELEASE APT-ARGUMENT...: unpacks what that downloads, from this system's mirror. Apt
-# works in a state of its own, since installing Mesa would replace the libclc that the system's clang needs.
-from_debian() {
-  local state=$1/apt mirror file
-  command -v apt-get >/dev/null || die "${*: -1} comes from Debian, and this system has no apt"
-  # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep "/$2/$" | tail -n 1) ||
-    die "apt knows no mirror of $2"
-  mkdir -p "$state"/{lists,archives}/partial
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $3 main" >"$state/sources.list"
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-
-    -o "Dir::State=$state" -o Dir::State::Status=/dev/null -o "Dir::Cache=$state" -o "APT::Sandbox::User=$(id -un)")
-  "${apt[@]}" update
-  (cd "$state/archives" && "${apt[@]}" "${@:4}")
-  for file in "$state"/archives/*.deb; do dpkg-deb --extract "$file" "$1"; done
-  rm -r "$state"
 }
 
 fetch() {

@@ -10,9 +10,11 @@ from_debian() {
   mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep "/$2/$" | tail -n 1) ||
     die "apt knows no mirror of $2"
   mkdir -p "$state"/{lists,archives}/partial
+  touch "$state/status" # beside which apt keeps its lock
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror ${3%:*} main" >"$state/sources.list"
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-
-    -o "Dir::State=$state" -o Dir::State::Status=/dev/null -o "Dir::Cache=$state" -o "APT::Sandbox::User=$(id -un)")
+    -o "Dir::State=$state" -o "Dir::State::Status=$state/status" -o "Dir::Cache=$state"
+    -o "APT::Sandbox::User=$(id -un)")
   [[ $3 != *:* ]] || apt+=(-o "APT::Architecture=${3#*:}" -o "APT::Architectures=${3#*:}")
   "${apt[@]}" update
   (cd "$state/archives" && "${apt[@]}" "${@:4}")

@@ -13,7 +13,7 @@
 enum { MAX_PLATFORMS = 32 };
 
 /* The driver's texts. Those before EXTENSIONS make up a device's identity. */
-enum { PLATFORM, PLATFORM_VERSION, NAME, VERSION, DRIVER, EXTENSIONS, PROFILE, TEXT_COUNT };
+enum { PLATFORM, PLATFORM_VERSION, NAME, VERSION, DRIVER, EXTENSIONS, PROFILE, VENDOR, TEXT_COUNT };
 
 typedef struct Device {
   gfb_device info;
@@ -27,8 +27,8 @@ struct gfb_devices {
 };
 
 static cl_int query_text(const OpenCL *cl, const gfb_device *device, int text, size_t size, char *out, size_t *needed) {
-  static const cl_uint names[] = {CL_PLATFORM_NAME,  CL_PLATFORM_VERSION,  CL_DEVICE_NAME,   CL_DEVICE_VERSION,
-                                  CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS, CL_DEVICE_PROFILE};
+  static const cl_uint names[] = {CL_PLATFORM_NAME,  CL_PLATFORM_VERSION,  CL_DEVICE_NAME,    CL_DEVICE_VERSION,
+                                  CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS, CL_DEVICE_PROFILE, CL_DEVICE_VENDOR};
   return text < NAME ? cl->GetPlatformInfo(device->cl_platform, names[text], size, out, needed)
                      : cl->GetDeviceInfo(device->cl_device, names[text], size, out, needed);
 }
@@ -88,6 +88,23 @@ static bool has_extension(const char *list, const char *name) {
   return false;
 }
 
+/* A maker's own driver and Mesa's spell these differently, and a layer over Vulkan keeps only the device's name. */
+static uint32_t gpu_maker(char *const *texts) {
+  static const struct {
+    char word[16];
+    uint32_t feature;
+  } table[] = {{"Mali", GFB_FEATURE_MALI},
+               {"Adreno", GFB_FEATURE_ADRENO},
+               {"QUALCOMM", GFB_FEATURE_ADRENO},
+               {"freedreno", GFB_FEATURE_ADRENO},
+               {"Intel", GFB_FEATURE_INTEL_GPU},
+               {"AMD", GFB_FEATURE_AMD_GPU},
+               {"Advanced Micro", GFB_FEATURE_AMD_GPU}};
+  for (size_t i = 0; i < sizeof table / sizeof *table; i++)
+    if (strstr(texts[NAME], table[i].word) || strstr(texts[VENDOR], table[i].word)) return table[i].feature;
+  return 0;
+}
+
 static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *const *texts, gfb_error *error) {
   static const struct {
     char extension[28];
@@ -109,6 +126,7 @@ static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *cons
     if (controls & CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM)
       device->features |= GFB_FEATURE_ARM_SCHEDULING;
   }
+  if (device->device_class == GFB_CLASS_GPU) device->features |= gpu_maker(texts);
   if (driver_takes_assembly(device)) device->features |= gfbi_cpu_features();
   /* Other drivers for the same cards answer these queries too, but take neither PTX nor cubins. */
   if (has_extension(texts[EXTENSIONS], "cl_nv_device_attribute_query") && strstr(texts[PLATFORM], "NVIDIA")) {

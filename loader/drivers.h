@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+enum { GPU_MAKERS = GFB_FEATURE_MALI | GFB_FEATURE_ADRENO | GFB_FEATURE_INTEL_GPU | GFB_FEATURE_AMD_GPU };
+
 /* Kernels shaped for a CPU ask for more than OpenCL promises: clang's built-ins, large private arrays and loops of any
  * length. A driver that lacks one of these may end the process or give wrong results, so only those that were tried get
  * them. A description that the app made up may name no platform. */

@@ -48,9 +48,10 @@ static gfb_status match_program(const Target *target, const Program *program, co
 }
 
 /* By bit. */
-static const char feature_names[][20] = {"float64",        "64-bit integers",  "cl_khr_fp16", "sub-groups",
-                                         "64-bit atomics", "Arm scheduling",   "integer dot", "AVX-512 VNNI",
-                                         "AVX-VNNI",       "Arm's dot product"};
+static const char feature_names[][20] = {"float64",        "64-bit integers",   "cl_khr_fp16", "sub-groups",
+                                         "64-bit atomics", "Arm scheduling",    "integer dot", "AVX-512 VNNI",
+                                         "AVX-VNNI",       "Arm's dot product", "a Mali GPU",  "an Adreno GPU",
+                                         "an Intel GPU",   "an AMD GPU"};
 enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
 
 bool gfbi_has_unknown_feature(uint64_t features) { return features >> FEATURE_COUNT; }
@@ -61,7 +62,7 @@ static gfb_status match_features(uint64_t missing, gfb_error *error) {
   return missing ? MISMATCH(error, "it needs a feature that only a later loader knows") : GFB_OK;
 }
 
-/* A target's class says what it is shaped for and not where it is right, so asking for it by name overrides that. */
+/* A target's class and maker say what it is shaped for and not where it is right, so naming it overrides those. */
 static gfb_status match_device(const gfb_target *target, const gfb_device *device, bool named, gfb_error *error) {
   if (device->nvidia_capability < target->min_capability)
     return MISMATCH(error, "it needs an NVIDIA device of at least sm_%" PRIu32, target->min_capability);
@@ -72,7 +73,7 @@ static gfb_status match_device(const gfb_target *target, const gfb_device *devic
   if (target->device_class == GFB_CLASS_CPU && device->device_class == GFB_CLASS_CPU &&
       !driver_takes_cpu_kernels(device))
     return MISMATCH(error, "it needs PoCL or Intel's CPU runtime; '--target portable' runs on other drivers");
-  return match_features(target->features & ~device->features, error);
+  return match_features(target->features & ~(device->features | (named ? GPU_MAKERS : 0U)), error);
 }
 
 /* Only a sub-buffer has to be aligned. */

@@ -105,7 +105,7 @@ static int verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, in
   check.tolerance = drift_tolerance(check.reference, c->options->half);
   int verified = 0;
   for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
-    if (!target_runs_here(check.target)) continue;
+    if (!target_can_be_checked_here(check.target)) continue;
     verify_target(&check, bundle, set);
     verified++;
   }
@@ -136,7 +136,7 @@ static void verify_outputs(const Compilation *c, BundleBytes bundle) {
 
 static void verify_self_test(const Compilation *c, BundleBytes bundle) {
   for (const Target *target = c->targets.at; target < c->targets.at + c->targets.count; target++) {
-    if (!target_runs_here(target)) continue;
+    if (!target_can_be_checked_here(target)) continue;
     for (int set = 0; set < c->sets.count; set++) execute_self_test(c->ctx, target, bundle, set);
     note(c->ctx, "'%s' passes its self-test on %s", target->name, c->host.device->name);
   }

@@ -78,7 +78,7 @@ static Machine row_for(Context *ctx, const DeviceFacts *device, bool assembler) 
     return assembler ? card : without_assembler(ctx, &card);
   }
   const MachineRow *row = machine_rows;
-  while (!row->suits || !row->suits(device)) row++;
+  while (!(row->machine.maker & device->features) && !(row->suits && row->suits(device))) row++;
   Machine machine = row->machine;
   if (machine.cpu) {
     if (device->architecture == ARCHITECTURE_X86_64) machine.chains = CHAINS_SLICES;
@@ -86,7 +86,7 @@ static Machine row_for(Context *ctx, const DeviceFacts *device, bool assembler) 
   }
   /* GPUs that share a row still want different tiles. */
   machine.former_name = "gpu";
-  machine.name = name_after_device(ctx, machine.name, device->name);
+  machine.name = name_after_device(ctx, machine.former_name, device->name);
   machine.group_size = (int)min_i64(machine.group_size, device->group_size);
   machine.local_memory = device->local_memory;
   return machine;
@@ -94,7 +94,7 @@ static Machine row_for(Context *ctx, const DeviceFacts *device, bool assembler) 
 
 Machine machine_of_device(Context *ctx, const DeviceFacts *device, bool assembler) {
   Machine machine = row_for(ctx, device, assembler);
-  machine.cores = (int)max_i64(device->cores, 1);
+  machine.cores = (int)ceil_div(max_i64(device->cores, 1), max_i64(machine.units_a_core, 1));
   machine.arguments = (int)min_i64(machine.arguments, device->arguments);
   machine.buffer_bytes = device->buffer_bytes;
   machine.fp64 = device->features & GFB_FEATURE_FP64;

@@ -9,7 +9,7 @@
 /* How four pairs of bytes are multiplied and added. */
 typedef enum {
   DOT_NONE,      /* in the float units */
-  DOT_EXTENSION, /* by cl_khr_integer_dot_product where the device turns out to have it, else as integers */
+  DOT_EXTENSION, /* by whichever extension for that the device turns out to have, else as integers */
   DOT_BUILT_IN,  /* by an instruction of the prelude */
 } DotInstruction;
 
@@ -49,15 +49,20 @@ typedef struct {
   /* Starts every config id, so it tells apart machines that want different tiles. */
   const char *name;
   const char *former_name; /* in older tuning files, or NULL */
+  uint64_t maker;          /* the GFB_FEATURE_ of the GPUs that it is shaped for, or 0 */
 
   /* Work-items and vectors. */
   bool cpu;           /* groups of one work-item with wide vectors, instead of many work-items and local memory */
   int cores;          /* compute units to keep busy */
+  int units_a_core;   /* where a driver counts the parts of a core as compute units; else 0 */
   int group_size;     /* the most work-items in a group */
   int subgroup_size;  /* of the work-items that can exchange registers; 0 if none can */
+  int wave;           /* work-items that usually run as one, or 0. It shapes tiles, and no kernel may count on it. */
+  bool subgroup_sums; /* its drivers usually have OpenCL's sub-group reductions, at a size of their own choice */
   int lanes;          /* floats in a work-item's vector: 4, 8 or 16 */
   int small_lanes;    /* halves or bytes in one */
   int registers;      /* of one core: vectors on a CPU, else words that its work-items share */
+  int item_registers; /* the words that one work-item of a GPU may fill, lest it spill; 0 for no such budget */
   int resident_items; /* the most work-items on one core at a time */
 
   /* Memory, in bytes. */
@@ -70,6 +75,7 @@ typedef struct {
   bool unaligned_vectors;            /* a vector may start at any element */
   bool byte_words;                   /* the prelude moves 4 or 8 bytes as words */
   bool images;                       /* every such device has them */
+  bool slow_local_memory;            /* staging a product's factors there gains nothing over the cache */
   bool device_atomics;               /* groups can hand results to one another within a launch */
 
   /* Arithmetic. */

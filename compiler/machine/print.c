@@ -5,7 +5,7 @@ void print_machine(Text *out, const Machine *m) {
     const char *name;
     bool present;
   } abilities[] = {
-      {"sub-groups", m->subgroup_size > 0},
+      {"sub-groups", m->subgroup_size > 0 || m->subgroup_sums},
       {"unaligned vectors", m->unaligned_vectors},
       {"images", m->images},
       {"device atomics", m->device_atomics},

@@ -22,6 +22,11 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
   .resident_items = 2048, .buffer_bytes = PROMISED_BUFFER, .arguments = PROMISED_ARGUMENTS, .unaligned_vectors = true, \
   .fp64 = true, .hides_constants = true, .dot = DOT_EXTENSION, .prelude = "standard"
 
+/* What the GPUs of boards, phones and laptops have in common. None has been timed, or trusted with a chain. */
+#define MAKERS_GPU(target, feature)                                                                                    \
+  ANY_GPU, .name = target, .maker = feature, .local_memory = 32 * KB, .arguments = DESKTOP_ARGUMENTS, .images = true,  \
+           .half_math = true, .subgroup_sums = true
+
 /* The driver's own compiler allows 48 KB of local memory, and so does ptxas for all but sm_90a. */
 #define NVIDIA(number)                                                                                                 \
   .step_cost = 4 << 20, .cores = 80, .group_size = 1024, .subgroup_size = 32, .lanes = 4, .small_lanes = 8,            \
@@ -80,6 +85,27 @@ const MachineRow machine_rows[] = {
      {NVIDIA(90), .cores = 132, .local_memory = 227 * KB, .core_local_memory = 227 * KB, .matrix = MATRIX_WGMMA,
       .chains = CHAINS_ONE_QUEUE, .chain_steps = 14, .chain_threads = 128, .chain_local_memory = 110 * KB,
       .chain_flops = 500000000, .launch_cycles = 5000, .costs = sm90_costs, .exact = true},
+     NULL},
+
+    /* After a Mali-G610 in an RK3588. Past 32 registers a core holds half as many work-items. */
+    {"mali",
+     {MAKERS_GPU("mali", GFB_FEATURE_MALI), .cores = 4, .group_size = 64, .wave = 16, .registers = 32768,
+      .item_registers = 64, .resident_items = 1024, .slow_local_memory = true, .fp64 = false},
+     NULL},
+    /* After an Adreno 730. */
+    {"adreno",
+     {MAKERS_GPU("adreno", GFB_FEATURE_ADRENO), .cores = 4, .group_size = 128, .wave = 64, .registers = 65536,
+      .item_registers = 96, .resident_items = 2048, .slow_local_memory = true, .fp64 = false},
+     NULL},
+    /* After an Iris Xe. A core is 16 execution units, each with 7 threads of 4 KB of registers for 16 work-items. */
+    {"intel",
+     {MAKERS_GPU("intel", GFB_FEATURE_INTEL_GPU), .cores = 6, .units_a_core = 16, .wave = 16, .registers = 114688,
+      .item_registers = 64, .resident_items = 1792},
+     NULL},
+    /* After a Radeon 780M. A work-item may have 256 registers, but would leave too few others to hide its waits. */
+    {"amd",
+     {MAKERS_GPU("amd", GFB_FEATURE_AMD_GPU), .cores = 12, .wave = 32, .registers = 65536, .item_registers = 128,
+      .resident_items = 1024},
      NULL},
 
     {NULL, {ANY_GPU, .name = "gpu"}, is_anything},

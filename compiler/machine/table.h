@@ -7,7 +7,7 @@
 typedef struct {
   const char *target; /* its name for --target, or NULL where only `native` picks it */
   Machine machine;
-  bool (*suits)(const DeviceFacts *device); /* `native` takes the first row that does; may be NULL */
+  bool (*suits)(const DeviceFacts *device); /* or NULL. `native` takes the first row that does, or has its maker. */
 } MachineRow;
 
 extern const MachineRow machine_rows[]; /* ends with a machine without a name */

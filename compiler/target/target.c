@@ -72,6 +72,7 @@ Target target_named(Context *ctx, const Host *host, const char *name) {
   Target target = {.name = name, .kind = GFB_CODE_SOURCE, .host = host};
   CHECK(ctx, machine_of_target(ctx, name, &target.machine));
   if (target.machine.cpu) target.device_class = GFB_CLASS_CPU;
+  if (target.machine.maker) target.device_class = GFB_CLASS_GPU;
   if (!target.machine.capability) return target;
   const char *lack = toolchain_lacks(&host->tools, target.machine.cubin);
   if (lack) fail(ctx, "cannot compile for '%s': %s", name, lack);
@@ -84,14 +85,19 @@ bool target_runs_here(const Target *target) {
   const gfb_device *device = target->host->device;
   if (target->kind == GFB_CODE_CUBIN) return (int)device->nvidia_capability == target->machine.capability;
   if (target->kind == GFB_CODE_PTX) return (int)device->nvidia_capability >= target->machine.capability;
+  if (target->machine.maker & ~device->features) return false;
   if (target->device_class == GFB_CLASS_CPU && !driver_takes_cpu_kernels(device)) return false;
   if (target->machine.word_product && target->machine.word_product->feature & ~device->features) return false;
   return target->device_class == GFB_CLASS_ANY || target->device_class == device->device_class;
 }
 
+bool target_can_be_checked_here(const Target *target) { return target->machine.maker || target_runs_here(target); }
+
 BundleTarget target_describe(const Target *target) {
+  bool for_one_device = target->kind == GFB_CODE_DRIVER_BINARY;
   return (BundleTarget){.name = target->name,
-                        .identity = target->kind == GFB_CODE_DRIVER_BINARY ? target->host->device->identity : NULL,
+                        .identity = for_one_device ? target->host->device->identity : NULL,
+                        .features = for_one_device ? 0 : target->machine.maker,
                         .device_class = target->device_class,
                         .min_capability = target->machine.capability,
                         .max_capability = target->machine.exact ? target->machine.capability : 0};

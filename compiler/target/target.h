@@ -29,6 +29,9 @@ Target target_named(Context *ctx, const Host *host, const char *name);
 /* Whether the host's device can run the target's best code. */
 bool target_runs_here(const Target *target);
 
+/* That, or the target is for another maker's GPUs. Named, it then gives right answers, but its timings mean nothing. */
+bool target_can_be_checked_here(const Target *target);
+
 /* The target's requirements, with no programs and no workloads yet. */
 BundleTarget target_describe(const Target *target);
 

@@ -338,7 +338,7 @@ struct gfb_runtime_options {
   size_t size;
   uint64_t flags;     /* of those above */
   const char *device; /* as for gfb_devices_find(); used when the three handles below are NULL */
-  const char *target; /* consider only the targets of this name, whatever class of device they are for */
+  const char *target; /* consider only the targets of this name, whatever kind of device they are for */
   const char
       *cache_dir;       /* keeps programs built from source, and verdicts; made if missing; a bad one costs only time */
   uint32_t shape;       /* the shape set to start with */
@@ -374,7 +374,13 @@ enum {
   /* A CPU's instructions for bytes, where the driver lets a kernel use them. */
   GFB_FEATURE_AVX512_VNNI = 128,
   GFB_FEATURE_AVX_VNNI = 256,
-  GFB_FEATURE_NEON_DOT = 512
+  GFB_FEATURE_NEON_DOT = 512,
+
+  /* Whose GPU it is. A target with one of these is shaped for such a GPU, and runs on others only when it is named. */
+  GFB_FEATURE_MALI = 1024,
+  GFB_FEATURE_ADRENO = 2048,
+  GFB_FEATURE_INTEL_GPU = 4096,
+  GFB_FEATURE_AMD_GPU = 8192
 };
 
 typedef struct gfb_device {

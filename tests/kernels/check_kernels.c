@@ -215,7 +215,7 @@ int main(int argc, char **argv) {
   Host host = {toolchain_find(ctx), NULL, device_describe(ctx, NULL)};
   bool lacking = !strncmp(argv[1], "nvidia", 6) && toolchain_lacks(&host.tools, strchr(argv[1], ':'));
   Target target = target_named(ctx, &host, lacking ? "portable" : argv[1]);
-  int status = lacking || !target_runs_here(&target) ? SKIPPED : 0, rounds = (int)strtol(argv[3], NULL, 10);
+  int status = lacking || !target_can_be_checked_here(&target) ? SKIPPED : 0, rounds = (int)strtol(argv[3], NULL, 10);
   if (status) printf("skipped: %s cannot run the target %s\n", host.device->name, argv[1]);
   for (int i = 4; i < argc && status != SKIPPED; i++)
     for (int round = 0; round < rounds; round++) {

@@ -16,7 +16,7 @@ typedef enum {
 /* 0 and NULL leave the truth. */
 typedef struct {
   cl_device_type type;
-  const char *version, *driver_version, *profile, *extensions;
+  const char *name, *vendor, *version, *driver_version, *profile, *extensions;
   cl_uint nvidia_capability;
   cl_ulong max_allocation, global_memory, local_memory;
   size_t max_group_size, max_argument_bytes;

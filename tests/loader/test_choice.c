@@ -77,6 +77,36 @@ static void a_driver_binary_is_for_its_own_driver_alone(void **state) {
   assert_refused(f, create_as(f, updated, SPIED(.target = "cpu")), GFB_ERROR_NO_TARGET, "'portable' 'native'");
 }
 
+static void a_gpu_takes_its_makers_target_and_any_device_a_named_one(void **state) {
+  Fixture *f = *state;
+  const char *const names[] = {"mali", "adreno", "intel", "amd"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    BundleTarget *target = add_source_target(f, names[i]);
+    target->device_class = GFB_CLASS_GPU;
+    target->features = (uint64_t)GFB_FEATURE_MALI << i;
+  }
+  fixture_open(f);
+  const struct {
+    const char *name, *vendor, *target;
+  } gpus[] = {{"Mali-G610 r0p0", "ARM", "mali"},
+              {"Mali-G610 (Panfrost)", "Mesa", "mali"},
+              {"QUALCOMM Adreno(TM)", "QUALCOMM", "adreno"},
+              {"FD660", "freedreno", "adreno"},
+              {"Intel(R) Iris(R) Xe Graphics", "Intel(R) Corporation", "intel"},
+              {"gfx1103", "Advanced Micro Devices, Inc.", "amd"},
+              {"AMD Radeon RX 6800 (radeonsi, navi21)", "AMD", "amd"},
+              {"PowerVR B-Series BXE-4-32", "Imagination Technologies", "portable"}};
+  for (int i = 0; i < COUNT_OF(gpus); i++) {
+    Disguise gpu = {.type = CL_DEVICE_TYPE_GPU, .name = gpus[i].name, .vendor = gpus[i].vendor};
+    expect(f, gpu, SPIED(), gpus[i].target, GFB_CODE_SOURCE);
+  }
+  assert_holds(report(f), "mali: it needs a Mali GPU");
+  Disguise cpu = {.type = CL_DEVICE_TYPE_CPU, .name = "Intel(R) Xeon(R)", .vendor = "Intel(R) Corporation"};
+  expect(f, cpu, SPIED(), "portable", GFB_CODE_SOURCE);
+  assert_false(gfb_runtime_describe(f->runtime)->device->features & GFB_FEATURE_INTEL_GPU);
+  expect(f, cpu, SPIED(.target = "mali"), "mali", GFB_CODE_SOURCE);
+}
+
 static const char *chosen_for(Fixture *f, uint32_t lanes, uint64_t features) {
   gfb_device device = *gfb_runtime_describe(f->runtime)->device;
   device.float_vector_width = lanes;
@@ -321,6 +351,7 @@ int main(void) {
       LOADER_TEST(a_driver_binary_is_for_its_own_driver_alone),
       LOADER_TEST(nvidia_cards_take_the_nearest_code),
       LOADER_TEST(a_cpu_takes_the_widest_target_whose_instructions_it_has),
+      LOADER_TEST(a_gpu_takes_its_makers_target_and_any_device_a_named_one),
       LOADER_TEST(falls_from_cubin_to_ptx_to_source),
       LOADER_TEST(limits_and_features_rule_a_target_out),
       LOADER_TEST(what_cannot_fit_is_refused_before_anything_is_built),

@@ -1,4 +1,4 @@
-/* gpufuse: inspects, runs and times bundles. It uses the loader's public header alone, as any app would. */
+/* gpufuse: inspects, runs and times bundles. But for `serve`, it uses only the loader's public header, like any app. */
 #include "options.h"
 
 #include <errno.h>
@@ -12,6 +12,7 @@ int main(int argc, char **argv) {
   case INFO: command_info(&options); break;
   case RUN: command_run(&options); break;
   case BENCH: command_bench(&options); break;
+  case SERVE: command_serve(&options); break;
   }
   free(options.inputs);
   if (fflush(stdout) || ferror(stdout)) die("cannot write the output: %s", strerror(errno));

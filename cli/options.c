@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
+enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH, TAKING_A_BUNDLE = INFO | RUNNING };
 
 /* X(name, spelling, value, commands that take it, help) */
 #define FLAGS(X)                                                                                                       \
@@ -15,7 +15,7 @@ enum { MAX_RUNS = 100000000, RUNNING = RUN | BENCH };
   X(GRAPH, "--graph", "NAME", INFO | RUNNING, "one of the bundle's graphs; default: the first")                        \
   X(DIM, "--dim", "NAME=N", INFO | RUNNING, "picks a size, where the inputs do not")                                   \
   X(SEED, "--seed", "N", RUNNING, "for a model that draws random numbers (default 0)")                                 \
-  X(DEVICE, "--device", "INDEX|TEXT", INFO | RUNNING, "default: the first GPU, else the first device")                 \
+  X(DEVICE, "--device", "INDEX|TEXT", INFO | RUNNING | SERVE, "default: the first GPU, else the first device")         \
   X(TARGET, "--target", "NAME", RUNNING, "uses only this target of the bundle")                                        \
   X(FROM_SOURCE, "--from-source", "", RUNNING, "ignores stored binaries")                                              \
   X(NO_SOURCE, "--no-source", "", RUNNING, "fails instead of compiling source")                                        \
@@ -55,6 +55,7 @@ static const struct {
     {RUN, "run", " BUNDLE --input NAME=FILE... --output-dir DIR", "Runs a bundle once.",
      " net.gfb --input image=cat.npy --output-dir results"},
     {BENCH, "bench", " BUNDLE", "Times a bundle's start and its runs.", " net.gfb --dim batch=8 --profile"},
+    {SERVE, "serve", "", "Lends a device to 'gpufusec --remote', over standard input and output.", " --device mali"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
@@ -172,7 +173,7 @@ static int take_flag(Options *options, char **words, const char *command_name) {
 }
 
 static void take_operand(Options *options, const char *word) {
-  if (!options->bundle && options->command != DEVICES)
+  if (!options->bundle && options->command & TAKING_A_BUNDLE)
     options->bundle = word;
   else if (options->input_count && strchr(word, '=')) /* --input a=a.npy b=b.npy */
     apply_flag(options, FLAG_INPUT, word);
@@ -181,7 +182,7 @@ static void take_operand(Options *options, const char *word) {
 }
 
 Options parse_options(int argc, char **argv) {
-  if (argc < 2) die_of_usage("name a command: devices, info, run or bench");
+  if (argc < 2) die_of_usage("name a command: devices, info, run, bench or serve");
   Options options = {.command = find_command(argv[1]), .inputs = allocate((size_t)argc, sizeof(char *))};
   bool flags_ended = false;
   for (int i = 2; i < argc;) {
@@ -192,7 +193,7 @@ Options parse_options(int argc, char **argv) {
     else
       i += take_flag(&options, argv + i, argv[1]);
   }
-  if (!options.bundle && options.command != DEVICES) die_of_usage("'gpufuse %s' needs a bundle", argv[1]);
+  if (!options.bundle && options.command & TAKING_A_BUNDLE) die_of_usage("'gpufuse %s' needs a bundle", argv[1]);
   if (!options.output_dir && options.command == RUN) die_of_usage("'gpufuse run' needs --output-dir DIR");
   if (options.from_source && options.no_source) die_of_usage("--from-source and --no-source exclude each other");
   if (options.self_test && options.no_self_test) die_of_usage("--self-test and --no-self-test exclude each other");

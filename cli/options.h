@@ -4,7 +4,7 @@
 
 #include "print.h"
 
-typedef enum { DEVICES = 1, INFO = 2, RUN = 4, BENCH = 8 } Command;
+typedef enum { DEVICES = 1, INFO = 2, RUN = 4, BENCH = 8, SERVE = 16 } Command;
 
 typedef struct {
   Command command;
@@ -25,5 +25,6 @@ void command_devices(const Options *options);
 void command_info(const Options *options);
 void command_run(const Options *options);
 void command_bench(const Options *options);
+void command_serve(const Options *options);
 
 #endif

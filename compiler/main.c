@@ -89,12 +89,16 @@ static void run_steps(Context *ctx, void *compilation) {
   write_companions(c);
 }
 
-/* Among several sets of shapes, a failure names the one that it happened in. */
+/* Among several sets of shapes, a failure names the one that it happened in. A lost link is no fault of any. */
 static void compile(Context *ctx, const Options *options) {
   Compilation c = {.ctx = ctx, .options = options, .drawing = {.ctx = ctx}};
   const char *failure = context_try(ctx, run_steps, &c);
-  if (failure && c.at_work && c.sets.count > 1) fail(ctx, "with %s: %s", c.at_work->label, failure);
-  if (failure) fail(ctx, "%s", failure);
+  if (!failure) return;
+  if (lost_remote(&c))
+    failure = lost_remote(&c);
+  else if (c.at_work && c.sets.count > 1)
+    failure = format(ctx, "with %s: %s", c.at_work->label, failure);
+  fail(ctx, "%s%s", failure, rescue_tuning(&c));
 }
 
 typedef struct {

@@ -1,2 +1,1 @@
-gpufuse_stage(device gpufusec_toolchain gpufusec_bundle)
-target_link_libraries(gpufusec_device PRIVATE gpufuse_loader_internal)
+gpufuse_stage(device gpufusec_toolchain gpufusec_bundle gpufuse_service)

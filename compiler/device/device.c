@@ -1,38 +1,50 @@
 #include "device/device.h"
 
-#include <sys/utsname.h>
-
-#include <string.h>
-
 #include "device/runner.h"
 #include "toolchain/process.h"
 
 enum { START_SECONDS = 300 };
+enum { MOST_REMOTE_JOBS = 4 }; /* a board has few cores and little memory, and sshd refuses a crowd of logins */
 
-/* The structure, then its strings. */
-static void send_description(Context *ctx, void *selector, Text *out) {
-  const gfb_device *device = runner_describe(runner_open(ctx, selector));
-  const char *strings[] = {device->name, device->platform_name, device->driver_version, device->identity};
-  text_append(out, (const char *)device, sizeof *device);
-  for (int i = 0; i < COUNT_OF(strings); i++) text_append(out, strings[i], strlen(strings[i]) + 1);
+/* The banner with its zero byte, then the description. */
+static void send_description(Context *ctx, void *address, Text *out) {
+  const Runner *runner = runner_open(ctx, address);
+  const char *banner = runner_banner(runner);
+  text_append(out, banner, strlen(banner) + 1);
+  text_append(out, runner_description(runner).data, (size_t)runner_description(runner).size);
 }
 
-gfb_device *device_describe(Context *ctx, const char *selector) {
-  Job job = {.body = send_description, .user = (void *)selector, .seconds = START_SECONDS};
+/* For a text that goes into messages. */
+static const char *on_one_line(Context *ctx, const char *text) {
+  char *line = format(ctx, "%s", text);
+  for (char *c = line; (c = strchr(c, '\n'));) *c = ' ';
+  return line;
+}
+
+const DeviceDescription *device_describe(Context *ctx, DeviceAddress *address) {
+  Job job = {.body = send_description, .user = address, .seconds = START_SECONDS};
   Text answer = run_job(ctx, job, (Progress){.label = "starting the OpenCL driver"});
-  if (answer.length < sizeof(gfb_device)) fail(ctx, "the OpenCL driver ended its process as it started");
-  gfb_device *device = memcpy(NEW(ctx, gfb_device), answer.chars, sizeof *device);
-  const char **strings[] = {&device->name, &device->platform_name, &device->driver_version, &device->identity};
-  const char *next = answer.chars + sizeof *device;
-  for (int i = 0; i < COUNT_OF(strings); i++, next += strlen(next) + 1) *strings[i] = next;
-  device->cl_platform = NULL;
-  device->cl_device = NULL;
-  return device;
+  if (!answer.length) fail(ctx, "the OpenCL driver ended its process as it started");
+  const char *banner = answer.chars;
+  size_t start = strlen(banner) + 1;
+  if (*banner)
+    warn(ctx, "--remote %s printed \"%s\" before 'gpufuse serve' started, which is skipped; silence the login script",
+         shell_word(ctx, address->remote->command), banner);
+  DeviceDescription *description = NEW(ctx, DeviceDescription);
+  CHECK(ctx, decode_description((const uint8_t *)answer.chars + start, answer.length - start, description));
+  gfb_device *device = &description->device;
+  device->name = on_one_line(ctx, device->name);
+  device->driver_version = on_one_line(ctx, device->driver_version);
+  device->platform_name = on_one_line(ctx, device->platform_name);
+  address->identity = device->identity;
+  return description;
 }
 
-Architecture device_architecture(void) {
-  struct utsname system;
-  if (uname(&system)) return ARCHITECTURE_OTHER;
-  if (!strcmp(system.machine, "x86_64")) return ARCHITECTURE_X86_64;
-  return !strcmp(system.machine, "aarch64") ? ARCHITECTURE_ARM64 : ARCHITECTURE_OTHER;
+Architecture device_architecture(const DeviceDescription *description) {
+  if (description->processor == PROCESSOR_X86_64) return ARCHITECTURE_X86_64;
+  return description->processor == PROCESSOR_ARM64 ? ARCHITECTURE_ARM64 : ARCHITECTURE_OTHER;
+}
+
+int device_jobs(const DeviceAddress *address) {
+  return address->remote ? (int)min_i64(count_cores(), MOST_REMOTE_JOBS) : count_cores();
 }

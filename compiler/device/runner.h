@@ -1,7 +1,7 @@
 /* A runner is a device as the compiler uses it: it loads bundles, and runs them whole or a launch at a time.
  *
  * The bundle is the protocol. Only bytes and numbers cross this interface, never a plan or a handle of OpenCL's, so the
- * device may as well be another computer's. local.c is the loader in this process.
+ * device may as well be another computer's.
  *
  * A driver can hang or crash and cannot be forked, so open a runner only in a job (toolchain/process.h). Everything
  * lasts until that process ends, and any call may fail(). */
@@ -9,13 +9,17 @@
 #define DEVICE_RUNNER_H
 
 #include "bundle/bundle.h"
+#include "device/device.h"
 
 typedef struct Runner Runner;
 typedef struct LoadedBundle LoadedBundle;
 
-/* On the device that an app would get with --device's text, or with NULL by default. */
-Runner *runner_open(Context *ctx, const char *selector);
-const gfb_device *runner_describe(const Runner *runner);
+BundleBytes bundle_that_does_nothing(Context *ctx); /* by which a runner opens its device */
+
+/* On the device that an app would get there with the selector. */
+Runner *runner_open(Context *ctx, const DeviceAddress *address);
+BundleBytes runner_description(const Runner *runner); /* for decode_description() */
+const char *runner_banner(const Runner *runner);      /* see link_banner() */
 
 /* Builds one target's programs for one shape set, and runs its Prepare stage and any self-test. The bytes must stay. */
 LoadedBundle *runner_load(Runner *runner, BundleBytes bundle, const char *target, int shape_set);
@@ -24,8 +28,8 @@ LoadedBundle *runner_load(Runner *runner, BundleBytes bundle, const char *target
 BundleBytes runner_fetch_binary(LoadedBundle *loaded, int program);
 
 /* One for each of the bundle's dimensions, if it has any. */
-void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes);
-int64_t runner_input_bytes(const LoadedBundle *loaded, int index); /* at the present sizes */
+void runner_set_sizes(LoadedBundle *loaded, const int64_t *sizes, int count);
+int64_t runner_input_bytes(const LoadedBundle *loaded, int index, int64_t most); /* at the present sizes */
 
 /* Tensors and launches have the numbers that they have in the workload. Inputs and arena tensors can be written, and
  * all can be read. */
@@ -42,7 +46,8 @@ void runner_set_batch_modifier(LoadedBundle *loaded, int launch, int modifier);
 /* Waits for one run, and returns its seconds as an app would measure them. */
 double runner_run(LoadedBundle *loaded);
 
-/* Waits for one run, and gives each launch of the Run stage the seconds from the end of the one before to its own. */
-void runner_profile(LoadedBundle *loaded, double *seconds);
+/* Waits for one run, and gives each of the `count` launches of the Run stage the seconds from the end of the one
+ * before to its own. */
+void runner_profile(LoadedBundle *loaded, double *seconds, int count);
 
 #endif

@@ -25,8 +25,9 @@ typedef struct {
   ShapeSet *leading;       /* the largest, which has most to lose, and so chooses the layouts of the weights for all */
   const ShapeSet *at_work; /* the one that a failure would be about, or NULL */
 
-  Host host;
-  Vec(Target) targets;
+  Vec(const Host *) hosts; /* one for each device; or one without a device */
+  Vec(Target) targets;     /* with a `native` for each device */
+  Vec(Target) runnable;    /* each of those on each device that can check it */
   Tuning tuning;
 
   Weights weights;
@@ -47,6 +48,7 @@ Graph *lower_at_sizes(const Compilation *c, const ShapeSet *set, const int64_t *
 
 /* targets.c */
 void choose_targets(Compilation *c);
+const char *lost_remote(const Compilation *c); /* NULL, or how the link to a device failed */
 
 /* ranges.c: adds to each set's --keep-fp32 the nodes that the samples, or one set's inputs, show to need it. */
 void fit_half_ranges(Compilation *c);
@@ -60,6 +62,7 @@ void add_self_test(Compilation *c);
 void read_tuning(Compilation *c);
 void tune_targets(Compilation *c);
 void report_unused_tuning(const Compilation *c);
+const char *rescue_tuning(Compilation *c); /* after a failure; returns words on where the results are, or "" */
 
 /* describe.c: the bundle's description. */
 void describe_model(Compilation *c);

@@ -27,9 +27,16 @@ void show_graph(const Compilation *c, const ShapeSet *set) {
   print_and_release(&text);
 }
 
+/* The second device's `native` is "native 2". */
+static const char *distinct_name(const Compilation *c, const Target *target) {
+  for (int i = 1; i < c->hosts.count; i++)
+    if (target->host == c->hosts.at[i]) return format(c->ctx, "%s %d", target->name, i + 1);
+  return target->name;
+}
+
 /* One drawing is all that a viewer shows, so it is of the first target and shapes. */
 void show_plan(Compilation *c, const Target *target, const ShapeSet *set, const Plan *plan) {
-  const char *title = format(c->ctx, "%s%s%s", target->name, *set->label ? " at " : "", set->label);
+  const char *title = format(c->ctx, "%s%s%s", distinct_name(c, target), *set->label ? " at " : "", set->label);
   Text text = {.ctx = c->ctx};
   if (c->options->dump_ir) {
     text_printf(&text, "# The plan for %s\n", printable(c->ctx, title));
@@ -41,7 +48,7 @@ void show_plan(Compilation *c, const Target *target, const ShapeSet *set, const 
 }
 
 const char *source_stem(const Compilation *c, const Target *target, const ShapeSet *set) {
-  return plain_word(c->ctx, format(c->ctx, "%s %.100s", target->name, c->sets.count > 1 ? set->label : ""));
+  return plain_word(c->ctx, format(c->ctx, "%s %.100s", distinct_name(c, target), c->sets.count > 1 ? set->label : ""));
 }
 
 void show_sources(const Compilation *c, Sources sources) {

@@ -23,6 +23,7 @@
   X(KEEP_FP32, "--keep-fp32", "NODE", "exempt a node from fp16, and from Winograd's rounding")                                                       \
   X(TARGET, "--target", "TARGET", "native, portable, cpu, nvidia or nvidia:sm_NN; by default the first two")           \
   X(DEVICE, "--device", "INDEX|TEXT", "for native, --tune and --verify; by default the first GPU")                     \
+  X(REMOTE, "--remote", "COMMAND", "use the device behind 'ssh board gpufuse serve'; repeat it for several")          \
   X(TUNE, "--tune", "EFFORT", "none (the default), rapid, normal or exhaustive")                                       \
   X(TUNING_FILE, "--tuning-file", "FILE", "use these tuning results, and add new ones")                                \
   X(NO_CHAINS, "--no-chains", "", "give each step a launch of its own, as for a profile by layer") \
@@ -68,7 +69,8 @@ void print_help(Text *out) {
                    "  gpufusec net.onnx -o net.gfb --dim batch=1,8 --target nvidia:sm_90 --target portable\n"
                    "  gpufusec net.onnx -o net.gfb --dim batch=1..32 --dim seq=1,2..512\n"
                    "  gpufusec net.onnx -o net.gfb --precision fp16 --verify --input image=cat.npy\n"
-                   "  gpufusec net.onnx -o net.gfb --tune rapid --tuning-file net.tuning\n\n"
+                   "  gpufusec net.onnx -o net.gfb --tune rapid --tuning-file net.tuning\n"
+                   "  gpufusec net.onnx -o net.gfb --remote 'ssh board gpufuse serve' --verify\n\n"
                    "The exit status is 0, 1 for a bad or unsupported input, or 2 for wrong usage.\n");
 }
 
@@ -239,6 +241,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
     add_name(ctx, &o->targets, value);
     break;
   case FLAG_DEVICE: set_once(ctx, flag, &o->device, value); break;
+  case FLAG_REMOTE: PUSH(ctx, o->remotes, remote_create(ctx, value)); break;
   case FLAG_TUNE: o->tune = (Effort)choose(ctx, flag, value, EFFORT_NAMES); break;
   case FLAG_TUNING_FILE: set_once(ctx, flag, &o->tuning_file, value); break;
   case FLAG_HEADER: set_once(ctx, flag, &o->header, value); break;

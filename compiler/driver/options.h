@@ -2,6 +2,7 @@
 #ifndef DRIVER_OPTIONS_H
 #define DRIVER_OPTIONS_H
 
+#include "device/remote.h"
 #include "ops/lower.h"
 #include "tune/tuning_file.h"
 
@@ -33,6 +34,7 @@ typedef struct {
 
   OnnxNames targets;
   const char *device;
+  Vec(const Remote *) remotes;
   Effort tune;
   const char *tuning_file;
 

@@ -1,5 +1,6 @@
 /* --tune and --tuning-file. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "driver/compilation.h"
 #include "driver/files.h"
@@ -23,11 +24,10 @@ void read_tuning(Compilation *c) {
   if (!tuning && !c->tuning.entries.count) warn(c->ctx, "the tuning file '%s' has no entries", path);
 }
 
-static void save_tuning(Compilation *c) {
-  if (!c->options->tuning_file || !c->tuning.changed) return;
+static void write_tuning(Compilation *c, const char *path) {
   Text text = {.ctx = c->ctx};
   tuning_print(&text, &c->tuning);
-  write_file(&text, c->options->tuning_file);
+  write_file(&text, path);
   c->tuning.changed = false;
 }
 
@@ -59,15 +59,16 @@ static bool is_portable(const Target *target) { return !strcmp(target->name, "po
 
 /* Beside a target for this device, `portable` is for other devices, and this one's timings say nothing about them. */
 static bool is_worth_tuning(const Compilation *c, const Target *target) {
-  for (int i = 0; i < c->targets.count && is_portable(target); i++)
-    if (!is_portable(&c->targets.at[i]) && target_runs_here(&c->targets.at[i])) return false;
+  for (const Target *other = c->runnable.at; other < c->runnable.at + c->runnable.count; other++)
+    if (is_portable(target) && !is_portable(other) && other->host == target->host && target_runs_here(other))
+      return false;
   return target_runs_here(target);
 }
 
 static bool tune_set(Compilation *c, const Target *target, const ShapeSet *set) {
   TuningSubject subject = {plan_as_shipped, &(TunedSet){c, set}, c->options->half};
   bool whole = tune(c->ctx, target, subject, c->options->tune, &c->tuning);
-  save_tuning(c);
+  if (c->options->tuning_file && c->tuning.changed) write_tuning(c, c->options->tuning_file);
   return whole;
 }
 
@@ -79,18 +80,41 @@ static bool tune_target(Compilation *c, const Target *target) {
   return true;
 }
 
+static bool can_be_tuned(const Compilation *c, const Target *target) {
+  for (int i = 0; i < c->runnable.count; i++)
+    if (!strcmp(c->runnable.at[i].name, target->name) && target_runs_here(&c->runnable.at[i])) return true;
+  warn(c->ctx, "'%s' cannot be tuned on %s", target->name,
+       c->hosts.count > 1 ? "any of these devices" : target->host->device->name);
+  return false;
+}
+
+/* Where devices share config ids, the first settles them. */
 void tune_targets(Compilation *c) {
   if (c->options->tune == TUNE_NONE) return;
   bool any = false;
-  for (const Target *target = c->targets.at; target < c->targets.at + c->targets.count; target++) {
-    if (!target_runs_here(target)) warn(c->ctx, "'%s' cannot be tuned on %s", target->name, c->host.device->name);
-    if (!is_worth_tuning(c, target)) continue;
-    any = true;
-    if (tune_target(c, target)) continue;
+  for (int i = 0; i < c->targets.count; i++) any |= can_be_tuned(c, &c->targets.at[i]);
+  if (!any) fail(c->ctx, "no target runs on this device; tune where one does, and replay its --tuning-file here");
+  for (const Target *target = c->runnable.at; target < c->runnable.at + c->runnable.count; target++) {
+    if (!is_worth_tuning(c, target) || tune_target(c, target)) continue;
+    if (lost_remote(c)) fail(c->ctx, "%s", lost_remote(c));
     warn(c->ctx, "tuning was interrupted; compiling with what it found (Ctrl-C again stops that)");
     return;
   }
-  if (!any) fail(c->ctx, "no target runs on this device; tune where one does, and replay its --tuning-file here");
+}
+
+/* A remote device fails through no fault of the user's. With no tuning file, the results get a new one beside the
+ * bundle. */
+const char *rescue_tuning(Compilation *c) {
+  const Options *o = c->options;
+  if (!o->remotes.count || o->tune == TUNE_NONE || !c->tuning.entries.count) return "";
+  if (o->tuning_file)
+    return format(c->ctx, "\nWhat has been tuned is in '%s', and the next run starts from it", o->tuning_file);
+  struct stat taken;
+  const char *stem = o->output && (stat(o->output, &taken) || S_ISREG(taken.st_mode)) ? o->output : "gpufusec";
+  const char *path = format(c->ctx, "%s.tuning", stem);
+  for (int number = 2; !lstat(path, &taken); number++) path = format(c->ctx, "%s.%d.tuning", stem, number);
+  write_tuning(c, path);
+  return format(c->ctx, "\nTo start from what has been tuned, add --tuning-file %s", shell_word(c->ctx, path));
 }
 
 void report_unused_tuning(const Compilation *c) {

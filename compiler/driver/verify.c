@@ -91,32 +91,28 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
            port.name, in_words(ctx, amount), check->tolerance, find_first_drift(check));
     worst = fmax(worst, amount);
   }
-  note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->c->host.device->name);
+  note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->target->host->device->name);
 }
 
-/* Returns how many targets ran the sample, and otherwise leaves the reason in *obstacle. */
-static int verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, int sample, const int64_t *sizes,
-                           const char **obstacle) {
+/* Returns whether the sample could run, and otherwise leaves the reason in *obstacle. */
+static bool verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, int sample, const int64_t *sizes,
+                            const char **obstacle) {
   Check check = {c, .set = &c->sets.at[set], .sizes = sizes, .reference = lower_at_sizes(c, &c->sets.at[set], sizes)};
   check.inputs = sample_inputs(c, check.reference, sample, obstacle);
-  if (!check.inputs) return 0;
+  if (!check.inputs) return false;
   check.reference = with_counts_settled(c, check.set, sizes, check.reference, check.inputs);
   feed_inputs(check.reference, check.inputs);
   check.tolerance = drift_tolerance(check.reference, c->options->half);
-  int verified = 0;
-  for (check.target = c->targets.at; check.target < c->targets.at + c->targets.count; check.target++) {
-    if (!target_can_be_checked_here(check.target)) continue;
+  for (check.target = c->runnable.at; check.target < c->runnable.at + c->runnable.count; check.target++)
     verify_target(&check, bundle, set);
-    verified++;
-  }
-  return verified;
+  return true;
 }
 
 /* Sizes that no file gives are tried at the initial ones, and at small ones. */
-static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int sample, const char **obstacle) {
+static bool verify_sample(const Compilation *c, BundleBytes bundle, int set, int sample, const char **obstacle) {
   const ShapeSet *shapes = &c->sets.at[set];
   const int64_t *sizes = sample_sizes(c, shapes, sample, NULL);
-  int verified = verify_at_sizes(c, bundle, set, sample, sizes, obstacle);
+  bool verified = verify_at_sizes(c, bundle, set, sample, sizes, obstacle);
   if (!sizes || !verified) return verified;
   const int64_t *small = sample_sizes(c, shapes, sample, find_dimension_values(shapes->ranged, SAMPLE_SMALL));
   bool differ = memcmp(small, sizes, (size_t)shapes->ranged->dimensions.count * sizeof *sizes) != 0;
@@ -127,23 +123,29 @@ static int verify_sample(const Compilation *c, BundleBytes bundle, int set, int 
 static void verify_outputs(const Compilation *c, BundleBytes bundle) {
   int samples = (int)max_i64(count_samples(c), 1); /* without files, one that is all random */
   for (int sample = 0; sample < samples; sample++) {
-    const char *obstacle = format(c->ctx, "no target runs on %s", c->host.device->name);
-    int verified = 0;
-    for (int set = 0; set < c->sets.count; set++) verified += verify_sample(c, bundle, set, sample, &obstacle);
+    const char *obstacle = NULL;
+    bool verified = false;
+    for (int set = 0; set < c->sets.count; set++) verified |= verify_sample(c, bundle, set, sample, &obstacle);
     if (!verified) fail(c->ctx, "cannot verify the bundle: %s", obstacle);
   }
 }
 
 static void verify_self_test(const Compilation *c, BundleBytes bundle) {
-  for (const Target *target = c->targets.at; target < c->targets.at + c->targets.count; target++) {
-    if (!target_can_be_checked_here(target)) continue;
+  for (const Target *target = c->runnable.at; target < c->runnable.at + c->runnable.count; target++) {
     for (int set = 0; set < c->sets.count; set++) execute_self_test(c->ctx, target, bundle, set);
-    note(c->ctx, "'%s' passes its self-test on %s", target->name, c->host.device->name);
+    note(c->ctx, "'%s' passes its self-test on %s", target->name, target->host->device->name);
   }
+}
+
+static void require_target_for(const Compilation *c, const Host *host) {
+  for (int i = 0; i < c->runnable.count; i++)
+    if (c->runnable.at[i].host == host) return;
+  fail(c->ctx, "cannot verify the bundle: no target runs on %s", host->device->name);
 }
 
 /* The self-test comes second, since it cannot tell where a difference starts. */
 void verify_bundle(const Compilation *c) {
+  for (int i = 0; i < c->hosts.count; i++) require_target_for(c, c->hosts.at[i]);
   Bundle untested = c->bundle;
   untested.self_tests.count = 0;
   verify_outputs(c, bundle_encode(c->ctx, &untested));

@@ -106,7 +106,7 @@ static void build_on_device(Context *ctx, void *user, Text *out) {
     *launches = share_of_launches(ctx, work->plan, work->share, work->shares);
   else
     launches->count = 1; /* the loader builds only a program that some launch uses */
-  Runner *runner = runner_open(ctx, work->target->host->selector);
+  Runner *runner = runner_open(ctx, &work->target->host->address);
   LoadedBundle *probe = load_probe(ctx, runner, &executable, (ProbeOptions){.blank = true});
   for (int i = 0; i < launches->count && work->shares; i++) (void)runner_launch(probe, i);
   if (!work->fetch) return;
@@ -119,7 +119,8 @@ static void build_on_device(Context *ctx, void *user, Text *out) {
 /* PoCL compiles each kernel at its first launch, on one core. The program comes first, or each job would build it. Any
  * failure here comes again in the build that follows. */
 void warm_driver_cache(Context *ctx, const Target *target, const Plan *plan, const Weights *weights, Source source) {
-  int count = (int)min_i64(count_cores(), share_of_launches(ctx, plan, 0, 1).count / UNITS_A_PART);
+  int count =
+      (int)min_i64(device_jobs(&target->host->address), share_of_launches(ctx, plan, 0, 1).count / UNITS_A_PART);
   if (count < 2 || !has_shared_cache(target->host->device)) return;
   Progress progress = {.label = format(ctx, "%s: building kernels", target->name)};
   run_jobs(ctx, &(Job){.body = build_on_device, .user = &(Work){target, plan, weights, source, .shares = 0}}, 1,

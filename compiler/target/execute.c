@@ -17,14 +17,14 @@ typedef struct {
 static void set_sizes(Context *ctx, LoadedBundle *loaded, const Graph *graph) {
   int64_t *sizes = NEW_ARRAY(ctx, int64_t, graph->dimensions.count);
   for (int i = 0; i < graph->dimensions.count; i++) sizes[i] = graph->dimensions.at[i].range.max;
-  runner_set_sizes(loaded, sizes);
+  runner_set_sizes(loaded, sizes, graph->dimensions.count);
 }
 
 static void run_bundle(Context *ctx, void *user, Text *answer) {
   const Run *run = user;
   const Graph *graph = run->graph;
   (void)answer;
-  Runner *runner = runner_open(ctx, run->target->host->selector);
+  Runner *runner = runner_open(ctx, &run->target->host->address);
   LoadedBundle *loaded = runner_load(runner, run->bundle, run->target->name, run->shape_set);
   set_sizes(ctx, loaded, graph);
   for (int i = 0; i < graph->inputs.count; i++)
@@ -48,7 +48,7 @@ void **execute_bundle(Context *ctx, const Target *target, BundleBytes bundle, in
 static void load_bundle(Context *ctx, void *user, Text *answer) {
   const Run *run = user;
   (void)answer;
-  (void)runner_load(runner_open(ctx, run->target->host->selector), run->bundle, run->target->name, run->shape_set);
+  (void)runner_load(runner_open(ctx, &run->target->host->address), run->bundle, run->target->name, run->shape_set);
 }
 
 void execute_self_test(Context *ctx, const Target *target, BundleBytes bundle, int shape_set) {
@@ -73,7 +73,7 @@ static void run_apart(Context *ctx, void *user, Text *answer) {
   (void)answer;
   bool *apart = NEW_ARRAY(ctx, bool, plan->buffers.count);
   for (int id = 0; id < plan->buffers.count; id++) apart[id] = true;
-  Runner *runner = runner_open(ctx, trace->executable.target->host->selector);
+  Runner *runner = runner_open(ctx, &trace->executable.target->host->address);
   LoadedBundle *probe = load_probe(ctx, runner, &trace->executable, (ProbeOptions){.apart = apart});
   for (int id = 0; id < plan->buffers.count; id++) {
     const Buffer *buffer = plan->buffers.at[id];

@@ -1,4 +1,4 @@
-/* Whole runs on the host's device, for --verify and the tests. Each takes the graph's inputs in order, and returns
+/* Whole runs on the target's device, for --verify and the tests. Each takes the graph's inputs in order, and returns
  * contents that live as long as the context. */
 #ifndef TARGET_EXECUTE_H
 #define TARGET_EXECUTE_H

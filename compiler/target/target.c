@@ -2,8 +2,12 @@
 
 #include <string.h>
 
-#include "device/device.h"
 #include "loader/drivers.h"
+
+Host host_with_device(Context *ctx, DeviceAddress address) {
+  const DeviceDescription *description = device_describe(ctx, &address);
+  return (Host){toolchain_find(ctx), address, description, &description->device};
+}
 
 const char *const *target_names(Context *ctx) {
   Strings names = {0};
@@ -45,7 +49,7 @@ static DeviceFacts facts_of(const Host *host) {
       device->max_group_size < device->max_group_dims[0] ? device->max_group_size : device->max_group_dims[0];
   return (DeviceFacts){.name = device->name,
                        .cpu = device->device_class == GFB_CLASS_CPU && driver_takes_cpu_kernels(device),
-                       .architecture = device_architecture(),
+                       .architecture = device_architecture(host->description),
                        .capability = (int)device->nvidia_capability,
                        .cores = (int)device->compute_units,
                        .float_lanes = (int)device->float_vector_width,

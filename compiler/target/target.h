@@ -3,14 +3,18 @@
 #define TARGET_TARGET_H
 
 #include "bundle/bundle.h"
+#include "device/device.h"
 #include "toolchain/toolchain.h"
 
-/* What this computer offers. */
+/* This computer's tools, and one device. */
 typedef struct {
   Toolchain tools;
-  const char *selector;     /* --device */
-  const gfb_device *device; /* NULL where nothing needs one */
+  DeviceAddress address;
+  const DeviceDescription *description; /* NULL where nothing needs a device */
+  const gfb_device *device;             /* within that */
 } Host;
+
+Host host_with_device(Context *ctx, DeviceAddress address);
 
 typedef struct {
   const char *name;

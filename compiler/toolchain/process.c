@@ -1,6 +1,7 @@
 #include "toolchain/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { EXIT_FAILED = 99, LOG_SHOWN = 6000 };
+enum { EXIT_FAILED = 99, LOG_SHOWN = 6000, EXIT_NOT_STARTED = 127 };
 
 /* A child answers through nameless files: unlike pipes they never fill, and they leave nothing behind. */
 typedef struct {
@@ -207,7 +208,7 @@ Text run_program_logged(Context *ctx, const char *const *arguments, const char *
     (void)personality(ADDR_NO_RANDOMIZE); /* the registers that ptxas picks depend on its own addresses */
     execv(arguments[0], (char *const *)arguments);
     perror(arguments[0]);
-    _exit(127);
+    _exit(EXIT_NOT_STARTED);
   }
   close(source);
   if (waitpid(child.pid, &status, 0) < 0) fail(ctx, "cannot wait for %s: %s", arguments[0], strerror(errno));
@@ -221,4 +222,42 @@ Text run_program(Context *ctx, const char *const *arguments, const char *input, 
   Text log, output = run_program_logged(ctx, arguments, input, length, &log);
   text_release(&log);
   return output;
+}
+
+Conversation conversation_start(Context *ctx, const char *const *arguments) {
+  enum { READ_END, WRITE_END };
+  int input[2], output[2];
+  if (pipe2(input, O_CLOEXEC) || pipe2(output, O_CLOEXEC)) fail(ctx, "cannot make a pipe: %s", strerror(errno));
+  (void)signal(SIGCHLD, SIG_DFL);
+  Child child = spawn(ctx);
+  if (!child.pid) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM); /* it may have a connection to close */
+    (void)signal(SIGPIPE, SIG_DFL);
+    dup2(input[READ_END], STDIN_FILENO);
+    dup2(output[WRITE_END], STDOUT_FILENO);
+    execvp(arguments[0], (char *const *)arguments);
+    perror(arguments[0]);
+    _exit(EXIT_NOT_STARTED);
+  }
+  close(child.output);
+  close(input[READ_END]);
+  close(output[WRITE_END]);
+  (void)fcntl(input[WRITE_END], F_SETFL, O_NONBLOCK);
+  (void)signal(SIGPIPE, SIG_IGN);
+  return (Conversation){input[WRITE_END], output[READ_END], child.pid, .log_file = child.log};
+}
+
+void conversation_end(Context *ctx, Conversation *conversation) {
+  enum { NAPS = 100, NAP_NANOSECONDS = 10000000 };
+  if (!conversation->pid) return;
+  close(conversation->input);
+  close(conversation->output);
+  int status = 0;
+  for (int naps = 0; !waitpid(conversation->pid, &status, WNOHANG); naps++) {
+    if (naps == NAPS) kill(conversation->pid, SIGKILL);
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+  }
+  conversation->pid = 0;
+  conversation->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  conversation->log = read_and_close(ctx, conversation->log_file);
 }

@@ -32,6 +32,21 @@ Text run_program(Context *ctx, const char *const *arguments, const char *input, 
 /* The same, and gives the diagnostics of a run that succeeds. */
 Text run_program_logged(Context *ctx, const char *const *arguments, const char *input, size_t length, Text *log);
 
+/* A program that runs beside this process, with a pipe for its standard input and one for its standard output. */
+typedef struct {
+  int input, output; /* our ends; writing neither blocks nor raises SIGPIPE */
+  int pid, log_file;
+  Text log;        /* once it has ended: its standard error */
+  int exit_status; /* and this, or -1 if it was killed */
+} Conversation;
+
+/* Looks for the program on PATH. One that cannot be started ends with status 127, and says why. It is told to end when
+ * this process does. */
+Conversation conversation_start(Context *ctx, const char *const *arguments);
+
+/* Closes the pipes, and kills the program unless it soon ends by itself. A second call does nothing. */
+void conversation_end(Context *ctx, Conversation *conversation);
+
 /* Zeroed memory that later children share with this process. */
 void *allocate_shared(Context *ctx, int64_t bytes);
 

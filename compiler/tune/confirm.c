@@ -84,7 +84,8 @@ static LoadedBundle *load_variant(Context *ctx, Runner *runner, const Variant *v
   for (int i = 0; i < graph->inputs.count; i++) {
     const Tensor *input = graph->inputs.at[i].tensor;
     const void *data = random_elements(ctx, input->type, tensor_elements(input), (uint64_t)i);
-    runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), data, runner_input_bytes(loaded, i));
+    int64_t bytes = runner_input_bytes(loaded, i, tensor_bytes(input));
+    runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), data, bytes);
   }
   (void)runner_run(loaded); /* a driver may compile at the first launch */
   return loaded;
@@ -111,7 +112,7 @@ static void time_variants(Context *ctx, void *user, Text *output) {
   const Contest *contest = user;
   (void)output;
   alarm(BUILD_SECONDS);
-  Runner *runner = runner_open(ctx, contest->search->target->host->selector);
+  Runner *runner = runner_open(ctx, &contest->search->target->host->address);
   Samples *samples = NEW_ARRAY(ctx, Samples, contest->count);
   for (int i = 0; i < contest->count; i++) samples[i].loaded = load_variant(ctx, runner, &contest->variants[i]);
   double end = seconds_now() + TIMING_SECONDS;
@@ -120,8 +121,9 @@ static void time_variants(Context *ctx, void *user, Text *output) {
     alarm(BUILD_SECONDS);
     for (int i = 0; i < contest->count; i++) {
       /* The profile goes first, and so also leaves this variant's weights in the caches, as an app's last run would. */
-      samples[i].launches[pass] = NEW_ARRAY(ctx, double, contest->variants[i].timeline.count);
-      runner_profile(samples[i].loaded, samples[i].launches[pass]);
+      int launches = contest->variants[i].timeline.count;
+      samples[i].launches[pass] = NEW_ARRAY(ctx, double, launches);
+      runner_profile(samples[i].loaded, samples[i].launches[pass], launches);
       samples[i].whole[pass] = runner_run(samples[i].loaded);
     }
   }
@@ -228,7 +230,7 @@ Confirmation confirm_winners(Context *ctx, Search *search, const Tuning *settled
   if (!any) return *contest.times;
   Job job = {.body = run_contest, .user = &contest};
   run_jobs(ctx, &job, 1, progress);
-  if (interrupt_is_pending()) return (Confirmation){0}; /* what was found stands, marked as partial */
+  if (is_cut_short(search)) return (Confirmation){0}; /* what was found stands, marked as partial */
   if (job.failure) warn(ctx, "keeping the defaults, as the tuned model does not run whole: %s", job.failure);
   for (int i = 0; i < search->configs.count; i++) search->configs.at[i].overruled = job.failure || !contest.kept[i];
   return *contest.times;

@@ -19,7 +19,7 @@ static void run_on_device(Context *ctx, void *user, Text *output) {
   (void)output;
   hold_lock(batch->search, F_RDLCK);
   alarm(BUILD_SECONDS);
-  check_batch(ctx, runner_open(ctx, batch->search->target->host->selector), batch);
+  check_batch(ctx, runner_open(ctx, &batch->search->target->host->address), batch);
   hold_lock(batch->search, F_WRLCK);
   time_batch(ctx, batch);
 }
@@ -45,7 +45,7 @@ static void run_built(Context *ctx, Batch *batch) {
   hold_lock(batch->search, F_UNLCK);
   Job job = {.body = run_on_device, .user = batch};
   do run_jobs(ctx, &job, 1, (Progress){0});
-  while (job.failure && batch->round && reject_culprit(batch, job.failure));
+  while (job.failure && batch->round && !lost_link(batch->search) && reject_culprit(batch, job.failure));
   if (job.failure) fail(ctx, "%s", job.failure);
 }
 
@@ -105,9 +105,9 @@ static void build_and_run(Context *ctx, void *user) {
 /* When a program does not build or load, halving finds the candidate at fault. */
 static void run_or_halve(Context *ctx, Attempt attempt) {
   Batch *batch = &attempt.batch;
-  if (!batch->count) return;
+  if (!batch->count || lost_link(batch->search)) return;
   const char *failure = context_try(ctx, build_and_run, &attempt);
-  if (!failure) return;
+  if (!failure || lost_link(batch->search)) return;
   if (batch->count == 1) {
     reject(batch->candidates->trial, failure);
     return;

@@ -72,3 +72,7 @@ bool interrupt_is_pending(void) {
   return !sigpending(&pending) && sigismember(&pending, SIGINT) && !sigaction(SIGINT, NULL, &action) &&
          action.sa_handler != SIG_IGN;
 }
+
+const char *lost_link(const Search *search) { return remote_failure(search->target->host->address.remote); }
+
+bool is_cut_short(const Search *search) { return interrupt_is_pending() || lost_link(search); }

@@ -57,6 +57,9 @@ int best_round(const Config *config);     /* 0 when nothing clearly beats the de
 double median(double *values, int count); /* sorts them */
 bool interrupt_is_pending(void);          /* a search holds Ctrl-C blocked */
 
+const char *lost_link(const Search *search); /* NULL, or how the link to a remote device failed */
+bool is_cut_short(const Search *search);     /* by that or by Ctrl-C, neither of which is a candidate's fault */
+
 void run_round(Context *ctx, void *user, Text *output); /* a job's body, for a Round */
 
 #endif

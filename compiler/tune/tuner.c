@@ -119,7 +119,7 @@ static void run_wave(Context *ctx, Tuner *tuner, int first, int count, Progress 
     jobs[i] = (Job){.body = run_round, .user = &rounds[i]};
   }
   run_jobs(ctx, jobs, count, progress);
-  tuner->interrupted = interrupt_is_pending();
+  tuner->interrupted = is_cut_short(&tuner->search);
   for (int i = 0; i < count && !tuner->interrupted; i++) {
     if (jobs[i].failure && !first) fail(ctx, "the untuned kernels do not run: %s", jobs[i].failure);
     if (jobs[i].failure) warn(ctx, "round %d of tuning was lost: %s", first + i, jobs[i].failure);
@@ -142,7 +142,7 @@ static void run_waves(Context *ctx, Tuner *tuner) {
     tuner->deadline -= (seconds_now() - started) * builds_to_come(tuner->search.target);
     drop_minor_configs(tuner);
   }
-  int rounds = count_rounds(&tuner->search), cores = count_cores();
+  int rounds = count_rounds(&tuner->search), cores = device_jobs(&tuner->search.target->host->address);
   for (int first = 1; first < rounds && !tuner->interrupted; first += cores) {
     double now = seconds_now(), wave = now - started;
     int count = (int)min_i64(cores, rounds - first);
@@ -153,6 +153,13 @@ static void run_waves(Context *ctx, Tuner *tuner) {
         fmin(now + wave * (double)ceil_div(rounds - first, cores), tuner->deadline)};
     run_wave(ctx, tuner, first, count, progress);
   }
+}
+
+/* Whether a search that was cut short may replace the entry, which is its default or its first candidate. */
+static bool improves_on(const Config *config, int best, const TuningEntry *known) {
+  if (!known) return true;
+  int round = strcmp(known->settings, config->settings.at[0]) ? 1 : 0;
+  return best > round && config->trials[round].state == TRIAL_TIMED;
 }
 
 static void keep_results(const Tuner *tuner) {
@@ -166,8 +173,8 @@ static void keep_results(const Tuner *tuner) {
         warn(ctx, "passed over '%s' for %s: %s", c->settings.at[round], c->id, c->trials[round].fault);
     }
     int best = best_round(c);
-    if (c->trials[0].state != TRIAL_TIMED || (tuner->interrupted && !best && tuning_find(tuner->tuning, c->id)))
-      continue;
+    if (c->trials[0].state != TRIAL_TIMED) continue;
+    if (tuner->interrupted && !improves_on(c, best, tuning_find(tuner->tuning, c->id))) continue;
     tuning_put(ctx, tuner->tuning,
                (TuningEntry){.config_id = format(ctx, "%s", c->id),
                              .settings = format(ctx, "%s", c->settings.at[best]),
@@ -203,7 +210,7 @@ static void search_all(Context *ctx, void *user) {
   if (!tuner->interrupted) {
     Progress progress = {.label = format(ctx, "tuning %s: timing whole runs", search->target->name)};
     whole = confirm_winners(ctx, search, tuner->tuning, progress);
-    tuner->interrupted = interrupt_is_pending();
+    tuner->interrupted = is_cut_short(search);
   }
   keep_results(tuner);
   if (whole.untuned > 0)
@@ -212,7 +219,8 @@ static void search_all(Context *ctx, void *user) {
 }
 
 bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning) {
-  bool cpu = target->host->device->device_class == GFB_CLASS_CPU;
+  /* A board's own processor builds its candidates, which takes as long as on a CPU. */
+  bool cpu = target->host->device->device_class == GFB_CLASS_CPU || target->host->address.remote;
   Tuner tuner = {.search = {.target = target, .subject = subject},
                  .lasting = ctx,
                  .tuning = tuning,
@@ -228,7 +236,7 @@ bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effo
   if (failure) failure = format(ctx, "%s", failure);
   context_destroy(own);
 
-  bool interrupted = interrupt_is_pending();
+  bool interrupted = is_cut_short(&tuner.search);
   while (sigtimedwait(&interrupt, NULL, &(struct timespec){0}) == SIGINT) continue; /* ours and the sender's */
   sigprocmask(SIG_SETMASK, &before, NULL);
   if (failure) fail(ctx, "%s", failure);
@@ -239,6 +247,7 @@ void survey_settings(Context *ctx, const Target *target, TuningSubject subject, 
   Tuner tuner = {
       .search = {.target = target, .subject = subject}, .survey = survey, .deadline = seconds_now() + survey->seconds};
   time_candidates(ctx, &tuner);
+  if (lost_link(&tuner.search)) fail(ctx, "%s", lost_link(&tuner.search));
   for (int i = 0; i < tuner.search.configs.count; i++) {
     const Config *c = &tuner.search.configs.at[i];
     for (int round = 0; round < c->settings.count; round++) {

@@ -13,7 +13,7 @@ typedef struct {
 } TuningSubject;
 
 /* Adds the best settings of each config id that `tuning` lacks or has searched with less effort. Returns false when
- * Ctrl-C cut the search short; what was found by then is kept. */
+ * Ctrl-C or the loss of a remote device cut the search short; what was found by then is kept. */
 bool tune(Context *ctx, const Target *target, TuningSubject subject, Effort effort, Tuning *tuning);
 
 /* Times settings of the caller's choosing and keeps no winners, for fitting the families' costs. */

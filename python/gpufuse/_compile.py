@@ -43,6 +43,7 @@ def compile(
     keep_fp32: str | Iterable[str] | None = None,
     target: str | Iterable[str] | None = None,
     device: int | str | None = None,
+    remote: str | Iterable[str] | None = None,
     tune: Literal["none", "rapid", "normal", "exhaustive"] | None = None,
     tuning_file: StrPath | None = None,
     no_chains: bool = False,
@@ -67,6 +68,7 @@ def compile(
         bound=4096, bounds={"frames": 2000}    for any node, and by its name
         consts={"rate": 16000}            a number, a list, an array or a file's path
         inputs=[{"x": a}, {"x": b}]       likewise; a dict for each sample
+        remote="ssh board gpufuse serve"  a whole command; or a list, with one for each device
 
     Reports go to sys.stdout, warnings become CompileWarning, and notes go to the logger "gpufuse".
     """

@@ -108,11 +108,16 @@ static Plan *plan_subject(Context *ctx, const void *user, const PlanOptions *opt
   return plan_graph(lower_model(ctx, subject->set->model, &subject->set->options), options);
 }
 
+static Host host_of(Context *ctx, const Options *options) {
+  const Remote *remote = options->remotes.count ? options->remotes.at[0] : NULL;
+  return host_with_device(ctx, (DeviceAddress){options->device, .remote = remote});
+}
+
 /* Each subject gets an even share of the time that is left, and the file is saved after each. */
 static void measure_all(Context *ctx, const Command *command, const Subjects *subjects, Timings *timings) {
   double deadline = seconds_now() + command->seconds;
   const Options *first = subjects->at[0].options;
-  Host host = {toolchain_find(ctx), first->device, device_describe(ctx, first->device)};
+  Host host = host_of(ctx, first);
   Target target = target_named(ctx, &host, first->targets.at[0]);
   if (!target_runs_here(&target)) fail(ctx, "'%s' does not run on %s", target.name, host.device->name);
 
@@ -136,7 +141,7 @@ static void measure_all(Context *ctx, const Command *command, const Subjects *su
 static Machine machine_for(Context *ctx, const Options *options) {
   Machine machine;
   if (machine_of_target(ctx, options->targets.at[0], &machine)) return machine;
-  Host host = {toolchain_find(ctx), options->device, device_describe(ctx, options->device)};
+  Host host = host_of(ctx, options);
   return target_named(ctx, &host, options->targets.at[0]).machine;
 }
 

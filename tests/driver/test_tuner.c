@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "device/device.h"
 #include "onnx/expect.h"
 #include "target/samples.h"
 #include "tune/confirm.h"
@@ -51,7 +50,7 @@ static Plan *plan_and_spoil(Context *ctx, const void *user, const PlanOptions *o
 static void keeps_the_default(Context *ctx, Fault fault, Effort recorded) {
   (void)signal(SIGINT, SIG_DFL);
   (void)signal(SIGSEGV, SIG_DFL); /* cmocka would catch it, in the child too */
-  Host host = {.tools = toolchain_find(ctx), .device = device_describe(ctx, NULL)};
+  Host host = host_with_device(ctx, (DeviceAddress){0});
   Target target = target_named(ctx, &host, "native");
   const Plan *plain =
       plan_graph(product(ctx), &(PlanOptions){.machine = target.machine, .weights = NEW(ctx, Weights), .tuning = true});
@@ -105,7 +104,7 @@ static Plan *plan_chain(Context *ctx, const void *fatal_settings, const PlanOpti
 static void winners_must_run_in_their_chains(void **state) {
   Context *ctx = *state;
   (void)signal(SIGSEGV, SIG_DFL);
-  Host host = {.tools = toolchain_find(ctx), .device = device_describe(ctx, NULL)};
+  Host host = host_with_device(ctx, (DeviceAddress){0});
   Target target = target_named(ctx, &host, "native");
   if (!target.machine.chains) skip();
   Search search = {.target = &target, .subject = {.plan = plan_chain}};

@@ -160,10 +160,11 @@ static Sample make_sample(Context *ctx, const Trial *trial, const int64_t *sizes
 static void run_samples(Context *ctx, void *user, Text *answer) {
   const Runs *runs = user;
   (void)answer;
-  LoadedBundle *loaded = runner_load(runner_open(ctx, NULL), runs->bundle, runs->target->name, 0);
+  LoadedBundle *loaded =
+      runner_load(runner_open(ctx, &runs->target->host->address), runs->bundle, runs->target->name, 0);
   for (const Sample *sample = runs->samples.at; sample < runs->samples.at + runs->samples.count; sample++) {
     const Graph *graph = sample->reference;
-    runner_set_sizes(loaded, sample->sizes);
+    runner_set_sizes(loaded, sample->sizes, graph->dimensions.count);
     for (int i = 0; i < graph->inputs.count; i++) {
       const Tensor *t = graph->inputs.at[i].tensor;
       runner_write(loaded, runner_find_port(loaded, GFB_PLACE_INPUT, i), t->data, tensor_bytes(t));
@@ -212,7 +213,7 @@ static void run_trial(Context *ctx, void *user) {
 int main(int argc, char **argv) {
   if (argc < 5) return 2;
   Context *ctx = context_create();
-  Host host = {toolchain_find(ctx), NULL, device_describe(ctx, NULL)};
+  Host host = host_with_device(ctx, (DeviceAddress){0});
   bool lacking = !strncmp(argv[1], "nvidia", 6) && toolchain_lacks(&host.tools, strchr(argv[1], ':'));
   Target target = target_named(ctx, &host, lacking ? "portable" : argv[1]);
   int status = lacking || !target_can_be_checked_here(&target) ? SKIPPED : 0, rounds = (int)strtol(argv[3], NULL, 10);

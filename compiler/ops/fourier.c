@@ -134,6 +134,15 @@ static Tensor *each_row_times(Tensor *x, Tensor *factors, Expr points, int parts
   return complex_product(shape, (Point){x, coords_part(at, 0, 2)}, (Point){factors, COORDS(at.at[1])});
 }
 
+/* The first and the middle bin of a real signal are real. Rounding would otherwise decide the sign of their phase. */
+static Tensor *with_real_ends(Tensor *spectrum, Expr length) {
+  Coords at = coords_over(spectrum->graph, spectrum->shape);
+  Expr is_end = ex_or(ix_below(at.at[1], 1), ex_eq(ix_mul(at.at[1], 2), length));
+  Expr is_kept = ex_or(ix_below(at.at[2], IMAGINARY), ex_not(is_end));
+  Expr value = load_each(spectrum);
+  return tensor_map(spectrum->type, spectrum->shape, ex_select(is_kept, value, ex_like(value, 0)));
+}
+
 /* As 2jk = j^2 + k^2 - (k - j)^2, the transform is a product with a chirp, a convolution with the opposite chirp, and
  * a product again. The convolution is circular, with a period so long that its ends do not meet. */
 static Tensor *transform_by_convolution(Tensor *x, Spectrum wanted) {
@@ -154,7 +163,8 @@ static Tensor *transform_by_convolution(Tensor *x, Spectrum wanted) {
 
   Tensor *filtered = each_row_times(fourier_transform(signal, whole), gains, whole.bins, COMPLEX_PARTS);
   filtered = fourier_transform(filtered, (Spectrum){true, ex_index(graph, size_bound(wanted.bins)), COMPLEX_PARTS});
-  return each_row_times(filtered, turns, wanted.bins, wanted.parts);
+  Tensor *spectrum = each_row_times(filtered, turns, wanted.bins, wanted.parts);
+  return dim_of(x, -1) < COMPLEX_PARTS ? with_real_ends(spectrum, length) : spectrum;
 }
 
 Tensor *fourier_transform(Tensor *x, Spectrum wanted) {

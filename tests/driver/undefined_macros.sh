@@ -20,6 +20,16 @@ g (float[1, 28, 28, 64] x) => (y) <float from = {0}, float to = {36864}, float b
 }
 END
 
+# So do the products of weights of a few bits.
+cat >fields.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 21, "com.microsoft" : 1]>
+g (float[1, 64] x) => (y) <int32 from = {0}, int32 to = {2048}, int32 by = {1}, int64[3] size = {64, 2, 16}, int64[2] blocks = {64, 2}> {
+  r = Range(from, to, by) b = Cast <to = 2> (r) w = Reshape(b, size)
+  s = ConstantOfShape <value = float[1] {0.5}> (blocks)
+  y = com.microsoft.MatMulNBits <K = 64, N = 64, block_size = 32> (x, w, s)
+}
+END
+
 cat >product.onnxtxt <<'END'
 <ir_version: 8, opset_import: ["" : 21]>
 g (float16[4096, 4096] a, float16[4096, 4096] rows) => (y) { y = Gemm <transB = 1> (a, rows) }
@@ -27,7 +37,7 @@ END
 
 # Nothing is assembled, so any program will do as ptxas.
 targets=(--target={native,portable,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
-for model in conv.onnxtxt product.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
+for model in {conv,fields,product}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"

@@ -81,23 +81,45 @@ bool gfbi_replace_file(const char *path, const void *data, size_t size) {
   return written;
 }
 
-void *gfbi_open_opencl(void) {
-  /* The process itself comes first: handles from the app belong to the library that it links or preloads. */
-  static const char *const names[] = {NULL, "libOpenCL.so.1", "libOpenCL.so",
-                                      "/System/Library/Frameworks/OpenCL.framework/OpenCL"};
-  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-    void *library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-    if (library && dlsym(library, "clEnqueueNDRangeKernel")) return library;
-    if (library) dlclose(library);
-  }
-  return NULL;
-}
-
-gfb_function gfbi_find_function(const char *name, void *library) {
-  void *address = dlsym(library, name);
+static gfb_function as_function(void *address) {
   gfb_function function;
   memcpy(&function, &address, sizeof function);
   return function;
+}
+
+/* Google's libraries for phones and cars export no OpenCL: once enabled, they hand out its functions by name. */
+gfb_function gfbi_find_function(const char *name, void *library) {
+  void *(*hand_out)(const char *) = (void *(*)(const char *))as_function(dlsym(library, "loadOpenCLPointer"));
+  return as_function(hand_out ? hand_out(name) : dlsym(library, name));
+}
+
+static void *open_if_opencl(const char *name) {
+  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (!library) return NULL;
+  gfb_function enable = as_function(dlsym(library, "enableOpenCL"));
+  if (enable) enable();
+  if (gfbi_find_function("clEnqueueNDRangeKernel", library)) return library;
+  dlclose(library);
+  return NULL;
+}
+
+void *gfbi_open_opencl(void) {
+  static const char *const names[] = {
+      NULL, /* the process itself, since handles from the app belong to the library that it links or preloads */
+      "libOpenCL.so.1",
+      "libOpenCL-pixel.so",
+      "libOpenCL-car.so",
+      "libOpenCL.so",
+      "libGLES_mali.so",
+      sizeof(void *) == 8 ? "/vendor/lib64/egl/libGLES_mali.so" : "/vendor/lib/egl/libGLES_mali.so",
+      "libmali.so",
+      "libmali.so.1",
+      "libPVROCL.so",
+      "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+  };
+  void *library = NULL;
+  for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) library = open_if_opencl(names[i]);
+  return library;
 }
 
 static bool forked; /* written only while a new child has its one thread */

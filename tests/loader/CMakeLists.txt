@@ -35,6 +35,10 @@ gpufuse_add_cmocka_test(loader_toolkit SOURCES test_toolkit.c LIBRARIES loader_f
 if(NOT GPUFUSE_SANITIZE AND NOT GPUFUSE_FUZZ)
   gpufuse_add_test(loader_library "${CMAKE_CURRENT_SOURCE_DIR}/library.sh" $<TARGET_FILE:gpufuse_loader>
     "${PROJECT_SOURCE_DIR}/include" $<$<NOT:$<CONFIG:Debug>>:96000>)
+  add_library(phone_driver MODULE phone_driver.c)
+  target_link_libraries(phone_driver PRIVATE ${CMAKE_DL_LIBS})
+  gpufuse_add_test(loader_phone_names "${CMAKE_CURRENT_SOURCE_DIR}/phone_names.sh" $<TARGET_FILE:gpufuse>
+    $<TARGET_FILE:phone_driver>)
   add_executable(growth_app growth_app.c)
   target_link_libraries(growth_app PRIVATE gpufuse_loader loader_sample) # the shared loader first, to be replaceable
   gpufuse_add_test(loader_growth "${CMAKE_CURRENT_SOURCE_DIR}/growth.sh" "${PROJECT_SOURCE_DIR}" $<TARGET_FILE:growth_app>)

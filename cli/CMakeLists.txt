@@ -6,5 +6,7 @@ target_compile_definitions(gpufuse PRIVATE _POSIX_C_SOURCE=200809L _FILE_OFFSET_
 find_package(Threads REQUIRED)
 target_link_libraries(gpufuse PRIVATE gpufuse_toolkit gpufuse_service Threads::Threads)
 if(MINGW)
+  enable_language(RC)
+  target_sources(gpufuse PRIVATE gpufuse.rc)
   target_link_options(gpufuse PRIVATE -pthread -static) # clock_gettime
 endif()

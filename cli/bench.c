@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_RUNS = 5, MAX_TIMED_RUNS = 1 << 20, WARM_UP_MS = 100, PROGRESS_MS = 500 };
+enum { MIN_RUNS = 5, MAX_TIMED_RUNS = 1 << 20 };
+static const double WARM_UP_MS = 100, PROGRESS_MS = 500;
 
 typedef struct {
   double first_run_ms, median_ms, min_ms, p90_ms;

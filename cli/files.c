@@ -12,21 +12,34 @@
 #include <windows.h>
 #define mkdir(path, mode) mkdir(path)
 #define rename(from, to) (MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING) ? 0 : (errno = EACCES))
+#define SEPARATORS "/\\"
+#else
+#define SEPARATORS "/"
 #endif
 
 enum { PATH_BYTES = 4096 };
+
+/* On Windows, stat() fails for a path that ends in a separator. */
+static bool is_folder(const char *path) {
+#ifdef _WIN32
+  DWORD attributes = GetFileAttributesA(path);
+  return attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY;
+#else
+  struct stat status;
+  return !stat(path, &status) && S_ISDIR(status.st_mode);
+#endif
+}
 
 void make_folder(const char *path) {
   char *prefix = allocate(strlen(path) + 1, 1);
   int cause = ENOTDIR;
   for (size_t i = 0; path[i]; i++) {
     prefix[i] = path[i];
-    if ((path[i + 1] == '/' || !path[i + 1]) && mkdir(prefix, 0777) && errno != EEXIST && errno != ENOENT)
-      cause = errno;
+    bool ends_a_name = !path[i + 1] || strchr(SEPARATORS, path[i + 1]);
+    if (ends_a_name && mkdir(prefix, 0777) && errno != EEXIST && errno != ENOENT) cause = errno;
   }
   free(prefix);
-  struct stat status;
-  if (stat(path, &status) || !S_ISDIR(status.st_mode)) die("cannot make the folder %s: %s", path, strerror(cause));
+  if (!is_folder(path)) die("cannot make the folder %s: %s", path, strerror(cause));
 }
 
 static const char *temporary_name(const char *path, char name[PATH_BYTES]) {

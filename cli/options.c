@@ -116,7 +116,7 @@ static Flag find_flag(const char *word, Command command, const char *command_nam
 static double parse_positive(Flag flag, const char *value) {
   char *end;
   double number = strtod(value, &end);
-  if (*end || !(number > 0 && number <= MAX_RUNS) || (flag == FLAG_RUNS && number != (uint32_t)number))
+  if (*end || !(number > 0 && number <= (double)MAX_RUNS) || (flag == FLAG_RUNS && number != (uint32_t)number))
     die_of_usage("%s takes a %snumber above 0 and up to %d, not '%s'", flags[flag].spelling,
                  flag == FLAG_RUNS ? "whole " : "", MAX_RUNS, value);
   return number;

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-enum { MIN_PASSES = 3, MAX_PASSES = 25, BUDGET_MS = 1000 };
+enum { MIN_PASSES = 3, MAX_PASSES = 25 };
+static const double BUDGET_MS = 1000;
 
 static size_t place(const Profile *profile, uint32_t pass, uint32_t id) { return (size_t)pass * profile->end + id; }
 

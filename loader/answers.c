@@ -29,8 +29,8 @@ void gfbi_make_up_input(const gfb_file_self_test *test, uint32_t index, uint32_t
     if (test->floats == GFB_FILE_FLOATS_POSITIVE) steps = (int)(bits % FLOAT_STEPS) + 1;
     switch (type) {
     case GFB_FLOAT16: ((uint16_t *)data)[i] = half_of_steps(steps); break;
-    case GFB_FLOAT32: ((float *)data)[i] = (float)steps / FLOAT_STEPS; break;
-    case GFB_FLOAT64: ((double *)data)[i] = (double)steps / FLOAT_STEPS; break;
+    case GFB_FLOAT32: ((float *)data)[i] = (float)steps / (float)FLOAT_STEPS; break;
+    case GFB_FLOAT64: ((double *)data)[i] = (double)steps / (double)FLOAT_STEPS; break;
     case GFB_UINT8:
     case GFB_INT8: ((uint8_t *)data)[i] = (uint8_t)bits; break;
     case GFB_BOOL: ((uint8_t *)data)[i] = bits & 1; break;

@@ -1,1 +1,1 @@
-gpufuse_stage(base libxxhash.a m)
+gpufuse_stage(base Deps::xxhash_static m)

@@ -30,12 +30,25 @@ typedef struct {
   bool interrupted;
 } Tuner;
 
-/* What an earlier search found comes first among the candidates, so that it need not be found again. */
+/* Whether the entry could have come from this release's search. */
+static bool is_current(const Unit *unit, const TuningEntry *known) {
+  if (!known) return false;
+  bool listed = !strcmp(known->settings, unit->settings);
+  for (int i = 0; i < unit->candidates.count; i++) listed |= !strcmp(known->settings, unit->candidates.at[i]);
+  return listed;
+}
+
+static int count_tried(const Unit *unit, const TuningEntry *known) {
+  return is_current(unit, known) ? known->tried : 0;
+}
+
+/* What an earlier search found comes first among the candidates, so that it need not be found again. One that
+ * was cut short is taken up where it ended. */
 static Strings list_settings(Context *ctx, const Tuner *tuner, const Unit *unit, const TuningEntry *known) {
   Strings settings = {0};
   PUSH(ctx, settings, unit->settings);
   if (known && strcmp(known->settings, unit->settings) != 0) PUSH(ctx, settings, known->settings);
-  for (int i = 0; i < unit->candidates.count && i < EFFORTS[tuner->effort].candidates; i++)
+  for (int i = count_tried(unit, known); i < unit->candidates.count && i < EFFORTS[tuner->effort].candidates; i++)
     if (!known || strcmp(known->settings, unit->candidates.at[i]) != 0) PUSH(ctx, settings, unit->candidates.at[i]);
   return settings;
 }
@@ -53,18 +66,12 @@ static Config make_config(Context *ctx, const Unit *unit, Strings settings, cons
   return config;
 }
 
-static bool is_settled(const Tuner *tuner, const Unit *unit, const TuningEntry *known) {
-  if (!known || known->effort < tuner->effort) return false;
-  bool valid = !strcmp(known->settings, unit->settings);
-  for (int i = 0; i < unit->candidates.count; i++) valid |= !strcmp(known->settings, unit->candidates.at[i]);
-  return valid;
-}
-
 /* None where the unit is not to be timed. */
 static Strings settings_to_time(Context *ctx, const Tuner *tuner, const Unit *unit) {
   if (tuner->survey) return tuner->survey->choose(ctx, tuner->survey->user, unit);
   const TuningEntry *known = tuning_find(tuner->tuning, unit->config_id);
-  return is_settled(tuner, unit, known) ? (Strings){0} : list_settings(ctx, tuner, unit, known);
+  bool settled = is_current(unit, known) && known->effort >= tuner->effort;
+  return settled ? (Strings){0} : list_settings(ctx, tuner, unit, known);
 }
 
 static void list_configs(Context *ctx, Tuner *tuner) {
@@ -155,11 +162,33 @@ static void run_waves(Context *ctx, Tuner *tuner) {
   }
 }
 
-/* Whether a search that was cut short may replace the entry, which is its default or its first candidate. */
-static bool improves_on(const Config *config, int best, const TuningEntry *known) {
-  if (!known) return true;
-  int round = strcmp(known->settings, config->settings.at[0]) ? 1 : 0;
-  return best > round && config->trials[round].state == TRIAL_TIMED;
+/* The round that had these settings, if it got to the end; else -1. */
+static int finished_round(const Config *config, const char *settings) {
+  for (int round = 0; round < config->settings.count; round++) {
+    TrialState state = config->trials[round].state;
+    if (!strcmp(config->settings.at[round], settings) && (state == TRIAL_TIMED || state == TRIAL_REJECTED))
+      return round;
+  }
+  return -1;
+}
+
+static void keep_best(const Tuner *tuner, const Config *config) {
+  Context *ctx = tuner->lasting;
+  int best = best_round(config);
+  TuningEntry entry = {.config_id = format(ctx, "%s", config->id),
+                       .settings = format(ctx, "%s", config->settings.at[best]),
+                       .batch_modifier = config->trials[best].batch_modifier,
+                       .effort = tuner->effort};
+  if (tuner->interrupted) {
+    const TuningEntry *known = tuning_find(tuner->tuning, config->id);
+    if (known && finished_round(config, known->settings) < 0) return; /* nothing has been compared with it */
+    entry.effort = known && !strcmp(known->settings, entry.settings) ? known->effort : TUNE_NONE;
+    const Unit *unit = run_unit(tuner->search.plan, config->position);
+    entry.tried = count_tried(unit, known);
+    while (entry.tried < unit->candidates.count && finished_round(config, unit->candidates.at[entry.tried]) >= 0)
+      entry.tried++;
+  }
+  tuning_put(ctx, tuner->tuning, entry);
 }
 
 static void keep_results(const Tuner *tuner) {
@@ -172,14 +201,7 @@ static void keep_results(const Tuner *tuner) {
       if (c->trials[round].state == TRIAL_REJECTED && rejected++ < MAX_WARNINGS)
         warn(ctx, "passed over '%s' for %s: %s", c->settings.at[round], c->id, c->trials[round].fault);
     }
-    int best = best_round(c);
-    if (c->trials[0].state != TRIAL_TIMED) continue;
-    if (tuner->interrupted && !improves_on(c, best, tuning_find(tuner->tuning, c->id))) continue;
-    tuning_put(ctx, tuner->tuning,
-               (TuningEntry){.config_id = format(ctx, "%s", c->id),
-                             .settings = format(ctx, "%s", c->settings.at[best]),
-                             .batch_modifier = c->trials[best].batch_modifier,
-                             .effort = tuner->interrupted ? TUNE_NONE : tuner->effort});
+    if (c->trials[0].state == TRIAL_TIMED) keep_best(tuner, c);
   }
   if (timed + rejected)
     note(ctx, "tuned %d config ids of '%s' from %.3f ms to %.3f ms: %d candidates timed, %d passed over",

@@ -6,8 +6,9 @@
 
 #define MAGIC "gpufuse-tuning"
 #define BATCH_MODIFIER "batch_modifier="
+#define TRIED "#tried=" /* a comment to the first release */
 
-enum { VERSION = 1, MAX_BATCH_MODIFIER = 16, MAX_WARNINGS = 20 };
+enum { VERSION = 1, MAX_BATCH_MODIFIER = 16, MAX_TRIED = 1000, MAX_WARNINGS = 20 };
 
 const char *const EFFORT_NAMES[] = {"none", "rapid", "normal", "exhaustive", NULL};
 
@@ -33,16 +34,22 @@ static const char *effort_word(Effort effort) { return effort == TUNE_NONE ? "pa
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
+static bool starts_comment(const char *at, const char *end, const Words *before) {
+  bool counts_tried = before->count && (size_t)(end - at) > strlen(TRIED) && !memcmp(at, TRIED, strlen(TRIED));
+  return *at == '#' && !counts_tried;
+}
+
 /* Up to a word that starts a comment. A byte that is not plain ASCII becomes '?', which no valid word has. */
 static Words split(Context *ctx, const char *at, const char *end) {
   Words words = {0};
-  for (const char *start; at < end && *at != '#'; at += at == start) {
+  for (const char *start; at < end && !starts_comment(at, end, &words); at += at == start) {
     for (start = at; at < end && !is_blank(*at);) at++;
     if (at == start) continue;
     char *word = copy_string(ctx, start, (size_t)(at - start));
     for (char *c = word; c < word + (at - start); c++)
       if (!isgraph((unsigned char)*c)) *c = '?';
     PUSH(ctx, words, word);
+    if (*word == '#') break;
   }
   return words;
 }
@@ -66,6 +73,11 @@ static void check_version(Context *ctx, const char *path, Words words) {
 
 /* Returns NULL, or what is wrong. Whether the settings suit the config id is for the planner to say. */
 static const char *parse_entry(Context *ctx, Words words, TuningEntry *entry) {
+  const char *last = words.at[words.count - 1];
+  if (*last == '#') {
+    if (!parse_number(last + strlen(TRIED), MAX_TRIED, &entry->tried) || entry->tried < 0) entry->tried = 0;
+    words.count--;
+  }
   if (words.count < 3) return "it needs a config id, an effort and a template";
   entry->config_id = words.at[0];
   while (entry->effort <= TUNE_EXHAUSTIVE && strcmp(words.at[1], effort_word(entry->effort)) != 0) entry->effort++;
@@ -123,6 +135,7 @@ void tuning_print(Text *out, Tuning *tuning) {
     const TuningEntry *entry = tuning->entries.at[i];
     text_printf(out, "%s %s %s", entry->config_id, effort_word(entry->effort), entry->settings);
     if (entry->batch_modifier) text_printf(out, " %s%d", BATCH_MODIFIER, entry->batch_modifier);
+    if (entry->tried) text_printf(out, " %s%d", TRIED, entry->tried);
     text_printf(out, "\n");
   }
 }

@@ -1,7 +1,7 @@
 /* What the tuner found, and its text form: a line that gives the version, then a line for each config id, sorted.
  *
  *     gpufuse-tuning 1
- *     CONFIG_ID EFFORT TEMPLATE NAME=NUMBER ... */
+ *     CONFIG_ID EFFORT TEMPLATE NAME=NUMBER ... [#tried=NUMBER] */
 #ifndef TUNE_TUNING_FILE_H
 #define TUNE_TUNING_FILE_H
 
@@ -16,7 +16,8 @@ typedef struct {
   const char *config_id, *settings;
   int batch_modifier;
   Effort effort;
-  int line; /* in the file that it came from, or 0 */
+  int tried; /* how many of the first candidates a search that was cut short got through */
+  int line;  /* in the file that it came from, or 0 */
   bool used;
 } TuningEntry;
 

@@ -25,6 +25,14 @@ static void keeps_the_batch_modifier_from_the_planner(void **state) {
   assert_int_equal(tuning_find(&tuning, "b")->batch_modifier, -2);
 }
 
+static void keeps_only_the_comment_that_counts_tried_candidates(void **state) {
+  rewrites(
+      *state,
+      "gpufuse-tuning 1\n#tried=1\na partial map m=1 #tried=5 so far\nb rapid map #tried=-1\nc rapid map # tried=3\n"
+      "d partial #tried=2\n",
+      "gpufuse-tuning 1\na partial map m=1 #tried=5\nb rapid map\nc rapid map\n");
+}
+
 static void skips_only_the_bad_lines(void **state) {
   rewrites(*state,
            "gpufuse-tuning 1\n<<<<<<< HEAD\na rapid map\n=======\na normal gemm\nb quick map\nc rapid m\x01p\n"
@@ -41,6 +49,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(reads_the_same_however_it_was_saved),
       TEST(keeps_the_batch_modifier_from_the_planner),
+      TEST(keeps_only_the_comment_that_counts_tried_candidates),
       TEST(skips_only_the_bad_lines),
       TEST(refuses_another_kind_of_file_and_a_later_version),
   };

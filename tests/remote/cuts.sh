@@ -44,11 +44,17 @@ up_to() {
 compiles 1 "${tune[@]}" --tuning-file half.tuning -o net.gfb --remote "$(up_to 15)"
 holds err "What has been tuned is in 'half.tuning'"
 [[ $(grep -c " rapid " half.tuning) == 1 && $(grep -c " partial " half.tuning) == 1 ]] || die "$(cat half.tuning)"
+tried=$(sed -n 's/.* #tried=//p' half.tuning)
+((tried >= 2)) || die "the 4 rounds that had a device left $(cat half.tuning)"
+
+# The next run times the defaults, the best so far and only the candidates that are left, and builds two sets.
+compiles 0 "${tune[@]}" --tuning-file half.tuning -o net.gfb --remote "$(up_to $((1 + 2 + 8 - tried + 2)))"
+cmp half.tuning whole.tuning
 
 # A longer search that fails leaves what a shorter one found.
 cp whole.tuning longer.tuning
 compiles 1 "${tune[@]}" --tune normal --tuning-file longer.tuning -o net.gfb --remote "$(up_to 4)"
-cmp longer.tuning whole.tuning
+sed 's/ #tried=.*//' longer.tuning | cmp - whole.tuning
 
 # Without a tuning file the results get one, which replaces no other.
 echo mine >net.gfb.tuning

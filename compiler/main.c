@@ -118,6 +118,8 @@ static void obey(Context *ctx, void *user) {
     text_printf(&answer, "%s\n", compiler_version());
   else if (options.list_ops)
     list_operators(&answer);
+  else if (options.report)
+    report_devices(ctx, &options);
   else
     compile(ctx, &options);
   write_file(&answer, "-");

@@ -77,6 +77,9 @@ const char *source_stem(const Compilation *c, const Target *target, const ShapeS
 void show_sources(const Compilation *c, Sources sources);
 void write_companions(const Compilation *c);
 
+/* device_report.c: --report, in place of a compilation. */
+void report_devices(Context *ctx, const Options *options);
+
 /* verify.c: fails unless the bundle agrees with the host evaluator. */
 void verify_bundle(const Compilation *c);
 

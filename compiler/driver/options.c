@@ -36,6 +36,7 @@
   X(VERIFY, "--verify", "", "run the bundle against the host evaluator")                                               \
   X(INPUT, "--input", "INPUT=FILE", "a sample, for fp16's ranges and for --verify; repeat it for several")             \
   X(SELF_TEST, "--self-test", "", "store a few right answers, by which the loader checks a driver")                    \
+  X(REPORT, "--report", "", "take no model; describe, check and time the device")                                      \
   X(LIST_OPS, "--list-ops", "", "print the table of operators")                                                        \
   X(VERSION, "--version", "", "print the version")                                                                     \
   X(HELP, "--help", "", "print this text")
@@ -60,6 +61,7 @@ const char *compiler_version(void) { return "gpufusec " GPUFUSE_VERSION; }
 void print_help(Text *out) {
   text_printf(out, "Usage: gpufusec MODEL -o OUT.gfb [OPTION...]\n"
                    "       gpufusec --graph NAME=MODEL... -o OUT.gfb [OPTION...]\n"
+                   "       gpufusec --report [--remote COMMAND]\n"
                    "Compiles an ONNX model (.onnx, .onnxtxt or its folder) to a bundle of OpenCL kernels.\n\n");
   for (int i = 0; i < COUNT_OF(FLAG_TABLE); i++)
     text_printf(out, "  %-26s %s\n", format(out->ctx, "%s %s", FLAG_TABLE[i].name, FLAG_TABLE[i].value),
@@ -224,6 +226,8 @@ static void set_once(Context *ctx, Flag flag, const char **option, const char *v
 }
 
 static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
+  if (flag != FLAG_REPORT && flag != FLAG_REMOTE && flag != FLAG_DEVICE && flag != FLAG_TARGET)
+    o->compiling_flag = FLAG_TABLE[flag].name;
   switch (flag) {
   case FLAG_OUTPUT: set_once(ctx, flag, &o->output, value); break;
   case FLAG_GRAPH: add_named_graph(ctx, o, value); break;
@@ -254,6 +258,7 @@ static void apply(Context *ctx, Options *o, Flag flag, const char *value) {
   case FLAG_VERIFY: o->verify = true; break;
   case FLAG_INPUT: add_file(ctx, flag, &o->inputs, value); break;
   case FLAG_SELF_TEST: o->self_test = true; break;
+  case FLAG_REPORT: o->report = true; break;
   case FLAG_LIST_OPS: o->list_ops = true; break;
   case FLAG_VERSION: o->version = true; break;
   case FLAG_HELP: o->help = true; break;
@@ -297,7 +302,13 @@ static void put_first(Context *ctx, Options *o, const char *model) {
   o->graphs.at[0] = first;
 }
 
-static void complete(Context *ctx, Options *o) {
+static void check_report(Context *ctx, const Options *o) {
+  if (o->compiling_flag || o->graphs.count)
+    fail(ctx, "--report takes only --remote, --device and --target, and not %s",
+         o->compiling_flag ? o->compiling_flag : "a model");
+}
+
+static void check_compilation(Context *ctx, const Options *o) {
   bool looks_inside = o->explain || o->dump_ir || o->dot || o->emit_cl;
   if (!o->graphs.count) fail(ctx, "no model is given");
   if (o->graphs.count > 1 && o->lower.cut_from.count + o->lower.cut_to.count)
@@ -306,7 +317,6 @@ static void complete(Context *ctx, Options *o) {
     fail(ctx, "no bundle is named: add -o OUT.gfb");
   if (o->inputs.count && !o->verify && !o->half)
     fail(ctx, "--input is for --verify and --precision fp16; --const fixes an input's value");
-  if (!o->targets.count) o->targets = names_of(ctx, (const char *[]){"native", "portable", NULL});
 }
 
 Options parse_options(Context *ctx, int argc, char **argv) {
@@ -324,6 +334,8 @@ Options parse_options(Context *ctx, int argc, char **argv) {
       model = argv[i];
   }
   if (model) put_first(ctx, &o, model);
-  if (!o.help && !o.version && !o.list_ops) complete(ctx, &o);
+  if (o.help || o.version || o.list_ops) return o;
+  (o.report ? check_report : check_compilation)(ctx, &o);
+  if (!o.targets.count) o.targets = names_of(ctx, (const char *[]){"native", "portable", NULL});
   return o;
 }

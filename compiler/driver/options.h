@@ -40,6 +40,8 @@ typedef struct {
 
   const char *emit_cl, *dot, *header, *depfile;
   bool explain, dump_ir, verify, self_test;
+  bool report;
+  const char *compiling_flag;   /* the last one given that means nothing to --report */
   bool help, version, list_ops; /* with one of these, nothing else is needed */
 } Options;
 

@@ -30,7 +30,7 @@ static void add_device(Compilation *c, const Remote *remote) {
 
 static void find_hosts(Compilation *c) {
   const Options *o = c->options;
-  if (names_hold(o->targets, "native") || o->tune != TUNE_NONE || o->verify) {
+  if (names_hold(o->targets, "native") || o->tune != TUNE_NONE || o->verify || o->report) {
     if (!o->remotes.count) add_device(c, NULL);
     for (int i = 0; i < o->remotes.count; i++) add_device(c, o->remotes.at[i]);
     return;
@@ -41,7 +41,7 @@ static void find_hosts(Compilation *c) {
 }
 
 static void add_target(Compilation *c, const Host *host, const char *name) {
-  if (is_native(name)) announce_native(c, host);
+  if (is_native(name) && !c->options->report) announce_native(c, host);
   Target target = target_named(c->ctx, host, name);
   if (c->options->no_chains) target.machine.chains = CHAINS_NONE;
   PUSH(c->ctx, c->targets, target);
@@ -58,7 +58,8 @@ void choose_targets(Compilation *c) {
     const char *name = c->options->targets.at[i];
     for (int k = 0; k < (is_native(name) ? c->hosts.count : 1); k++) add_target(c, c->hosts.at[k], name);
   }
-  if (!c->hosts.at[0]->tools.clang) warn(c->ctx, "clang was not found, so the kernels' syntax is not checked");
+  if (!c->hosts.at[0]->tools.clang && !c->options->report)
+    warn(c->ctx, "clang was not found, so the kernels' syntax is not checked");
 }
 
 const char *lost_remote(const Compilation *c) {

@@ -108,13 +108,13 @@ const char *rescue_tuning(Compilation *c) {
   const Options *o = c->options;
   if (!o->remotes.count || o->tune == TUNE_NONE || !c->tuning.entries.count) return "";
   if (o->tuning_file)
-    return format(c->ctx, "\nWhat has been tuned is in '%s', and the next run starts from it", o->tuning_file);
+    return format(c->ctx, "\nWhat has been tuned is in '%s', and the next run goes on from there", o->tuning_file);
   struct stat taken;
   const char *stem = o->output && (stat(o->output, &taken) || S_ISREG(taken.st_mode)) ? o->output : "gpufusec";
   const char *path = format(c->ctx, "%s.tuning", stem);
   for (int number = 2; !lstat(path, &taken); number++) path = format(c->ctx, "%s.%d.tuning", stem, number);
   write_tuning(c, path);
-  return format(c->ctx, "\nTo start from what has been tuned, add --tuning-file %s", shell_word(c->ctx, path));
+  return format(c->ctx, "\nTo go on from what has been tuned, add --tuning-file %s", shell_word(c->ctx, path));
 }
 
 void report_unused_tuning(const Compilation *c) {

@@ -87,8 +87,9 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
     Port port = check->reference->outputs.at[i];
     double amount = drift(port.tensor->type, outputs[i], evaluate(port.tensor), tensor_elements(port.tensor));
     if (amount > check->tolerance)
-      fail(ctx, "%s fails --verify: output '%s' differs from the host evaluator's %s (the tolerance is %g)%s", title,
-           port.name, in_words(ctx, amount), check->tolerance, find_first_drift(check));
+      fail(ctx, "%s fails --verify%s: output '%s' differs from the host evaluator's %s (the tolerance is %g)%s", title,
+           check->c->hosts.count > 1 ? format(ctx, " on %s", check->target->host->device->name) : "", port.name,
+           in_words(ctx, amount), check->tolerance, find_first_drift(check));
     worst = fmax(worst, amount);
   }
   note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->target->host->device->name);

@@ -1,5 +1,6 @@
 import inspect
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -20,7 +21,8 @@ def portable(model, **options):
 
 def test_there_is_a_keyword_for_each_flag():
     text = subprocess.check_output([gpufuse.PREFIX / "bin/gpufusec", "--help"], text=True)
-    listed = set(re.findall(r"^  (--[a-z0-9-]+)", text, re.MULTILINE)) - {"--help", "--version", "--list-ops"}
+    without_model = {"--help", "--version", "--list-ops", "--report"}
+    listed = set(re.findall(r"^  (--[a-z0-9-]+)", text, re.MULTILINE)) - without_model
     parameters = inspect.signature(gpufuse.compile).parameters.values()
     assert {flag_of(p.name) for p in parameters if p.kind == p.KEYWORD_ONLY} == listed
 
@@ -35,6 +37,7 @@ def test_there_is_a_keyword_for_each_flag():
         ("bound", 4096, ["--bound=4096"]),
         ("bounds", {"a=b": 7}, ["--bound=a=b=7"]),
         ("device", 0, ["--device=0"]),
+        ("remote", ["ssh a gpufuse serve", "b"], ["--remote=ssh a gpufuse serve", "--remote=b"]),
         ("cut_to", "--a b", ["--cut-to=--a b"]),
         ("inputs", [{"x": 1}, {"x": [True]}], ["--input=x=1", "--input=x=[True]"]),
     ],
@@ -55,6 +58,14 @@ def test_constants_in_each_form(value):
     np.save("c.npy", np.array([[3, -4]]))
     session = gpufuse.InferenceSession(portable(PRODUCT, dims={"n": 1}, consts={"c": value}))
     assert session.run(None, {"x": [[1, 2]]})[0].tolist() == [[3, -8]]
+
+
+def test_a_remote_device_builds_the_binaries():
+    server = shlex.join([str(gpufuse.PREFIX / "bin/gpufuse"), "serve"])
+    bundle = gpufuse.compile(NEGATE, "net.gfb", remote=server, verify=True)
+    assert gpufuse.InferenceSession(bundle, no_source=True).run(None, {"x": [1, -2]})[0].tolist() == [-1, 2]
+    with refuses("--remote false ended before"):
+        gpufuse.compile(NEGATE, "net.gfb", remote="false")
 
 
 def test_reports_and_warnings_reach_python(capsys):

@@ -11,6 +11,6 @@ add_executable(faulty_link faulty_link.c)
 gpufuse_add_cmocka_test(remote_protocol SOURCES test_protocol.c LIBRARIES gpufusec_driver)
 target_include_directories(test_remote_protocol PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
-foreach(name pipe sentences tuning cuts)
+foreach(name pipe sentences tuning cuts report)
   gpufuse_add_test(remote_${name} bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${tools} $<TARGET_FILE_DIR:mock_driver>)
 endforeach()

@@ -4,7 +4,7 @@
  *
  *     MOCK_NAME    the device's name
  *     MOCK_TIMES   a file that gets the nanoseconds of each program's first launch
- *     MOCK_CRASH   a launch that would take these nanoseconds kills the process
+ *     MOCK_CRASH   a launch that would take these nanoseconds, or "any", kills the process
  *     MOCK_HANG    or never ends, once it has been checked and is being timed */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -196,7 +196,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, QUERY) {
 
 static int is_named(const char *variable, cl_ulong nanoseconds) {
   const char *value = getenv(variable);
-  return value && strtoull(value, NULL, 10) == nanoseconds;
+  return value && (!strcmp(value, "any") || strtoull(value, NULL, 10) == nanoseconds);
 }
 
 static void record_time(cl_ulong nanoseconds) {

@@ -40,3 +40,15 @@ holds err "another device or driver"
 compiles 1 "${scale[@]}" -o net.gfb --remote "$mock_server" --device absent
 says "no OpenCL device matches 'absent'" "see 'gpufuse devices' behind --remote"
 compiles 0 "${scale[@]}" -o net.gfb --remote "$mock_server --device mock" --device absent
+
+mkdir app
+cat >app/CMakeLists.txt <<EOF
+cmake_minimum_required(VERSION 3.21)
+project(app NONE)
+include("$here/../../cmake/AddBundle.cmake")
+gpufuse_add_bundle(net MODEL ../product.onnxtxt REMOTES [[env 'MOCK_NAME=Beta 2' $mock_server]] [[$mock_server]])
+EOF
+exits 0 cmake -S app -B app/build -DGPUFUSE_COMPILER="$(command -v gpufusec)"
+exits 0 cmake --build app/build
+exits 0 gpufuse info app/build/net.gfb --json
+holds out "Beta 2" "Mock GPU"

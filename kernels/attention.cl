@@ -17,6 +17,20 @@
 #define SYNCHRONIZE()
 #endif
 
+/* Declares an array of Vectors that is also read AS_FLOATS. */
+#if LANES > 1
+#define RESULT_VECTORS(name, count)                                                                                    \
+  union {                                                                                                              \
+    Vector vectors[count];                                                                                             \
+    float floats[(count)*LANES];                                                                                       \
+  } name##_union;                                                                                                      \
+  Vector *const name = name##_union.vectors
+#define AS_FLOATS(name) name##_union.floats
+#else
+#define RESULT_VECTORS(name, count) Vector name[count]
+#define AS_FLOATS(name) name
+#endif
+
 #define VECTORS CEIL_DIV(QUERIES, LANES)
 #define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
 
@@ -65,8 +79,9 @@ INLINE void add_values(Vector *out, const Vector *scale, const Vector *weights, 
 INLINE void store_rows(PARAMETERS, const float *out, const float *totals, int batch, int first) {
   for (int i = 0; i < QV * LANES && first + i < QUERIES; i++) {
     GPU_UNROLL for (int column = 0; column < VALUE_VECTORS; column++) {
-      Value sum;
-      EACH(lane, VALUE_LANES) LANE(float, sum) = out[(column * VALUE_LANES + lane) * QV * LANES + i];
+      float sums[VALUE_LANES];
+      EACH(lane, VALUE_LANES) sums[lane] = out[(column * VALUE_LANES + lane) * QV * LANES + i];
+      const Value sum = (Value)(ELEMENTS(VALUE_LANES, sums));
       store(ARGUMENTS, batch, first + i, column, NAN_IS_0 && !(totals[i] > 0) ? (Value)0 : sum / totals[i]);
     }
   }
@@ -76,14 +91,24 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int tiles = CEIL_DIV(VECTORS, THREADS * QV), batch = index / tiles,
             first = (index % tiles * THREADS + THREAD) * QV;
 
+  typedef union {
+    Key vectors[BLOCK * KEY_VECTORS];
+    float floats[BLOCK * KEY_VECTORS * KEY_LANES];
+  } Keys;
+  typedef union {
+    Value vectors[BLOCK * VALUE_VECTORS];
+    float floats[BLOCK * VALUE_VECTORS * VALUE_LANES];
+  } Values;
 #if THREADS > 1
-  local Key *keys = (local Key *)shared;
-  local Value *values = (local Value *)(shared + BLOCK * KEY_VECTORS * sizeof(Key));
+  local Keys *keys = (local Keys *)shared;
+  local Values *values = (local Values *)(keys + 1);
 #else
-  Key keys[BLOCK * KEY_VECTORS];
-  Value values[BLOCK * VALUE_VECTORS];
+  Keys keys[1];
+  Values values[1];
 #endif
-  Vector q[DEPTH * QV], out[PADDED_WIDTH * QV], weights[BLOCK * QV], most[QV], totals[QV];
+  Vector q[DEPTH * QV], weights[BLOCK * QV], most[QV];
+  RESULT_VECTORS(out, PADDED_WIDTH * QV);
+  RESULT_VECTORS(totals, QV);
   GPU_UNROLL for (int i = 0; i < DEPTH * QV; i++) q[i] =
       load_query(ARGUMENTS, batch, WITHIN(first + i % QV, VECTORS, THREADS * QV), i / QV);
   GPU_UNROLL for (int i = 0; i < PADDED_WIDTH * QV; i++) out[i] = 0;
@@ -93,12 +118,12 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   NO_UNROLL
   for (int key = 0; key < seen; key += BLOCK) {
     const int count = KEYS % BLOCK ? LESSER(BLOCK, KEYS - key) : BLOCK;
-    copy_block(ARGUMENTS, keys, values, batch, key, count);
+    copy_block(ARGUMENTS, keys->vectors, values->vectors, batch, key, count);
     Vector scale[QV];
     EACH(x, QV) scale[x] = most[x];
     GPU_UNROLL for (int k = 0; k < BLOCK; k += K0) {
       if (k < count)
-        score_keys(ARGUMENTS, weights + k * QV, most, q, (const NEAR float *)(keys + k * KEY_VECTORS), batch, first,
+        score_keys(ARGUMENTS, weights + k * QV, most, q, keys->floats + k * KEY_VECTORS * KEY_LANES, batch, first,
                    key + k);
     }
     EACH(x, QV) totals[x] *= scale[x] = EXP(scale[x] - most[x]);
@@ -107,8 +132,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       EACH(x, QV) totals[x] += weights[k * QV + x] = EXP(weights[k * QV + x] - most[x]);
     }
     GPU_UNROLL for (int column = 0; column < WIDTH; column += K0) {
-      add_values(out + column * QV, scale, weights, (const NEAR float *)values, count, column);
+      add_values(out + column * QV, scale, weights, values->floats, count, column);
     }
   }
-  store_rows(ARGUMENTS, (const float *)out, (const float *)totals, batch, first * LANES);
+  store_rows(ARGUMENTS, AS_FLOATS(out), AS_FLOATS(totals), batch, first * LANES);
 }

@@ -84,9 +84,9 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     if ((block + 1) * BLOCK < seen)
       fetch_keys(ARGUMENTS, stages + (~block & 1) * STAGE_BYTES, batch, (block + 1) * BLOCK);
     float s[BLOCK / 8][4];
-    multiply_keys((float *)s, queries + THREAD / 128 * PANEL_BYTES(64), stage);
+    multiply_keys(s[0], queries + THREAD / 128 * PANEL_BYTES(64), stage);
     weigh(ARGUMENTS, s, out, most, totals, batch, query, block * BLOCK);
-    multiply_values((float *)out, s, stage + VALUES_AT);
+    multiply_values(out[0], s, stage + VALUES_AT);
   }
   store_rows(ARGUMENTS, out, totals, batch, query);
 }

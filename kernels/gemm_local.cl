@@ -43,7 +43,8 @@ INLINE void put(local Vector *block, int size, bool along_k, int v, Vector x) {
   if (size * BK / 4 % THREADS && v >= size * BK / 4) return;
   if (along_k) {
     local Number *to = (local Number *)block + v % (BK / 4) * 4 * (size + 4) + v / (BK / 4);
-    EACH(lane, 4) to[lane * (size + 4)] = LANE(Number, x);
+    LANES_OF(Number, 4, lanes, x);
+    EACH(lane, 4) to[lane * (size + 4)] = lanes[lane];
   } else {
     block[v / (size / 4) * (size / 4 + 1) + v % (size / 4)] = x;
   }
@@ -55,8 +56,9 @@ INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b)
     Vector column[M0 / 4], row[N0 / 4];
     EACH(y, M0 / 4) column[y] = a[k * (BM / 4 + 1) + y * (BM / M0)];
     EACH(x, N0 / 4) row[x] = b[k * (BN / 4 + 1) + x * (BN / N0)];
-    EACH(lane, M0) EACH(x, N0 / 4) {
-      sums[lane * (N0 / 4) + x] = multiply_add(LANE(Number, column), row[x], sums[lane * (N0 / 4) + x]);
+    EACH(y, M0) {
+      LANES_OF(Number, 4, factors, column[y / 4]);
+      EACH(x, N0 / 4) sums[y * (N0 / 4) + x] = multiply_add(factors[y % 4], row[x], sums[y * (N0 / 4) + x]);
     }
   }
 }

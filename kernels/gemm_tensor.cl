@@ -23,8 +23,7 @@ INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
 INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
   const int block = index / SPLIT, part = index % SPLIT;
   local uchar *stages = ALIGNED(shared);
-  Vector vectors[COUNT];
-  Number *sums = (Number *)vectors;
+  Number sums[4 * COUNT];
   EACH(i, 4 * COUNT) sums[i] = 0;
 
   EACH(iteration, AHEAD) {
@@ -47,5 +46,14 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
   }
   AWAIT_PRODUCTS(0);
   settle(sums);
-  if (gather_parts(ARGUMENTS, vectors, block, part)) store_block(ARGUMENTS, sums, block, THREAD / 128);
+#if SPLIT > 1
+  Vector vectors[COUNT];
+  EACH(i, COUNT) vectors[i] = (Vector)(ELEMENTS(4, sums + 4 * i));
+  if (!gather_parts(ARGUMENTS, vectors, block, part)) return;
+  EACH(i, COUNT) {
+    LANES_OF(Number, 4, lanes, vectors[i]);
+    EACH(lane, 4) sums[4 * i + lane] = lanes[lane];
+  }
+#endif
+  store_block(ARGUMENTS, sums, block, THREAD / 128);
 }

@@ -75,18 +75,18 @@ INLINE uint4 watch_8(Watch *watch, float8 x) { return (uint4)(watch_4(watch, x.l
  * put off all the watching until a tile's last store, and keep every float in a register for that. */
 INLINE uint after_watching(const Watch *watch, uint bits) { return bits | (*watch & 0x80000000); }
 
-#define WATCHED(lanes, Words)                                                                                          \
+#define WATCHED(lanes, Words, first)                                                                                   \
   INLINE Words pack_watched_##lanes(Watch *watch, float##lanes x) {                                                    \
     Words bits = watch_##lanes(watch, x);                                                                              \
-    *(uint *)&bits = after_watching(watch, *(uint *)&bits);                                                            \
+    first = after_watching(watch, first);                                                                              \
     return bits;                                                                                                       \
   }                                                                                                                    \
   INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##lanes x) {                                 \
     *(global Words *)to = pack_watched_##lanes(watch, x);                                                              \
   }
-WATCHED(2, uint)
-WATCHED(4, uint2)
-WATCHED(8, uint4)
+WATCHED(2, uint, bits)
+WATCHED(4, uint2, bits.x)
+WATCHED(8, uint4, bits.x)
 INLINE void store_watched_1(Watch *watch, global ushort *to, float x) { *to = (ushort)watch_2(watch, (float2)x); }
 
 INLINE float round_half_1(float x) { return unpack_halves(pack_halves(x, x)).x; }

@@ -100,11 +100,45 @@ DECLARE_UNALIGNED(uchar);
 
 #define NARROW(type, lanes, value) convert_##type##lanes(value)
 #define EACH_LANE(lanes) GPU_UNROLL for (int lane = 0; lane < (lanes); lane++)
-#define LANE(type, vector) ((type *)&(vector))[lane]
 #define LANES_2 (int2)(0, 1)
 #define LANES_4 (int4)(0, 1, 2, 3)
 #define LANES_8 (int8)(0, 1, 2, 3, 4, 5, 6, 7)
 #define LANES_16 (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+
+/* Lists of an array's first elements, and of a vector's lanes. */
+#define ELEMENTS_1(array) (array)[0]
+#define ELEMENTS_2(array) (array)[0], (array)[1]
+#define ELEMENTS_4(array) ELEMENTS_2(array), ELEMENTS_2(array + 2)
+#define ELEMENTS_8(array) ELEMENTS_4(array), ELEMENTS_4(array + 4)
+#define ELEMENTS_16(array) ELEMENTS_8(array), ELEMENTS_8(array + 8)
+#define COMPONENTS_1(vector) vector
+#define COMPONENTS_2(vector) vector.s0, vector.s1
+#define COMPONENTS_4(vector) COMPONENTS_2(vector), vector.s2, vector.s3
+#define COMPONENTS_8(vector) COMPONENTS_4(vector), COMPONENTS_4(vector.hi)
+#define COMPONENTS_16(vector) COMPONENTS_8(vector), COMPONENTS_8(vector.hi)
+#define FOR_WIDTH(macro, lanes) macro##_##lanes
+#define ELEMENTS(lanes, array) FOR_WIDTH(ELEMENTS, lanes)(array)
+#define COMPONENTS(lanes, vector) FOR_WIDTH(COMPONENTS, lanes)(vector)
+
+/* No private vector is reached through a cast pointer: Mesa would keep it in scratch memory, and some of Qualcomm's
+ * compilers get that wrong. LANES_OF declares an array with a vector's lanes, and NEW_LANES one to make a VECTOR_OF. On
+ * a GPU, unrolling leaves these in registers. A CPU may keep the loop, and moves a union's vector at once. */
+#if CPU
+#define NEW_LANES(type, lanes, array)                                                                                  \
+  union {                                                                                                              \
+    type##lanes whole;                                                                                                 \
+    type each[lanes];                                                                                                  \
+  } array##_union;                                                                                                     \
+  type *const array = array##_union.each
+#define VECTOR_OF(type, lanes, array) array##_union.whole
+#define LANES_OF(type, lanes, array, vector)                                                                           \
+  NEW_LANES(type, lanes, array);                                                                                       \
+  array##_union.whole = vector
+#else
+#define NEW_LANES(type, lanes, array) type array[lanes]
+#define VECTOR_OF(type, lanes, array) (type##lanes)(ELEMENTS(lanes, array))
+#define LANES_OF(type, lanes, array, vector) const type array[lanes] = {COMPONENTS(lanes, vector)}
+#endif
 
 /* X(lanes, the suffix of OpenCL's names) */
 #define EACH_WIDTH(X) X(1, ) X(2, 2) X(4, 4) X(8, 8) X(16, 16)

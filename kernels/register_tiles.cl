@@ -59,9 +59,9 @@ INLINE void ready_a(PARAMETERS, VectorA *table, int batch, int top, int rows, in
 }
 
 /* Where a piece of row y of a tile starts. The tile is at row i of the block, which is row m of A. */
-INLINE const global Word *row_of(PARAMETERS, const VectorA *table, int batch, int i, int m, int y, int k0, int piece) {
+INLINE const global Word *row_of(PARAMETERS, const Entry *table, int batch, int i, int m, int y, int k0, int piece) {
 #if TABLE
-  const int place = ((const int *)(table + piece * TABLE_ROW))[i + y];
+  const int place = (table + piece * TABLE_ROW * A_LANES)[i + y];
 #ifdef A_PADDING
   return place < 0 ? (const global Word *)A_PADDING : (const global Word *)(A_MEMORY + place) + k0 % RUN;
 #else
@@ -97,7 +97,7 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 
 /* At word k of the block, which is word j of its piece. */
 #if PACK
-#define A_WORD(y) ((const Word *)a + (A_ALONG_K ? i * BK : i))[A_ALONG_K ? (y)*BK + k : k * BM + (y)]
+#define A_WORD(y) (a + (A_ALONG_K ? i * BK : i))[A_ALONG_K ? (y)*BK + k : k * BM + (y)]
 #else
 #define A_WORD(y) rows[y][j]
 #endif
@@ -105,7 +105,7 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 
 /* Adds `depth` of K to one tile, and meanwhile prefetches from `soon`, its share of the next panel. Indices as wide as
  * a pointer let evenly spaced rows share one register. */
-INLINE void multiply(PARAMETERS, Sums *sums, const VectorA *a, const Vector *b, int batch, int i, int m, int n, int k0,
+INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, int batch, int i, int m, int n, int k0,
                      int depth, const global uchar *soon) {
   const global uchar *panel = panel_of(ARGUMENTS, batch, n, k0);
   Vector c[M0][NV];
@@ -178,7 +178,7 @@ INLINE void prefetch_rows(PARAMETERS, int batch, int m, int k0) {
 }
 
 /* And where A_STREAMS from memory in place, the next tile's rows. The last run of a window is the newest. */
-INLINE void prefetch_in_place(PARAMETERS, const VectorA *table, int batch, int i, int m, int k0, int depth) {
+INLINE void prefetch_in_place(PARAMETERS, const Entry *table, int batch, int i, int m, int k0, int depth) {
 #if A_STREAMS
   NO_UNROLL
   for (int y = 0; y < M0; y++) {
@@ -202,13 +202,13 @@ INLINE void finish_tile(PARAMETERS, Sums *sums, int batch, int m, int first, int
 }
 
 /* All the rows of a block in one panel, as vectors along M. Rows past M hold anything. */
-INLINE void store_turned(PARAMETERS, const Sums *sums, int batch, int top, int n) {
+INLINE void store_turned(PARAMETERS, const Sum *sums, int batch, int top, int n) {
 #if TURNS_C
   NO_UNROLL
   for (int x = 0; x < LESSER(NV * LANES, N - n * LANES); x++) {
     NO_UNROLL
     for (int y = 0; y < LESSER(BM, M - top); y += LANES) {
-      const Sum *column = (const Sum *)(sums + y * NV) + x;
+      const Sum *column = sums + y * NV * LANES + x;
       store(ARGUMENTS, batch, (top + y) / LANES, n * LANES + x, (Sums)(SPACED_LANES(LANES, column, NV * LANES)));
     }
   }
@@ -223,32 +223,39 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int top = (M > N ? index / across % down : index % down) * BM;
   const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
   const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
-  VectorA a[A_VECTORS];
+  union {
+    VectorA vectors[A_VECTORS];
+    Entry entries[A_VECTORS * A_LANES];
+  } a;
   Vector b[B_VECTORS];
-  Sums sums[SUM_VECTORS];
+  union {
+    Sums vectors[SUM_VECTORS];
+    Sum each[SUM_VECTORS * LANES];
+  } sums;
 
   NO_UNROLL
   for (int k0 = 0; k0 < K; k0 += BK) {
     const int depth = K % BK ? LESSER(BK, K - k0) : BK;
-    ready_a(ARGUMENTS, a, batch, top, rows, k0, depth);
+    ready_a(ARGUMENTS, a.vectors, batch, top, rows, k0, depth);
     NO_UNROLL
     for (int j = 0; j < vectors; j += NV) {
       const bool last = j + NV >= vectors;
       const global uchar *next = panel_of(ARGUMENTS, batch, last ? left : left + j + NV, last ? k0 + BK : k0);
-      Sums *panel_sums = sums + (BK < K ? j * BM : 0);
+      const int panel_sums = BK < K ? j * BM : 0;
       ready_b(ARGUMENTS, b, batch, left + j, k0, depth);
       NO_UNROLL
       for (int i = 0; i < rows; i += M0) {
         const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
-        Sums *own = panel_sums + (BK < K || TURNS_C ? i * NV : 0);
+        Sums *own = sums.vectors + panel_sums + (BK < K || TURNS_C ? i * NV : 0);
         if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, m, left + j);
         if (last) prefetch_rows(ARGUMENTS, batch, m, k0);
-        if (j == 0 && i + M0 < rows) prefetch_in_place(ARGUMENTS, a, batch, i + M0, LESSER(m + M0, M - M0), k0, depth);
-        multiply(ARGUMENTS, own, a, b, batch, i, m, left + j, k0, depth,
+        if (j == 0 && i + M0 < rows)
+          prefetch_in_place(ARGUMENTS, a.entries, batch, i + M0, LESSER(m + M0, M - M0), k0, depth);
+        multiply(ARGUMENTS, own, a.entries, b, batch, i, m, left + j, k0, depth,
                  next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
         if (k0 + BK >= K) finish_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
       }
-      if (k0 + BK >= K) store_turned(ARGUMENTS, panel_sums, batch, top, left + j);
+      if (k0 + BK >= K) store_turned(ARGUMENTS, sums.each + panel_sums * LANES, batch, top, left + j);
     }
   }
 }

@@ -8,6 +8,11 @@
 
 #define TOGETHER (THREADS / SPLIT)
 #define PITCH (ALONG_ROWS ? TOGETHER : 1) /* between the work-items of one row */
+#if ALONG_ROWS
+#define JOINED_LANES 1 /* of a Sum, that make one Result */
+#else
+#define JOINED_LANES LANES
+#endif
 
 #ifdef LONG_TERMS
 #define SOME_UNROLL NO_UNROLL
@@ -66,10 +71,10 @@
   {                                                                                                                    \
     Sum##n sum = start##n(ARGUMENTS);                                                                                  \
     EACH_COLUMN(sum = add##n(ARGUMENTS, row, column, RESULTS, sum))                                                    \
-    Result##n total = *(Result##n *)&sum;                                                                              \
+    LANES_OF(Result##n, JOINED_LANES, parts, sum);                                                                     \
+    Result##n total = parts[0];                                                                                        \
     UNROLL                                                                                                             \
-    for (int lane = 1; lane < sizeof sum / sizeof total; lane++)                                                       \
-      total = join##n(ARGUMENTS, total, LANE(Result##n, sum));                                                         \
+    for (int lane = 1; lane < JOINED_LANES; lane++) total = join##n(ARGUMENTS, total, parts[lane]);                    \
     COMBINE_IN_MEMORY(n)                                                                                               \
     COMBINE_IN_REGISTERS(n)                                                                                            \
     result##n = total;                                                                                                 \

@@ -10,7 +10,9 @@
 /* Leaves the total of all lanes in each. */
 #if ALONG_ROWS || LANES == 1
 #define JOIN_LANES(n, x)
+#define RESULT_OF(x) x
 #else
+#define RESULT_OF(x) x.s0
 #define JOIN_SWAPPED(n, x, lanes) x = join##n(ARGUMENTS, x, x.lanes);
 #if LANES == 2
 #define JOIN_LANES(n, x) JOIN_SWAPPED(n, x, s10)
@@ -41,7 +43,7 @@
     Sum##n sum = sums[0];                                                                                              \
     EACH(i, SUMS - 1) sum = join##n(ARGUMENTS, sum, sums[i + 1]);                                                      \
     JOIN_LANES(n, sum)                                                                                                 \
-    result##n = *(Result##n *)&sum;                                                                                    \
+    result##n = RESULT_OF(sum);                                                                                        \
   }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {

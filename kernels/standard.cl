@@ -1,15 +1,46 @@
 /* Halves, bytes and the exponential in standard OpenCL; nvidia.cl has the same names. */
 
-/* Through a private vector, since PoCL's vload_half and vstore_half take an aligned address for granted. */
-#define HALVES(lanes, n)                                                                                               \
-  INLINE float##n from_halves_##lanes(ushort##n bits) { return vload_half##n(0, (const half *)&bits); }                \
-  INLINE ushort##n to_halves_##lanes(float##n x) {                                                                     \
+/* Halves are converted in private memory, since PoCL's vload_half and vstore_half take an aligned address for granted.
+ * A GPU does that a lane at a time, which Mesa keeps in registers. */
+#if CPU || defined(POCL_DEVICE_ADDRESS_BITS)
+#define HALVES_IN_UNION(lanes, n)                                                                                      \
+  typedef union {                                                                                                      \
     ushort##n bits;                                                                                                    \
-    vstore_half##n##_rte(x, 0, (half *)&bits);                                                                         \
-    return bits;                                                                                                       \
+    ushort each[lanes];                                                                                                \
+  } Halves##lanes;                                                                                                     \
+  INLINE float##n from_halves_##lanes(ushort##n bits) {                                                                \
+    const Halves##lanes halves = {bits};                                                                               \
+    return vload_half##n(0, (const half *)halves.each);                                                                \
   }                                                                                                                    \
+  INLINE ushort##n to_halves_##lanes(float##n x) {                                                                     \
+    Halves##lanes halves;                                                                                              \
+    vstore_half##n##_rte(x, 0, (half *)halves.each);                                                                   \
+    return halves.bits;                                                                                                \
+  }
+EACH_WIDTH(HALVES_IN_UNION)
+#else
+INLINE float from_halves_1(ushort scalar) { return vload_half(0, (const half *)&scalar); }
+
+INLINE ushort to_halves_1(float x) {
+  ushort scalar;
+  vstore_half_rte(x, 0, (half *)&scalar);
+  return scalar;
+}
+
+#define HALVES_BY_LANE(n, h)                                                                                           \
+  INLINE float##n from_halves_##n(ushort##n bits) {                                                                    \
+    return (float##n)(from_halves_##h(bits.lo), from_halves_##h(bits.hi));                                             \
+  }                                                                                                                    \
+  INLINE ushort##n to_halves_##n(float##n x) { return (ushort##n)(to_halves_##h(x.lo), to_halves_##h(x.hi)); }
+HALVES_BY_LANE(2, 1)
+HALVES_BY_LANE(4, 2)
+HALVES_BY_LANE(8, 4)
+HALVES_BY_LANE(16, 8)
+#endif
+
+#define ROUND_HALF(lanes, n)                                                                                           \
   INLINE float##n round_half_##lanes(float##n x) { return from_halves_##lanes(to_halves_##lanes(x)); }
-EACH_WIDTH(HALVES)
+EACH_WIDTH(ROUND_HALF)
 
 INLINE float load_half_1(const global ushort *from) { return from_halves_1(*from); }
 INLINE void store_half_1(global ushort *to, float x) { *to = to_halves_1(x); }
@@ -22,22 +53,14 @@ HALF_VECTORS(4)
 HALF_VECTORS(8)
 HALF_VECTORS(16)
 
-/* Notes whether any finite float has been seen that rounds to an infinite half. Lanes are kept apart until the end of a
- * tile, and a compiler drops the widths that it does not use. Floats go by their bits, less the sign, since some
- * drivers take it that none is infinite. */
+/* A Watch notes whether any finite float has been seen that rounds to an infinite half. */
+#if CPU
+/* Lanes are kept apart until the end of a tile, and a compiler drops the widths that it does not use. */
 #define SEEN(lanes, n) int##n in_##lanes;
 typedef struct {
   EACH_WIDTH(SEEN)
 } Watch;
-
-#define LEAST_OVERFLOW (0x477ff000u << 1) /* 65520 */
-#define LEAST_INFINITE (0x7f800000u << 1)
-#define WATCHED(lanes, n)                                                                                              \
-  INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##n x) {                                     \
-    watch->in_##lanes |= (as_uint##n(x) << 1) - LEAST_OVERFLOW < LEAST_INFINITE - LEAST_OVERFLOW;                      \
-    store_half_##lanes(to, x);                                                                                         \
-  }
-EACH_WIDTH(WATCHED)
+#define NOTE(lanes, watch, overflows) watch->in_##lanes |= overflows
 
 INLINE bool overflowed(const Watch *watch) {
   const int8 in_8 = watch->in_16.lo | watch->in_16.hi | watch->in_8;
@@ -45,6 +68,23 @@ INLINE bool overflowed(const Watch *watch) {
   const int2 in_2 = in_4.lo | in_4.hi | watch->in_2;
   return in_2.x | in_2.y | watch->in_1;
 }
+#else
+typedef int Watch; /* Mesa would keep a structure in scratch memory */
+#define NOTE(lanes, watch, overflows)                                                                                  \
+  *watch |= lanes > 1 ? any(overflows) : any(-(overflows)) /* a scalar's truth is 1 */
+
+INLINE bool overflowed(const Watch *watch) { return *watch; }
+#endif
+
+/* Floats go by their bits, less the sign, since some drivers take it that none is infinite. */
+#define LEAST_OVERFLOW (0x477ff000u << 1) /* 65520 */
+#define LEAST_INFINITE (0x7f800000u << 1)
+#define WATCHED(lanes, n)                                                                                              \
+  INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##n x) {                                     \
+    NOTE(lanes, watch, (as_uint##n(x) << 1) - LEAST_OVERFLOW < LEAST_INFINITE - LEAST_OVERFLOW);                       \
+    store_half_##lanes(to, x);                                                                                         \
+  }
+EACH_WIDTH(WATCHED)
 
 INLINE uint pack_bytes(int4 x) { return as_uint(convert_uchar4(x)); }
 

@@ -20,8 +20,12 @@ INLINE void tile(PARAMETERS, int row, local uchar *shared) {
   local Flags *own_dropped = (local Flags *)shared + THREAD;
   const local int *dropped = (const local int *)shared;
 #else
-  Flags own_dropped[1];
-  const int *dropped = (const int *)own_dropped;
+  union {
+    Flags whole;
+    int each[LANES];
+  } flags;
+  Flags *own_dropped = &flags.whole;
+  const int *dropped = flags.each;
 #endif
   global int *places = KEPT + (size_t)row * LENGTH;
   const int count = candidates(ARGUMENTS, row), most = most_kept(ARGUMENTS, row);

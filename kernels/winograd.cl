@@ -118,7 +118,7 @@ INLINE const global uchar *piece_of(PARAMETERS, int batch, int n, int channel, i
 }
 
 /* Adds the block of channels from k0 to a panel of features, while it fetches the taps that come next. */
-INLINE void multiply_panel(PARAMETERS, Vector *sums, const Vector *inputs, int batch, int rows, int n, int k0,
+INLINE void multiply_panel(PARAMETERS, Vector *sums, const float *inputs, int batch, int rows, int n, int k0,
                            int next_n, int next_k0) {
   const int end = LESSER(k0 + BK, CHANNELS);
   Vector taps[SIDE * TAP_STEP];
@@ -132,7 +132,7 @@ INLINE void multiply_panel(PARAMETERS, Vector *sums, const Vector *inputs, int b
       spread_weights(ARGUMENTS, taps, batch, n, k, depth, y);
       NO_UNROLL
       for (int x = 0; x < SIDE; x++) {
-        const float *a = (const float *)(inputs + (y * SIDE + x) * INPUT_STEP) + (k - k0) * BM;
+        const float *a = inputs + (y * SIDE + x) * INPUT_STEP * LANES + (k - k0) * BM;
         NO_UNROLL
         for (int i = 0; i < rows; i += M0)
           multiply(sums + (y * SIDE + x) * SUM_STEP + i * NV, a + i * DEPTH, taps + x * TAP_STEP, depth, !k,
@@ -148,7 +148,7 @@ INLINE Vector convolve_plainly(PARAMETERS, int batch, int image, int y, int x, i
   for (int k = 0; k < K; k++) {
     const int tap = k / CHANNELS, channel = k % CHANNELS, lane = channel % LANES;
     Vector input = load_x(ARGUMENTS, batch, image, y + tap / 3, x + tap % 3, channel / LANES);
-    sum += LANE(float, input) * load_b(ARGUMENTS, batch, n, k);
+    sum += input[lane] * load_b(ARGUMENTS, batch, n, k);
   }
   return sum;
 }
@@ -178,7 +178,11 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int top = index % down * BM, left = index / down % across * (BN / LANES);
   const int patches = LESSER(BM, PATCHES - top), rows = CEIL_DIV(patches, M0) * M0;
   const int vectors = LESSER(BN / LANES, N_VECTORS - left);
-  Vector inputs[SIDE * SIDE * INPUT_STEP], sums[SIDE * SIDE * SUM_STEP * KEPT_PANELS];
+  union {
+    Vector vectors[SIDE * SIDE * INPUT_STEP];
+    float floats[SIDE * SIDE * INPUT_STEP * LANES];
+  } inputs;
+  Vector sums[SIDE * SIDE * SUM_STEP * KEPT_PANELS];
 
   NO_UNROLL
   for (int k0 = 0; k0 < CHANNELS; k0 += BK) {
@@ -187,14 +191,14 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       const int3 place = place_of(LESSER(top + i, PATCHES - 1) SIZE_ARGUMENTS);
       NO_UNROLL
       for (int k = 0; k < LESSER(BK, CHANNELS - k0); k += LANES)
-        spread_patch(ARGUMENTS, inputs + ((k / DEPTH * BM + i) * DEPTH + k % DEPTH) / LANES, batch, place,
+        spread_patch(ARGUMENTS, inputs.vectors + ((k / DEPTH * BM + i) * DEPTH + k % DEPTH) / LANES, batch, place,
                      (k0 + k) / LANES);
     }
     NO_UNROLL
     for (int j = 0; j < vectors; j += NV) {
       Vector *own = sums + (BK < CHANNELS ? j / NV * SIDE * SIDE * SUM_STEP : 0);
       const bool last = j + NV >= vectors;
-      multiply_panel(ARGUMENTS, own, inputs, batch, rows, left + j, k0, last ? left : left + j + NV,
+      multiply_panel(ARGUMENTS, own, inputs.floats, batch, rows, left + j, k0, last ? left : left + j + NV,
                      last ? k0 + BK : k0);
       NO_UNROLL
       for (int i = 0; k0 + BK >= CHANNELS && i < patches * NV; i++)

@@ -179,9 +179,9 @@ static const char *when(Block *s, Expr guard, const char *statement) {
 static void store_by_lanes(Block *s, const Store *store, const char *before) {
   Context *ctx = s->p->ctx;
   Expr e = store->value;
-  Block loop = begin_lanes(s);
+  Block loop = begin_lanes(s, "    ");
   if (varies(s, e) && fits_vector(e) && e->op != OP_LOAD) {
-    const char *lane = format(ctx, "LANE(%s, %s)", type_of(s, e, 1), named(s, e));
+    const char *lane = lane_of(&loop, e, named(s, e));
     map_put(ctx, &loop.texts, e, e->type == TYPE_BOOL ? format(ctx, "(-%s)", lane) : lane);
   }
   end_lanes(&loop, before, when(&loop, store->guard, write_memory(&loop, store, store->position, 1, ACCESS_SCATTERED)));

@@ -30,8 +30,7 @@ const char *bare(Context *ctx, const char *text) {
 const char *declare(Block *s, Expr e, const char *text) {
   if (map_get(&s->p->names, text)) return text;
   const char *name = fresh_name(s->p);
-  text_printf(&s->text, "%sconst %s %s = %s;\n", s->outer ? "    " : "  ", type_of(s, e, lanes_of(s, e)), name,
-              bare(s->p->ctx, text));
+  text_printf(&s->text, "%sconst %s %s = %s;\n", s->indent, type_of(s, e, lanes_of(s, e)), name, bare(s->p->ctx, text));
   map_put(s->p->ctx, &s->texts, e, name);
   return name;
 }
@@ -98,23 +97,34 @@ static bool has_vector_form(Expr e) {
   return fits;
 }
 
-Block begin_lanes(Block *s) { return (Block){s->p, s, {.ctx = s->p->ctx}, {0}}; }
+Block begin_lanes(Block *s, const char *indent) { return (Block){s->p, s, {.ctx = s->p->ctx}, {0}, indent}; }
 
 void end_lanes(Block *loop, const char *before, const char *last) {
-  text_printf(&loop->outer->text, "  %sEACH_LANE(%d) {\n%s    %s;\n  }\n", before, loop->p->hook->lanes,
-              text_string(&loop->text), last);
+  const char *outside = loop->indent + strlen("  ");
+  text_printf(&loop->outer->text, "%s%sEACH_LANE(%d) {\n%s%s%s;\n%s}\n", outside, before, loop->p->hook->lanes,
+              text_string(&loop->text), loop->indent, last, outside);
   text_release(&loop->text);
   map_release(loop->p->ctx, &loop->texts);
 }
 
+const char *lane_of(Block *loop, Expr e, const char *vector) {
+  Printer *p = loop->p;
+  const char *array = fresh_name(p), *lane = format(p->ctx, "%s[lane]", array);
+  text_printf(&loop->outer->text, "  LANES_OF(%s, %d, %s, %s);\n", type_of(loop, e, 1), p->hook->lanes, array, vector);
+  map_put(p->ctx, &loop->texts, e, lane);
+  return lane;
+}
+
 const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once) {
   Context *ctx = s->p->ctx;
-  Block loop = begin_lanes(s);
-  const char *element = expr_text(&loop, e), *name = fresh_name(s->p);
-  text_printf(&s->text, "  %s %s;\n", type_of(s, e, s->p->hook->lanes), name);
-  if (whole) text_printf(&s->text, "  if (%s) %s = %s;\n", bare(ctx, whole), name, at_once);
-  end_lanes(&loop, whole ? "else " : "",
-            format(ctx, "LANE(%s, %s) = %s%s", type_of(s, e, 1), name, e->type == TYPE_BOOL ? "-" : "", element));
+  int lanes = s->p->hook->lanes;
+  Block loop = begin_lanes(s, "      ");
+  const char *element = expr_text(&loop, e), *name = fresh_name(s->p), *type = type_of(s, e, lanes);
+  text_printf(&s->text, "  %s %s;\n  ", type, name);
+  if (whole) text_printf(&s->text, "if (%s) %s = %s;\n  else ", bare(ctx, whole), name, at_once);
+  text_printf(&s->text, "{\n    NEW_LANES(%s, %d, each);\n", type_of(s, e, 1), lanes);
+  end_lanes(&loop, "", format(ctx, "each[lane] = %s%s", e->type == TYPE_BOOL ? "-" : "", element));
+  text_printf(&s->text, "    %s = VECTOR_OF(%s, %d, each);\n  }\n", name, type_of(s, e, 1), lanes);
   return name;
 }
 
@@ -125,7 +135,7 @@ static const char *variable_value(Block *s, Expr e) {
   for (int i = 0; i < hook->inputs.count; i++) {
     HookInput input = hook->inputs.at[i];
     if (input.slot != e->slot) continue;
-    if (s->outer) return format(p->ctx, "LANE(%s, %s)", type_of(s, e, 1), input.name);
+    if (s->outer) return lane_of(s, e, input.name);
     bool is_element = i >= hook->inputs.count - hook->sum_count; /* of `sums`, which the hook overwrites */
     return is_element ? input.name : as_name(p, input.name);
   }
@@ -258,7 +268,7 @@ void emit_hook(Text *out, Plan *plan, const Step *step, const Hook *hook) {
     if (hook->inputs.at[i].vector) p.varying |= one_slot(hook->inputs.at[i].slot);
   find_shared_nodes(&p);
 
-  Block s = {&p, .text = {.ctx = p.ctx}};
+  Block s = {&p, .text = {.ctx = p.ctx}, .indent = "  "};
   emit_body(&s);
   emit_signature(out, &s);
   text_printf(out, "%s}\n\n", text_string(&s.text));

@@ -21,6 +21,7 @@ typedef struct Block {
   struct Block *outer;
   Text text;
   Map texts;
+  const char *indent; /* of its statements */
 } Block;
 
 static inline bool varies(const Block *s, Expr e) { return e->vars & s->p->varying; }
@@ -41,8 +42,9 @@ bool is_sum(Expr e); /* of indices */
 const char *sum_value(Block *s, Expr e, bool is_address);
 
 /* A loop over the lanes, printed after `before`, whose last statement is `last`. */
-Block begin_lanes(Block *s);
+Block begin_lanes(Block *s, const char *indent);
 void end_lanes(Block *loop, const char *before, const char *last);
+const char *lane_of(Block *loop, Expr e, const char *vector); /* which is e outside the loop */
 
 /* Fills a new variable lane by lane, unless `whole`, a condition, lets `at_once` do it. */
 const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once);

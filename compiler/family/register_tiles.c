@@ -237,6 +237,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
 
   Type word = widens_to_floats(q) ? TYPE_F32 : gemm->type;
   define_type(p, step, "Word", word, 1);
+  define_type(p, step, "Entry", table ? TYPE_I32 : word, 1);
   define_type(p, step, "VectorA", table ? TYPE_I32 : word, a_lanes);
   define_type(p, step, "Sum", gemm->type, 1);
   define_type(p, step, "Sums", gemm->type, q->lanes);

@@ -77,7 +77,7 @@ static void only_a_guard_that_splits_a_vector_goes_by_lanes(void **state) {
 
   const char *split = print(s, load_buffer(ix_below(at, 42), s->buffer, at));
   assert_count(split, "LOAD_ALIGNED(", 1);
-  assert_count(split, "else EACH_LANE(4)", 1);
+  assert_count(split, "else {\n    NEW_LANES(float, 4, each);\n    EACH_LANE(4)", 1);
 }
 
 static void a_value_that_is_used_twice_is_computed_once(void **state) {

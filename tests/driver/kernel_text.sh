@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A name that a template tests with #if, and that its family forgot to define, would silently count as 0.
+# Two faults that the drivers here would not show. A name that a template tests with #if, and that its family forgot to
+# define, silently counts as 0. A private vector that is reached through a cast pointer is slow or wrong on some GPUs.
 # shellcheck source=common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 clang=${GPUFUSE_CLANG-clang}
@@ -8,7 +9,13 @@ command -v "$clang" >/dev/null || skip "there is no clang"
 # The prelude turns all warnings off, for the app's sake.
 check() {
   sed '/^#pragma clang diagnostic ignored/d' "$1" |
-    "$clang" -x cl -cl-std=CL1.2 -cl-no-stdinc -target spir64 -Wno-everything -Werror=undef -E -o /dev/null -
+    "$clang" -x cl -cl-std=CL1.2 -cl-no-stdinc -target spir64 -Wno-everything -Werror=undef -E -o "$1.expanded" -
+}
+
+# Prints the casts to private pointers, but for an address as a number, and for ushorts as the halves that they hold.
+private_casts() {
+  grep -ohE '\([[:alnum:]_# ]+(\*+|\(\*\)[^()]*)\)[^,;]{0,12}' "$@" |
+    grep -vE '^[^*]*\b(global|local)\b|void \*\)\(size_t\)|half \*\)(&scalar|halves\.each)'
 }
 
 # Winograd's method takes only weights that it can look at.
@@ -21,7 +28,7 @@ g (float[1, 28, 28, 64] x) => (y) <float from = {0}, float to = {36864}, float b
 END
 
 # So do the products of weights of a few bits.
-cat >fields.onnxtxt <<'END'
+cat >few_bits.onnxtxt <<'END'
 <ir_version: 8, opset_import: ["" : 21, "com.microsoft" : 1]>
 g (float[1, 64] x) => (y) <int32 from = {0}, int32 to = {2048}, int32 by = {1}, int64[3] size = {64, 2, 16}, int64[2] blocks = {64, 2}> {
   r = Range(from, to, by) b = Cast <to = 2> (r) w = Reshape(b, size)
@@ -37,7 +44,7 @@ END
 
 # Nothing is assembled, so any program will do as ptxas.
 targets=(--target={native,portable,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
-for model in {conv,fields,product}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
+for model in {conv,few_bits,product}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"
@@ -51,6 +58,7 @@ for model in "$here"/../kernels/ranged/*.onnxtxt; do
     --emit-cl "cl/$(basename "$model" .onnxtxt)"
 done
 for program in cl/*/*.cl; do check "$program" || die "$program tests a name that is not defined"; done
+! private_casts cl/*/* "$here"/../../kernels/*.cl >casts || die "private memory is cast: $(sort -u casts)"
 
 # Each template was among those. Only some computers have a CPU's chains.
 for template in "$here"/../../kernels/*.cl; do
@@ -60,3 +68,7 @@ done
 grep -v '^#define SPLIT ' cl/conv_fp32/portable.cl >forgetful.cl
 exits 1 check forgetful.cl
 holds err "'SPLIT' is not defined"
+
+for cast in '((type *)&(vector))[lane]' '*(Result##n *)&sum' '(const half *)&bits' 'f((float (*)[4])sums)'; do
+  private_casts <<<"$cast" >casts || die "$cast would pass"
+done

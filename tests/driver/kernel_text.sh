@@ -52,7 +52,7 @@ for model in {conv,few_bits,product}.onnxtxt "$here"/../kernels/{*,large/transfo
 done
 
 # Nor may it test a size that is only known at run time.
-for model in "$here"/../kernels/ranged/*.onnxtxt; do
+for model in "$here"/../kernels/{ranged/*,counted/boxes}.onnxtxt; do
   mapfile -t ranges < <(grep -oE '\b[a-z]+_[0-9]+_[0-9]+\b' "$model" | sort -u | sed -E 's/.*_(.*)_(.*)/--dim=&=\1..\2/')
   exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" "${ranges[@]}" --precision fp16 \
     --emit-cl "cl/$(basename "$model" .onnxtxt)"

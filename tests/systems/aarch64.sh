@@ -30,3 +30,9 @@ is_right outputs
 
 "${arm[@]}" build/bin/gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl kernels
 grep -qw sdot kernels/native.cl
+
+# This machine's compiler, with the far processor as its device, makes the same kernels and gets their binaries.
+gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl remote-kernels -o remote.gfb \
+  --remote "${arm[*]@Q} build/bin/gpufuse serve"
+cmp kernels/native.cl remote-kernels/native.cl
+"${arm[@]}" build/bin/gpufuse bench remote.gfb --no-source --runs 1

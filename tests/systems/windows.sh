@@ -30,3 +30,7 @@ run first.gfb "выход/from/source" --cache-dir "$folder\\кэш\\programs"
 if grep -q '(cached)' log; then exit 1; fi
 run first.gfb "выход/from/source" --cache-dir "$folder\\кэш\\programs" # over the last outputs
 grep -q '(cached)' log
+
+gpufusec "$golden/classifier.onnxtxt" --dim batch=5 --target native --verify -o "$folder/remote.gfb" \
+  --remote "wine build/bin/gpufuse.exe serve"
+run remote.gfb remote --no-source

@@ -28,7 +28,8 @@ cmp here.gfb there.gfb
 grep -q 'running the target cpu:neon ' log
 is_right outputs
 
-"${arm[@]}" build/bin/gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl kernels
+"${arm[@]}" build/bin/gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl kernels \
+  -o bytes.gfb
 grep -qw sdot kernels/native.cl
 
 # This machine's compiler, with the far processor as its device, makes the same kernels and gets their binaries.

@@ -43,8 +43,10 @@ static const char *telling_line(Context *ctx, Text text) {
 
 /* Once the command has ended: what it printed, in brackets; or an empty text. */
 static const char *last_words(const Link *link) {
-  const char *line = telling_line(link->ctx, link->command.log);
-  if (!*line && !link->greeted) line = telling_line(link->ctx, link->before_greeting);
+  Text printed = {.ctx = link->ctx};
+  text_printf(&printed, "%s\n%s", link->greeted ? "" : text_string(&link->before_greeting),
+              text_string(&link->command.log));
+  const char *line = telling_line(link->ctx, printed);
   return *line ? format(link->ctx, " (it printed \"%s\")", line) : "";
 }
 
@@ -57,8 +59,7 @@ static _Noreturn void lose_to_end(Link *link) {
   if (link->greeted) lose(link, "lost its link", "check the connection and the device, and run this again");
   conversation_end(link->ctx, &link->command);
   if (link->command.exit_status == EXIT_NOT_FOUND || link->command.exit_status == EXIT_CANNOT_RUN)
-    lose(link, "names a program that cannot be found or run",
-         "give its full path, and note that no shell reads it here");
+    lose(link, "names a program that cannot be found or run", "install it, or give its full path");
   if (strstr(text_string(&link->command.log), "unknown command 'serve'"))
     lose(link, "reaches an earlier release of gpufuse", SAME_RELEASE);
   lose(link, "ended before 'gpufuse serve' answered", "run it by hand to see why");

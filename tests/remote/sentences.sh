@@ -16,6 +16,7 @@ fails "no-such-program serve" "cannot be found" "No such file" "give its full pa
 fails "sh -c 'no-such-program serve'" "cannot be found" "no-such-program"
 fails "sh -c 'echo Connection refused >&2; exit 255'" "ended before" '"Connection refused"' "run it by hand"
 fails "sh -c 'printf \"\\033[2J\"'" '"\x1b[2J"'
+fails "sh -c 'echo error: a terminal; echo Connection closed >&2'" '"error: a terminal"'
 fails "yes welcome" "prints something else" 'it printed "w'
 fails "echo gpufuse-serve 99.0.0" "reaches gpufuse 99.0.0" "put this release's gpufuse there"
 fails "sh -c 'echo \"\$0\" >&2; exit 2' \"gpufuse: unknown command 'serve'\"" "an earlier release"

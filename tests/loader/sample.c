@@ -59,14 +59,14 @@ static void add_tensors(Context *ctx, BundleWorkload *workload, int n) {
       [T_X] = {.place = GFB_PLACE_INPUT},
       [T_Y] = {.place = GFB_PLACE_OUTPUT},
       [T_TICKET] = {.place = GFB_PLACE_OUTPUT, .index = 1},
-      [T_GAIN] = {"gain", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 0, 0, 0},
-      [T_BIAS] = {"bias", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 1, 0, 0},
-      [T_TABLE] = {"table", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 2, 0, 0},
-      [T_DOUBLED] = {"doubled", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 0, 0, 4 * n},
-      [T_SCALED] = {"scaled", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 1, 0, 4 * n},
-      [T_BIASED] = {"biased", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 1, BUNDLE_ALIGNMENT, 4 * n},
-      [T_COUNTER] = {"counter", TYPE_U32, SHAPE(1), GFB_PLACE_ARENA, 2, 0, 4},
-      [T_EMPTY] = {"empty", TYPE_U32, SHAPE(0), GFB_PLACE_ARENA, 1, 0, 0}};
+      [T_GAIN] = {"gain", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 0, 0, .size = 0},
+      [T_BIAS] = {"bias", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 1, 0, .size = 0},
+      [T_TABLE] = {"table", TYPE_F32, SHAPE(LARGE), GFB_PLACE_WEIGHT, 2, 0, .size = 0},
+      [T_DOUBLED] = {"doubled", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 0, 0, .size = 4 * n},
+      [T_SCALED] = {"scaled", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 1, 0, .size = 4 * n},
+      [T_BIASED] = {"biased", TYPE_F32, SHAPE(n), GFB_PLACE_ARENA, 1, BUNDLE_ALIGNMENT, .size = 4 * n},
+      [T_COUNTER] = {"counter", TYPE_U32, SHAPE(1), GFB_PLACE_ARENA, 2, 0, .size = 4},
+      [T_EMPTY] = {"empty", TYPE_U32, SHAPE(0), GFB_PLACE_ARENA, 1, 0, .size = 0}};
   for (int i = 0; i < TENSOR_COUNT; i++) PUSH(ctx, workload->tensors, tensors[i]);
 }
 

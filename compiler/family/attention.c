@@ -47,7 +47,7 @@ static int64_t value_vectors(const Problem *q) { return ceil_div(axes_size(&q->a
 /* As many keys as leave a quarter of the registers free. */
 static void list_cpu_tilings(const Problem *q, Tilings *valid) {
   enum { MOST_QV = 4 };
-  static const int with_16_registers[MOST_QV] = {4, 4, 2, 2}, with_32_registers[MOST_QV] = {8, 8, 8, 4};
+  static const int with_16_registers[MOST_QV] = {8, 4, 4, 2}, with_32_registers[MOST_QV] = {8, 8, 8, 4};
   const int *k0 = q->machine->registers >= 32 ? with_32_registers : with_16_registers;
   for (int qv = 1; qv <= min_i64(q->query_vectors, MOST_QV); qv++) {
     Tile t = {qv, k0[qv - 1]};

@@ -11,10 +11,8 @@
 
 #if THREADS > 1
 #define NEAR local
-#define SYNCHRONIZE() barrier(CLK_LOCAL_MEM_FENCE)
 #else
 #define NEAR
-#define SYNCHRONIZE()
 #endif
 
 /* Declares an array of Vectors that is also read AS_FLOATS. */
@@ -35,12 +33,23 @@
 #define PADDED_WIDTH (CEIL_DIV(WIDTH, 16) * 16)
 
 INLINE void copy_block(PARAMETERS, NEAR Key *keys, NEAR Value *values, int batch, int first, int count) {
-  SYNCHRONIZE();
+#if THREADS > 1
+  barrier(CLK_LOCAL_MEM_FENCE);
   for (uint i = THREAD; i < CEIL_DIV(count, K0) * K0 * KEY_VECTORS; i += THREADS)
     keys[i] = load_key(ARGUMENTS, batch, WITHIN(first + (int)(i / KEY_VECTORS), KEYS, K0), i % KEY_VECTORS);
   for (uint i = THREAD; i < count * VALUE_VECTORS; i += THREADS)
     values[i] = load_value(ARGUMENTS, batch, first + i / VALUE_VECTORS, i % VALUE_VECTORS);
-  SYNCHRONIZE();
+  barrier(CLK_LOCAL_MEM_FENCE);
+#else /* a row at a time, so that its address is worked out once */
+  NO_UNROLL
+  for (int k = 0; k < CEIL_DIV(count, K0) * K0; k++) {
+    const int key = WITHIN(first + k, KEYS, K0);
+    OPEN_UNROLL("unroll 8")
+    for (int i = 0; i < KEY_VECTORS; i++) keys[k * KEY_VECTORS + i] = load_key(ARGUMENTS, batch, key, i);
+    OPEN_UNROLL("unroll 8")
+    for (int i = 0; i < VALUE_VECTORS; i++) values[k * VALUE_VECTORS + i] = load_value(ARGUMENTS, batch, key, i);
+  }
+#endif
 }
 
 /* The scores of K0 keys, which raise `most`. */

@@ -1,10 +1,11 @@
 /* Running totals on a CPU, on kernels/scan_lanes.cl. */
-#include "family/family.h"
+#include "family/cpu_gemm.h"
 #include "memory/address.h"
 #include "step/line.h"
 
-/* How many vectors of lines a work-item has at once: a long run of memory, or enough to hide each total's latency. */
-enum { MOST_SIDE_BY_SIDE = 64, MOST_APART = 4 };
+/* Of lines that lie side by side, a work-item has a page at once: cores that wrote shorter runs would fight over their
+ * ends. Of others it has enough to hide each total's latency. */
+enum { RUN_BYTES = 4096, MOST_APART = 4 };
 
 typedef struct {
   const Tensor *root;
@@ -56,9 +57,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
 
   Axes vectors = axes_in_vectors(&q->rows, q->lanes, p->graph);
   Expr rows = axes_count(p->graph, &vectors), length = real_line_length(root);
-  int64_t a_core = ceil_div(size_likely(rows), p->machine->cores);
-  int64_t together =
-      min_i64(a_core, q->side_by_side ? min_i64(axes_last(&vectors).extent, MOST_SIDE_BY_SIDE) : MOST_APART);
+  int64_t together = min_i64(ceil_div(size_likely(rows), p->machine->cores), MOST_APART);
+  if (q->side_by_side) together = even_block(axes_last(&vectors).extent, RUN_BYTES / (q->lanes * type_size(type)), 1);
   int64_t repeat = ceil_div(FEWEST_ELEMENTS, together * size_likely(length));
   define_type(p, step, "Total", type, q->lanes);
   define_size(p, step, "ROWS", rows);

@@ -1,8 +1,11 @@
 # Every test is added through one of the functions here, which give it the same environment.
 
-# PoCL keeps its cache in the build folder. It and its LLVM never free some memory, which is not ours to report.
+# Most of the tests' time is PoCL's, compiling kernels. Builds that share its cache do that once.
+set(GPUFUSE_POCL_CACHE "${PROJECT_BINARY_DIR}/pocl-cache" CACHE PATH "Where PoCL keeps what it compiles for the tests")
+
+# PoCL and its LLVM never free some memory, which is not ours to report.
 set(GPUFUSE_TEST_ENVIRONMENT
-  "POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl-cache"
+  "POCL_CACHE_DIR=${GPUFUSE_POCL_CACHE}"
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0"
   "UBSAN_OPTIONS=print_stacktrace=1")
 

@@ -49,7 +49,7 @@ check_compiler() {
 "$tools" install "${names[@]}"
 rm -rf "$work/logs"
 mkdir "$work/logs"
-export POCL_CACHE_DIR=$work/pocl-cache MESA_SHADER_CACHE_DIR=$work/mesa-cache
+export POCL_CACHE_DIR=${POCL_CACHE_DIR:-$work/pocl-cache} MESA_SHADER_CACHE_DIR=$work/mesa-cache
 if printf '%s\n' "${names[@]}" | grep -qv '^clang-'; then python3 "$here/two_models.py" compile "$work/models"; fi
 for name in "${names[@]}"; do
   case $name in

@@ -105,20 +105,27 @@ DECLARE_UNALIGNED(uchar);
 #define LANES_8 (int8)(0, 1, 2, 3, 4, 5, 6, 7)
 #define LANES_16 (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
 
-/* Lists of an array's first elements, and of a vector's lanes. */
+/* Declares an array that should end in registers, though it is passed to functions or has constant indices. Clang takes
+ * the address of element 0 for that of the array, which Mesa sees as a cast and keeps in memory; so 0 is left out. */
+#if CPU || CAPABILITY
+#define IN_REGISTERS(type, name, count) type name[count]
+#else
+#define IN_REGISTERS(type, name, count) type name##_from_1[(count) + 1], *const name = &name##_from_1[1]
+#endif
+
+/* An array's first elements as a list, and a vector's lanes assigned to them. */
 #define ELEMENTS_1(array) (array)[0]
 #define ELEMENTS_2(array) (array)[0], (array)[1]
 #define ELEMENTS_4(array) ELEMENTS_2(array), ELEMENTS_2(array + 2)
 #define ELEMENTS_8(array) ELEMENTS_4(array), ELEMENTS_4(array + 4)
 #define ELEMENTS_16(array) ELEMENTS_8(array), ELEMENTS_8(array + 8)
-#define COMPONENTS_1(vector) vector
-#define COMPONENTS_2(vector) vector.s0, vector.s1
-#define COMPONENTS_4(vector) COMPONENTS_2(vector), vector.s2, vector.s3
-#define COMPONENTS_8(vector) COMPONENTS_4(vector), COMPONENTS_4(vector.hi)
-#define COMPONENTS_16(vector) COMPONENTS_8(vector), COMPONENTS_8(vector.hi)
+#define UNPACK_1(array, vector) (array)[0] = vector
+#define UNPACK_2(array, vector) (array)[0] = vector.s0, (array)[1] = vector.s1
+#define UNPACK_4(array, vector) UNPACK_2(array, vector.lo), UNPACK_2(array + 2, vector.hi)
+#define UNPACK_8(array, vector) UNPACK_4(array, vector.lo), UNPACK_4(array + 4, vector.hi)
+#define UNPACK_16(array, vector) UNPACK_8(array, vector.lo), UNPACK_8(array + 8, vector.hi)
 #define FOR_WIDTH(macro, lanes) macro##_##lanes
 #define ELEMENTS(lanes, array) FOR_WIDTH(ELEMENTS, lanes)(array)
-#define COMPONENTS(lanes, vector) FOR_WIDTH(COMPONENTS, lanes)(vector)
 
 /* No private vector is reached through a cast pointer: Mesa would keep it in scratch memory, and some of Qualcomm's
  * compilers get that wrong. LANES_OF declares an array with a vector's lanes, and NEW_LANES one to make a VECTOR_OF. On
@@ -135,9 +142,11 @@ DECLARE_UNALIGNED(uchar);
   NEW_LANES(type, lanes, array);                                                                                       \
   array##_union.whole = vector
 #else
-#define NEW_LANES(type, lanes, array) type array[lanes]
+#define NEW_LANES(type, lanes, array) IN_REGISTERS(type, array, lanes)
 #define VECTOR_OF(type, lanes, array) (type##lanes)(ELEMENTS(lanes, array))
-#define LANES_OF(type, lanes, array, vector) const type array[lanes] = {COMPONENTS(lanes, vector)}
+#define LANES_OF(type, lanes, array, vector)                                                                           \
+  NEW_LANES(type, lanes, array);                                                                                       \
+  FOR_WIDTH(UNPACK, lanes)(array, vector)
 #endif
 
 /* X(lanes, the suffix of OpenCL's names) */

@@ -4,7 +4,7 @@
  * Hooks: start(), add_line(row, column, line, sums), store(row, column, sums). */
 
 INLINE void compute(PARAMETERS, int row, int column) {
-  Sum sums[BY * BX];
+  IN_REGISTERS(Sum, sums, BY * BX);
   EACH(i, BY * BX) sums[i] = start(ARGUMENTS);
   NO_UNROLL
   for (int line = 0; line < LINES; line++) add_line(ARGUMENTS, row, column, line, sums);

@@ -35,6 +35,7 @@ typedef struct {
   Expr rows, columns; /* the one that the lanes run along counts vectors */
   int element_bytes;  /* of what it mostly reads */
   int instructions;   /* for one vector, in all the passes */
+  bool has_subgroup_joins;
 } Problem;
 
 static int choose_lanes(const Planner *p, const RowReduction *r) {
@@ -85,6 +86,16 @@ static int count_instructions(const Machine *machine, Expr term, int lanes) {
   return instructions;
 }
 
+/* One pass's join over a sub-group in OpenCL's own functions, or NULL where it has none. */
+static const char *subgroup_join(Context *ctx, Pass pass) {
+  Type type = pass.term->type;
+  if (type != TYPE_F32 && type != TYPE_I32) return NULL;
+  if (pass.combine == OP_ADD) return "sub_group_reduce_add(x)";
+  if (pass.combine != OP_MIN && pass.combine != OP_MAX) return NULL;
+  return format(ctx, type == TYPE_F32 ? "KEEPING_NAN(sub_group_reduce_%s, x)" : "sub_group_reduce_%s(x)",
+                op_name(pass.combine));
+}
+
 static const void *analyse(Planner *p, const Work *work) {
   const RowReduction *r = work->reduction;
   if (!r) return NULL;
@@ -93,6 +104,8 @@ static const void *analyse(Planner *p, const Work *work) {
   if (q->partial) q->lanes = p->machine->lanes;
   q->rows = count_vectors(p, q, &r->rows, r->along_rows);
   q->columns = count_vectors(p, q, &r->columns, !r->along_rows);
+  q->has_subgroup_joins = p->machine->subgroup_sums && !r->along_rows;
+  for (int i = 0; i < r->pass_count; i++) q->has_subgroup_joins &= subgroup_join(p->ctx, r->passes[i]) != NULL;
   q->element_bytes = r->group->precision.small_elements ? 2 : 4;
   for (int i = 0; i < r->pass_count; i++)
     q->instructions += count_instructions(p->machine, r->passes[i].term, q->lanes);
@@ -115,6 +128,11 @@ static int64_t rows_a_group(const Problem *q, const Tile *t) { return threads_of
 static int64_t shuffled(const Problem *q, const Tile *t) {
   int64_t apart = q->r->along_rows ? rows_a_group(q, t) : 1;
   return min_i64(t->split, max_i64(q->machine->subgroup_size / apart, 1));
+}
+
+/* Those take a whole sub-group, so a row must have at least the usual one to itself. */
+static bool joins_in_subgroups(const Problem *q, const Tile *t) {
+  return q->has_subgroup_joins && t->split >= q->machine->wave;
 }
 
 /* A result for each work-item: a vector of floats, or one number of any type. */
@@ -162,6 +180,10 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   if (machine->cpu) return (double)rows * (double)columns * q->instructions / machine->cores * c->cpu_instruction;
 
   double shuffles = log2((double)shuffled(q, t)), barriers = log2(t->split) - shuffles;
+  if (joins_in_subgroups(q, t)) {
+    shuffles = log2(machine->wave) + (double)t->split / machine->wave - 1; /* a read of a result counts as one */
+    barriers = 0; /* beside the two that end any combining through local memory */
+  }
   double pass = (double)ceil_div(size_likely(q->columns), t->split) * c->iteration + shuffles * c->shuffle +
                 barriers * c->barrier;
   double groups = (double)ceil_div(ceil_div(rows, rows_a_group(q, t)), machine->cores);
@@ -251,6 +273,22 @@ static bool has_long_term(const Planner *p, const Problem *q) {
   return false;
 }
 
+/* The loads of an unrolled loop are on their way together, each with its address. Unrolled in full, they also stay
+ * from one pass to the next. */
+static int64_t columns_in_registers(const Problem *q) {
+  enum { OTHER_REGISTERS = 24, ADDRESS_REGISTERS = 2, LOADS_TO_STORE = 2 /* as of a norm's scale and shift */ };
+  int64_t loads = 1;
+  for (int i = 0; i < q->r->pass_count; i++) loads = max_i64(loads, ex_loads(q->r->passes[i].term).count);
+  if (!q->r->group->root) loads += LOADS_TO_STORE;
+  return max_i64((q->machine->item_registers - OTHER_REGISTERS) / (loads * (q->lanes + ADDRESS_REGISTERS)), 1);
+}
+
+static void define_subgroup_joins(Planner *p, Step *step, const RowReduction *r) {
+  define(p, step, "SUBGROUP_JOINS", 1);
+  for (int i = 0; i < r->pass_count; i++)
+    define_text(p, step, format(p->ctx, "SUBGROUP_JOIN%d(x)", i), subgroup_join(p->ctx, r->passes[i]));
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tile *t = tile;
@@ -271,9 +309,12 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define(p, step, "ALONG_ROWS", q->r->along_rows);
   define(p, step, "SHUFFLED", shuffled(q, t));
   define(p, step, "LANES", q->lanes);
+  if (joins_in_subgroups(q, t)) define_subgroup_joins(p, step, q->r);
   if (has_long_term(p, q)) define(p, step, "LONG_TERMS", 1);
+  if (p->machine->item_registers) define(p, step, "COLUMNS_AT_ONCE", columns_in_registers(q));
   define_size(p, step, "REPEAT", repeat);
   step->loop_turns = repeat->hi * ((q->r->pass_count + 1) * (q->columns->hi / t->split + 1) + 1) + 1;
+  if (joins_in_subgroups(q, t)) step->loop_turns += q->r->pass_count * t->split;
   finish_sized_step(p, step, size_ceil_div(q->rows, ix_mul(repeat, rows_a_group(q, t))));
 }
 

@@ -30,7 +30,7 @@ DEFINE_TILE(TILE);
 DEFINE_COSTS(COSTS);
 
 enum { MOST_TERM_NODES = 100, MOST_TERMS_A_BLOCK = 200 }; /* which bound its code */
-enum { MOST_TAPS = 1024, MOST_DILATION = 8 };
+enum { MOST_TAPS = 1024, MOST_DILATION = 8, FEWEST_GPU_LANES = 2 };
 
 /* A window as `lines` that a loop runs over, and a `line` that is written out. */
 typedef struct {
@@ -167,6 +167,24 @@ static bool overhangs(const Axis *axis, int results) {
   return axis && axis->size && results > 1 && axis->size->lo < results;
 }
 
+static const Cut *cut_of(const Problem *q, const Tile *t) { return &q->cuts[axes_size(&q->cuts[0].lines) != t->lines]; }
+
+static int loads_a_line(const Problem *q, const Tile *t) {
+  const Cut *cut = cut_of(q, t);
+  int first_row = cut->first + cut->right * (t->bx - 1);
+  int further_row = cut->below + cut->corner * (t->bx - 1);
+  return first_row + further_row * (t->by - 1);
+}
+
+/* A compiler that is short of registers still has about half the loads of a line on their way. The least block is
+ * always allowed. */
+static bool fits_registers(const Problem *q, const Tile *t) {
+  enum { OTHER_REGISTERS = 32 }; /* for addresses and guards */
+  int budget = q->machine->item_registers, results = t->by * t->bx;
+  bool least = results == 1 && t->lanes <= FEWEST_GPU_LANES && cut_of(q, t) == q->cuts;
+  return !budget || least || (results + loads_a_line(q, t) / 2) * t->lanes + OTHER_REGISTERS <= budget;
+}
+
 static void add_blocks(const Problem *q, const Cut *cut, Tilings *valid, int most_by, int most_bx, int lanes) {
   bool shares_loads = cut->right < cut->first;
   for (int by = 1; by <= min_i64(q->height, most_by); by++) {
@@ -176,13 +194,12 @@ static void add_blocks(const Problem *q, const Cut *cut, Tilings *valid, int mos
           (overhangs(outer_axis(q, 0), bx > 1 ? bx * q->dilation : 1) || overhangs(outer_axis(q, 1), by)))
         continue;
       Tile t = {by, bx, lanes, (int)axes_size(&cut->lines)};
-      add_tiling(valid, &t, sizeof t, (GroupShape){.threads = grid_threads(q->machine)});
+      if (fits_registers(q, &t)) add_tiling(valid, &t, sizeof t, (GroupShape){.threads = grid_threads(q->machine)});
     }
   }
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
-  enum { FEWEST_GPU_LANES = 2 };
   const Problem *q = problem;
   if (q->machine->cpu) {
     add_blocks(q, q->cuts, valid, 1, MAX_HOOK_SUMS, q->lanes);
@@ -197,8 +214,6 @@ static void list_tilings(const void *problem, Tilings *valid) {
     }
   }
 }
-
-static const Cut *cut_of(const Problem *q, const Tile *t) { return &q->cuts[axes_size(&q->cuts[0].lines) != t->lines]; }
 
 /* How far apart a block's results are in a row. So many blocks interleave, and together cover a strip of it. */
 static int spacing_of(const Problem *q, const Tile *t) { return t->bx > 1 ? q->dilation : 1; }
@@ -219,13 +234,6 @@ static Grid grid_of(const Problem *q, const Tile *t) {
   Axes blocks = blocks_of(q, t);
   Graph *graph = q->r->passes->term->graph;
   return (Grid){axes_count(graph, &blocks), ix_ceil_div(axes_count(graph, &q->channels), t->lanes)};
-}
-
-static int loads_a_line(const Problem *q, const Tile *t) {
-  const Cut *cut = cut_of(q, t);
-  int first_row = cut->first + cut->right * (t->bx - 1);
-  int further_row = cut->below + cut->corner * (t->bx - 1);
-  return first_row + further_row * (t->by - 1);
 }
 
 static double cpu_estimate(const Problem *q, const Tile *t, const Costs *c, double items) {

@@ -8,6 +8,8 @@ typedef struct {
   Tensor *product;
   int64_t scores; /* how many there are */
   Expr key;       /* the summed variable */
+  int64_t width;  /* of a value */
+  const Machine *machine;
 } Match;
 
 static Expr inline_scores(void *user, Expr load) {
@@ -54,6 +56,15 @@ static Expr score_of_softmax(Match *match, Expr share) {
   return reduces_keys(match, most, OP_MAX, score) && reduces_keys(match, share->arg[1], OP_ADD, weight) ? score : NULL;
 }
 
+/* A work-item of a GPU's template keeps one query and its results in registers, and takes the keys from local memory.
+ * Where that would spill or be slow, two products and a softmax are better, so long as a buffer can hold the scores. */
+static bool suits_machine(const Match *match, int64_t depth) {
+  enum { OTHER_REGISTERS = 48 }; /* for a block of scores, the operands on their way, and addresses */
+  const Machine *machine = match->machine;
+  bool spills = machine->item_registers && depth + match->width + OTHER_REGISTERS > machine->item_registers;
+  return !(spills || machine->slow_local_memory) || match->scores > machine->buffer_bytes / (int64_t)sizeof(float);
+}
+
 static bool take_dot(const Match *match, Expr score, Expr dot) {
   Tensor *t = match->product;
   if (!is_plain_load(dot, TENSOR_CONTRACT) || dot->type != TYPE_F32 || dot->vars != score->vars) return false;
@@ -68,6 +79,7 @@ static bool take_dot(const Match *match, Expr score, Expr dot) {
   }
   if (depth > MOST_DEPTH || query->vars & match->key->vars || query->type != TYPE_F32 || key->type != TYPE_F32)
     return false;
+  if (!suits_machine(match, depth)) return false;
   t->kind = TENSOR_ATTENTION;
   shape_append(t->graph->ctx, &t->inner, depth);
   t->combine = OP_CONST;
@@ -95,7 +107,8 @@ static void recognise(Tensor *t, const Machine *machine) {
        width = axes_among(&outer, ~t->lhs->vars);
   if (t->inner.rank != 1 || t->inner.dim[0] < 2 || axes_size(&width) > MOST_DEPTH || t->rhs->type != TYPE_F32) return;
   if (axes_are_ranged(&width) || is_better_split(t, machine)) return;
-  Match match = {t, axes_size(&rows) * t->inner.dim[0], coords_of(t->graph, &t->inner, t->shape.rank).at[0]};
+  Match match = {t, axes_size(&rows) * t->inner.dim[0], coords_of(t->graph, &t->inner, t->shape.rank).at[0],
+                 axes_size(&width), machine};
   Expr share = unfold(&match, t->lhs);
   if (!share || share->type != TYPE_F32) return;
   share = unrounded(share);

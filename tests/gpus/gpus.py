@@ -19,7 +19,7 @@ from listings import READERS, Figures
 TOOLS = Path(__file__).resolve().with_name("tools.sh")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpufuse" / "gpus" / "listings"
 COMPILERS = {"mali": "panfrost", "adreno": "freedreno", "intel": "ocloc", "amd": "amdgpu"}
-OPTIONS = "-cl-std=CL3.0 -DINTEGER_DOT"  # as the loader builds for a device with every extension
+OPTIONS = "-cl-std=CL3.0 -DINTEGER_DOT -DSUBGROUPS"  # as the loader builds for a device with every extension
 
 # codegen prints the preludes, and then for each kernel the step that it calls, unless an earlier one did too.
 STEP_START = re.compile(r"^(?=\n#define \w+ step\d+_)", re.MULTILINE)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 CL_DEVICE_TYPE_ALL = 0xFFFFFFFF
 CL_PROGRAM_BUILD_LOG = 0x1183
-LOG_BYTES = 1 << 16
+LOG_BYTES, LINES_SHOWN = 1 << 20, 20
 
 opencl = ctypes.CDLL("libOpenCL.so.1")
 opencl.clCreateContext.restype = opencl.clCreateProgramWithSource.restype = c_void_p
@@ -39,7 +39,7 @@ def build(context: c_void_p, device: c_void_p, options: str, path: str) -> None:
     if failed:
         log = ctypes.create_string_buffer(LOG_BYTES)
         opencl.clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, c_size_t(LOG_BYTES), log, None)
-        sys.exit(log.value.decode(errors="replace"))
+        sys.exit("\n".join(log.value.decode(errors="replace").splitlines()[:LINES_SHOWN]))
     opencl.clReleaseProgram(program)
     os.rename(f"{path}.part", f"{path}.log")
 

@@ -26,6 +26,8 @@ fetch() {
     echo "gpus: installing $1 in $folder" >&2
     rm -rf "$folder"
     from_debian "$folder" debian "$2" install --download-only --no-install-recommends "${@:3}"
+    # Mesa 26 cannot link fma() or cos() from the libclc that comes with it.
+    [[ $1 != mesa* ]] || from_debian "$folder" debian trixie download libclc-19
     touch "$folder/installed"
   ) 9>"$cache/$1.lock" >&2
 }

@@ -43,3 +43,5 @@ foreach(target nvidia nvidia:sm_80 nvidia:sm_90)
   gpufuse_add_test(kernels_${name}_fp16 check_kernels ${target} fp16 4 ${models} ${large_models}
     ${ranged_models})
 endforeach()
+
+gpufuse_add_test(kernels_subgroups "${CMAKE_CURRENT_SOURCE_DIR}/subgroups/any_size.sh" $<TARGET_FILE:check_kernels>)

@@ -101,7 +101,7 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #else
 #define A_WORD(y) rows[y][j]
 #endif
-#define ADD_PRODUCTS EACH(y, M0) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x]);
+#define ADD_PRODUCTS(c) EACH(y, M0) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x])
 
 /* Adds `depth` of K to one tile, and meanwhile prefetches from `soon`, its share of the next panel. Indices as wide as
  * a pointer let evenly spaced rows share one register. */
@@ -118,13 +118,20 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
     EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
 #endif
 #if FIELDS > 1 && !PACK_B
+    Vector odd[M0][NV]; /* A tile of few rows has too few sums to hide their latency, so odd fields have their own. */
+    EACH(y, M0) EACH(x, NV) odd[y][x] = 0;
     NO_UNROLL
     for (ptrdiff_t word = 0; word < depth / FIELDS; word++) EACH(field, FIELDS) {
         const ptrdiff_t j = word * FIELDS + field, k = j;
         Vector row[NV];
         EACH(x, NV) row[x] = load_field(ARGUMENTS, n, x, k0 / FIELDS + word, field);
-        ADD_PRODUCTS
+        if (field % 2) {
+          ADD_PRODUCTS(odd);
+        } else {
+          ADD_PRODUCTS(c);
+        }
       }
+    EACH(y, M0) EACH(x, NV) c[y][x] += odd[y][x];
 #else
 #if TABLE && PIECE < 8
     UNROLL
@@ -141,7 +148,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
 #else
       EACH(x, NV) row[x] = read_panel(panel, k * NV + x);
 #endif
-      ADD_PRODUCTS
+      ADD_PRODUCTS(c);
     }
 #endif
   }

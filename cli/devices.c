@@ -3,8 +3,8 @@
 #include "options.h"
 
 static const char *const feature_names[] = {
-    "fp64",        "int64",    "fp16",     "subgroups", "int64-atomics", "arm-scheduling", "integer-dot",
-    "avx512-vnni", "avx-vnni", "neon-dot", "mali",      "adreno",        "intel-gpu",      "amd-gpu"};
+    "fp64",     "int64",    "fp16", "subgroups", "int64-atomics", "arm-scheduling", "integer-dot", "avx512-vnni",
+    "avx-vnni", "neon-dot", "mali", "adreno",    "intel-gpu",     "amd-gpu",        "images",      "makers-dot"};
 enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
 
 static const char *class_name(const gfb_device *device) {

@@ -5,7 +5,7 @@
  * Hooks, all with 4 lanes: load_a(batch, m, k) and load_b(batch, n, k), along K where A_ALONG_K or B_ALONG_K says so,
  * and zero past K; store(batch, m, n, sum), along N.
  *
- * Where DOT names one of the dot_ functions the factors are bytes, and an element is a word with four of K. */
+ * For bytes an element is a word with four of K, as in products.cl. */
 
 #ifdef DOT
 #define DEPTH_UNROLL _Pragma("unroll 2") /* without the instruction, more would take a driver minutes to compile */
@@ -15,17 +15,11 @@
 
 INLINE int4 words_of(bool along_k, int4 a, int4 b, int4 c, int4 d) {
   if (along_k) return (int4)(pack_bytes(a), pack_bytes(b), pack_bytes(c), pack_bytes(d));
-  return (a & 255) | (b & 255) << 8 | (c & 255) << 16 | d << 24;
-}
-
-INLINE int4 multiply_add(int a, int4 b, int4 c) {
-  return (int4)(DOT(a, b.x, c.x), DOT(a, b.y, c.y), DOT(a, b.z, c.z), DOT(a, b.w, c.w));
+  return pack_columns(a, b, c, d);
 }
 #else
 #define DEPTH_UNROLL UNROLL
 #define TAKE(load, along_k, i, k) load(ARGUMENTS, batch, i, k)
-
-INLINE Vector multiply_add(Number a, Vector b, Vector c) { return a * b + c; }
 #endif
 
 #define SHARE(size) CEIL_DIV((size)*BK / 4, THREADS)
@@ -67,7 +61,8 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), block = index / SPLIT, part = index % SPLIT;
   const int batch = block / (down * across), top = block / across % down * BM, left = block % across * BN;
   const int x0 = THREAD % (BN / N0), y0 = THREAD / (BN / N0), k0 = part * ITERATIONS * BK;
-  Vector sums[COUNT], next_a[SHARE(BM)], next_b[SHARE(BN)];
+  IN_REGISTERS(Vector, sums, COUNT);
+  Vector next_a[SHARE(BM)], next_b[SHARE(BN)];
   EACH(i, COUNT) sums[i] = 0;
 
   FETCH(next_a, load_a, A_ALONG_K, top, BM, M, k0)

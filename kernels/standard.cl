@@ -45,13 +45,14 @@ EACH_WIDTH(ROUND_HALF)
 INLINE float load_half_1(const global ushort *from) { return from_halves_1(*from); }
 INLINE void store_half_1(global ushort *to, float x) { *to = to_halves_1(x); }
 
-#define HALF_VECTORS(n)                                                                                                \
-  INLINE float##n load_half_##n(const global ushort *from) { return from_halves_##n(LOAD(ushort, n, from)); }          \
-  INLINE void store_half_##n(global ushort *to, float##n x) { STORE(ushort, n, to, to_halves_##n(x)); }
-HALF_VECTORS(2)
-HALF_VECTORS(4)
-HALF_VECTORS(8)
-HALF_VECTORS(16)
+#define HALF_VECTORS(n, prefix, read, write)                                                                           \
+  INLINE float##n prefix##load_half_##n(const global ushort *from) { return from_halves_##n(read(ushort, n, from)); }  \
+  INLINE void prefix##store_half_##n(global ushort *to, float##n x) { write(ushort, n, to, to_halves_##n(x)); }
+#define HALF_ACCESSES(n) HALF_VECTORS(n, , LOAD, STORE) HALF_VECTORS(n, aligned_, LOAD_ALIGNED, STORE_ALIGNED)
+HALF_ACCESSES(2)
+HALF_ACCESSES(4)
+HALF_ACCESSES(8)
+HALF_ACCESSES(16)
 
 /* A Watch notes whether any finite float has been seen that rounds to an infinite half. */
 #if CPU
@@ -79,31 +80,59 @@ INLINE bool overflowed(const Watch *watch) { return *watch; }
 /* Floats go by their bits, less the sign, since some drivers take it that none is infinite. */
 #define LEAST_OVERFLOW (0x477ff000u << 1) /* 65520 */
 #define LEAST_INFINITE (0x7f800000u << 1)
-#define WATCHED(lanes, n)                                                                                              \
-  INLINE void store_watched_##lanes(Watch *watch, global ushort *to, float##n x) {                                     \
+#define WATCHED(lanes, n, prefix)                                                                                      \
+  INLINE void prefix##store_watched_##lanes(Watch *watch, global ushort *to, float##n x) {                             \
     NOTE(lanes, watch, (as_uint##n(x) << 1) - LEAST_OVERFLOW < LEAST_INFINITE - LEAST_OVERFLOW);                       \
-    store_half_##lanes(to, x);                                                                                         \
+    prefix##store_half_##lanes(to, x);                                                                                 \
   }
-EACH_WIDTH(WATCHED)
+#define WATCHED_VECTORS(n) WATCHED(n, n, ) WATCHED(n, n, aligned_)
+WATCHED(1, , )
+WATCHED_VECTORS(2)
+WATCHED_VECTORS(4)
+WATCHED_VECTORS(8)
+WATCHED_VECTORS(16)
 
 INLINE uint pack_bytes(int4 x) { return as_uint(convert_uchar4(x)); }
 
-/* c plus the four products of the bytes in a and b, each of which is unsigned or signed. The sum wraps. */
+/* c plus the four products of the bytes in a and b, each of which is unsigned or signed. The sum wraps. The loader
+ * defines MAKERS_DOT where the device really has Arm's or Qualcomm's extension.
+ *
+ * Arm's instruction takes bytes of like signs, and Qualcomm's signed ones and then unsigned. With its top bit flipped,
+ * a byte of the other kind is 128 off, and a further product makes up for that; rows or columns of a tile share it. */
+#define TOP_BITS 0x80808080u /* as signed bytes -128, and as unsigned ones 128 */
 #if defined(INTEGER_DOT) && defined(cl_khr_integer_dot_product) &&                                                     \
     defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define DOT_OF(signs, result, left, right)                                                                             \
-  INLINE int dot_##signs(uint a, uint b, uint c) { return c + dot_4x8packed_##signs##_##result(a, b); }
+INLINE int dot_uu(uint a, uint b, uint c) { return c + dot_4x8packed_uu_uint(a, b); }
+INLINE int dot_us(uint a, uint b, uint c) { return c + dot_4x8packed_us_int(a, b); }
+INLINE int dot_ss(uint a, uint b, uint c) { return c + dot_4x8packed_ss_int(a, b); }
+#elif defined(MAKERS_DOT) &&                                                                                           \
+    (defined(cl_arm_integer_dot_product_accumulate_int8) || defined(cl_arm_integer_dot_product_int8))
+#ifdef cl_arm_integer_dot_product_accumulate_int8
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
+#define ARM_DOT(a, b, c) arm_dot_acc(a, b, c)
 #else
-#define DOT_OF(signs, result, left, right)                                                                             \
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define ARM_DOT(a, b, c) (as_uint(c) + arm_dot(a, b))
+#endif
+INLINE int dot_uu(uint a, uint b, uint c) { return ARM_DOT(as_uchar4(a), as_uchar4(b), c); }
+INLINE int dot_ss(uint a, uint b, uint c) { return ARM_DOT(as_char4(a), as_char4(b), as_int(c)); }
+INLINE int dot_us(uint a, uint b, uint c) { return dot_ss(a ^ TOP_BITS, b, c - dot_ss(TOP_BITS, b, 0)); }
+#elif defined(MAKERS_DOT) && defined(cl_qcom_dot_product8)
+#pragma OPENCL EXTENSION cl_qcom_dot_product8 : enable
+INLINE int dot_us(uint a, uint b, uint c) { return qcom_dot8_acc(b, a, as_int(c)); }
+INLINE int dot_uu(uint a, uint b, uint c) { return dot_us(a, b ^ TOP_BITS, c - dot_us(a, TOP_BITS, 0)); }
+INLINE int dot_ss(uint a, uint b, uint c) { return dot_us(a ^ TOP_BITS, b, c - dot_us(TOP_BITS, b, 0)); }
+#else
+#define PLAIN_DOT(signs, left, right)                                                                                  \
   INLINE int dot_##signs(uint a, uint b, uint c) {                                                                     \
     const int4 products = convert_int4(as_##left##4(a)) * convert_int4(as_##right##4(b));                              \
     return c + products.x + products.y + products.z + products.w;                                                      \
   }
+PLAIN_DOT(uu, uchar, uchar)
+PLAIN_DOT(us, uchar, char)
+PLAIN_DOT(ss, char, char)
 #endif
-DOT_OF(uu, uint, uchar, uchar)
-DOT_OF(us, int, uchar, char)
-DOT_OF(su, int, char, uchar)
-DOT_OF(ss, int, char, char)
+INLINE int dot_su(uint a, uint b, uint c) { return dot_us(b, a, c); }
 
 /* Within 2 ulp. Results below 2^-125 are 0, since subnormal numbers stall a CPU. Adding 1.5 * 2^23 rounds to an
  * integer and leaves it in the low bits; half of that power of two is built, so that 2^128 needs no special case. */

@@ -1,6 +1,6 @@
 # The loader twice from the same sources: shared on the system's zstd and xxHash, and static on their archives.
-set(sources answers.c buffers.c cache.c checks.c counts.c cpu.c devices.c error.c formulas.c halves.c match.c open.c
-  opencl.c overflow.c ports.c programs.c query.c queue.c random.c repeats.c run.c runtime.c sections.c select.c
+set(sources answers.c buffers.c cache.c checks.c counts.c cpu.c devices.c error.c formulas.c halves.c images.c match.c
+  open.c opencl.c overflow.c ports.c programs.c query.c queue.c random.c repeats.c run.c runtime.c sections.c select.c
   self_test.c size_tables.c sizes.c state.c state_copies.c state_tables.c tables.c weights.c workload.c)
 if(WIN32)
   list(APPEND sources platform_windows.c)

@@ -60,11 +60,15 @@ static gfb_status set_fixed_argument(gfb_runtime *runtime, const Binding *bindin
                                      gfb_argument argument, gfb_error *error) {
   const gfb_tensor *tensor = &binding->workload->tensors[argument.tensor];
   cl_buffer_region region = {0, (size_t)tensor->size};
-  cl_mem buffer = NULL, *view = &binding->views[argument.tensor];
+  cl_mem buffer = NULL, *view = &binding->views[argument.tensor].part, *image = &binding->views[argument.tensor].image;
   if (tensor->size) TRY(gfbi_locate_tensor(runtime, binding, tensor, &buffer, &region.origin, error));
   if (argument.kind == GFB_ARGUMENT_OFFSET) {
     cl_uint offset = (cl_uint)(region.origin / GFB_FILE_TENSOR_ALIGNMENT);
     return CL(&runtime->cl, error, SetKernelArg, kernel, index, sizeof offset, &offset);
+  }
+  if (argument.kind == GFB_ARGUMENT_IMAGE) {
+    if (!*image) TRY(gfbi_create_image(runtime, tensor, buffer, region.origin, image, error));
+    buffer = *image;
   }
   bool is_part = argument.kind == GFB_ARGUMENT_TENSOR && tensor->place != GFB_PLACE_STATE;
   if (is_part && buffer && !*view) {

@@ -107,16 +107,22 @@ static uint32_t gpu_maker(char *const *texts) {
 
 static gfb_status read_features(const OpenCL *cl, gfb_device *device, char *const *texts, gfb_error *error) {
   static const struct {
-    char extension[28];
+    char extension[44];
     uint32_t feature;
   } table[] = {{"cl_khr_fp64", GFB_FEATURE_FP64},
                {"cles_khr_int64", GFB_FEATURE_INT64},
                {"cl_khr_fp16", GFB_FEATURE_FP16},
                {"cl_khr_subgroups", GFB_FEATURE_SUBGROUPS},
                {"cl_intel_subgroups", GFB_FEATURE_SUBGROUPS},
-               {"cl_khr_int64_base_atomics", GFB_FEATURE_INT64_ATOMICS}};
+               {"cl_khr_int64_base_atomics", GFB_FEATURE_INT64_ATOMICS},
+               {"cl_arm_integer_dot_product_int8", GFB_FEATURE_MAKERS_DOT},
+               {"cl_arm_integer_dot_product_accumulate_int8", GFB_FEATURE_MAKERS_DOT},
+               {"cl_qcom_dot_product8", GFB_FEATURE_MAKERS_DOT}};
   for (size_t i = 0; i < sizeof table / sizeof *table; i++)
     if (has_extension(texts[EXTENSIONS], table[i].extension)) device->features |= table[i].feature;
+  cl_bool images = CL_FALSE;
+  QUERY(CL_DEVICE_IMAGE_SUPPORT, images);
+  if (images) device->features |= GFB_FEATURE_IMAGES;
   if (!strcmp(texts[PROFILE], "FULL_PROFILE")) device->features |= GFB_FEATURE_INT64;
   if (has_extension(texts[EXTENSIONS], "cl_khr_integer_dot_product") && !strncmp(texts[VERSION], "OpenCL 3.", 9))
     device->features |= GFB_FEATURE_INTEGER_DOT;

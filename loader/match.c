@@ -51,7 +51,7 @@ static gfb_status match_program(const Target *target, const Program *program, co
 static const char feature_names[][20] = {"float64",        "64-bit integers",   "cl_khr_fp16", "sub-groups",
                                          "64-bit atomics", "Arm scheduling",    "integer dot", "AVX-512 VNNI",
                                          "AVX-VNNI",       "Arm's dot product", "a Mali GPU",  "an Adreno GPU",
-                                         "an Intel GPU",   "an AMD GPU"};
+                                         "an Intel GPU",   "an AMD GPU",        "images",      "a maker's dot"};
 enum { FEATURE_COUNT = sizeof feature_names / sizeof *feature_names };
 
 bool gfbi_has_unknown_feature(uint64_t features) { return features >> FEATURE_COUNT; }

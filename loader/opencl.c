@@ -49,10 +49,14 @@ gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error
   return GFB_OK;
 }
 
+/* A compiler may hide an extension that the device has, or define the macro of one that it lacks. */
 cl_int gfbi_build_program(const OpenCL *cl, cl_program program, const gfb_device *device, const char *options) {
   cl_device_id id = device->cl_device;
   char extended[256];
-  bool extends = device->features & GFB_FEATURE_INTEGER_DOT && strstr(options, GFB_FILE_OPTION_INTEGER_DOT) &&
-                 snprintf(extended, sizeof extended, "-cl-std=CL3.0 %s", options) < (int)sizeof extended;
-  return cl->BuildProgram(program, 1, &id, extends ? extended : options, NULL, NULL);
+  uint64_t dots = strstr(options, GFB_FILE_OPTION_INTEGER_DOT) ? device->features : 0;
+  bool hides_halves = !(device->features & GFB_FEATURE_FP16) && strstr(options, GFB_FILE_OPTION_HALF_MATH);
+  int length =
+      snprintf(extended, sizeof extended, "%s%s%s%s", dots & GFB_FEATURE_INTEGER_DOT ? "-cl-std=CL3.0 " : "",
+               dots & GFB_FEATURE_MAKERS_DOT ? "-DMAKERS_DOT " : "", hides_halves ? "-DNO_HALF_MATH " : "", options);
+  return cl->BuildProgram(program, 1, &id, length < (int)sizeof extended ? extended : options, NULL, NULL);
 }

@@ -27,7 +27,7 @@
 /* These may be NULL. The first came with OpenCL 2.0. The first release did not ask for the rest, so an app's look-up
  * function need not know them. */
 #define OPENCL_OPTIONAL_FUNCTIONS(X)                                                                                   \
-  X(SetKernelExecInfo) X(GetEventInfo) X(RetainEvent) X(EnqueueCopyBuffer)
+  X(SetKernelExecInfo) X(GetEventInfo) X(RetainEvent) X(EnqueueCopyBuffer) X(CreateImage)
 /* clang-format on */
 
 typedef struct {

@@ -54,6 +54,9 @@ gfb_status gfbi_read_repeats(Reader *reader);
 /* random.c, once the workloads are read */
 gfb_status gfbi_read_random_keys(Reader *reader);
 
+/* images.c, likewise */
+gfb_status gfbi_read_images(Reader *reader);
+
 /* size_tables.c, likewise */
 gfb_status gfbi_read_size_tables(Reader *reader);
 void *gfbi_keep_records(Reader *reader, gfb_file_section_kind kind); /* a copy for the bundle; NULL without memory */

@@ -19,6 +19,12 @@ typedef struct {
   int64_t *dimensions, *formulas; /* the values of each, in one allocation */
 } Sizes;
 
+/* What arguments of kinds GFB_ARGUMENT_TENSOR and GFB_ARGUMENT_IMAGE get for a tensor; each is made when first needed.
+ */
+typedef struct {
+  cl_mem part, image;
+} TensorViews;
+
 typedef struct {
   const Target *target; /* NULL until the shape set is first selected */
   const Workload *workload;
@@ -28,7 +34,7 @@ typedef struct {
   Sizes sizes;
   int32_t *report_words; /* room for its workload's report */
   Launch *launches;      /* by unit */
-  cl_mem *views;         /* by tensor: the sub-buffers for arguments of kind GFB_ARGUMENT_TENSOR */
+  TensorViews *views;    /* by tensor */
   uint32_t code_kind, cached_programs, self_test;
   bool unchecked; /* it has been selected since its overflow flags were last read */
   char *report;
@@ -171,6 +177,10 @@ gfb_status gfbi_create_port_buffer(gfb_runtime *runtime, uint32_t number, cl_mem
 gfb_status gfbi_locate_tensor(gfb_runtime *runtime, const Binding *binding, const gfb_tensor *tensor, cl_mem *buffer,
                               size_t *offset, gfb_error *error); /* a weight, or one in an arena */
 gfb_status gfbi_make_buffers(gfb_runtime *runtime, Binding *binding, uint32_t shape, gfb_error *error);
+
+/* images.c: for a tensor that lies at `offset` of `buffer`. */
+gfb_status gfbi_create_image(gfb_runtime *runtime, const gfb_tensor *tensor, cl_mem buffer, size_t offset,
+                             cl_mem *image, gfb_error *error);
 
 /* overflow.c: reads and lowers a binding's flags, and sets *first, if it is NULL, to the first that was up. */
 gfb_status gfbi_take_overflows(gfb_runtime *runtime, const Binding *binding, const OverflowFlag **first,

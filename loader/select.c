@@ -36,8 +36,10 @@ void gfbi_release_binding(gfb_runtime *runtime, Binding *binding) {
   if (!binding->target) return;
   for (uint32_t i = 0; binding->launches && i < binding->workload->info.unit_count; i++)
     if (binding->launches[i].kernel) cl->ReleaseKernel(binding->launches[i].kernel);
-  for (uint32_t i = 0; binding->views && i < binding->workload->info.tensor_count; i++)
-    if (binding->views[i]) cl->ReleaseMemObject(binding->views[i]);
+  for (uint32_t i = 0; binding->views && i < binding->workload->info.tensor_count; i++) {
+    if (binding->views[i].part) cl->ReleaseMemObject(binding->views[i].part);
+    if (binding->views[i].image) cl->ReleaseMemObject(binding->views[i].image);
+  }
   for (uint32_t i = 0; i < runtime->bundle->program_count; i++) {
     if (runtime->programs[i].maker != binding) continue;
     cl->ReleaseProgram(runtime->programs[i].program);
@@ -72,7 +74,7 @@ static gfb_status bind_target(gfb_runtime *runtime, Binding *binding, const Targ
   binding->target = target;
   binding->workload = &target->workloads[shape];
   binding->launches = calloc(binding->workload->info.unit_count + 1, sizeof(Launch));
-  binding->views = calloc(binding->workload->info.tensor_count + 1, sizeof(cl_mem));
+  binding->views = calloc(binding->workload->info.tensor_count + 1, sizeof(TensorViews));
   if (!binding->launches || !binding->views) return FAIL_MEMORY(error);
   TRY(gfbi_make_kernels(runtime, binding, error));
   TRY(gfbi_make_buffers(runtime, binding, shape, error));

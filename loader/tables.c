@@ -298,6 +298,7 @@ static gfb_status read_all(Reader *reader) {
   TRY(gfbi_read_state_axes(reader));
   TRY(gfbi_read_repeats(reader));
   TRY(gfbi_read_random_keys(reader));
+  TRY(gfbi_read_images(reader));
   return gfbi_read_checks(reader);
 }
 

@@ -144,6 +144,11 @@ static void add_unit(Writer *w, const BundleUnit *unit) {
   for (int i = 0; i < unit->arguments.count; i++) {
     gfb_file_argument argument = {unit->arguments.at[i].kind, (uint32_t)unit->arguments.at[i].tensor,
                                   unit->arguments.at[i].access};
+    if (argument.kind == GFB_ARGUMENT_IMAGE) { /* which the first release would refuse, even in another's target */
+      gfb_file_image image = {(uint32_t)(w->tables[GFB_SECTION_ARGUMENTS].length / sizeof argument)};
+      ADD_RECORD(w, IMAGES, image);
+      argument.kind = GFB_ARGUMENT_BUFFER;
+    }
     ADD_RECORD(w, ARGUMENTS, argument);
   }
 }

@@ -58,10 +58,18 @@ static int64_t lane_stride(Expr load) {
   return index_stride(load->arg[0], SLOT_LANE, &stride) ? stride : 0;
 }
 
+/* A GPU may move halves one by one unless it is told that their vector is aligned. Without unaligned ones, all are. */
+static const char *alignment_prefix(const Block *s, int lanes, Access access) {
+  const Machine *machine = &s->p->plan->machine;
+  return access == ACCESS_ALIGNED && lanes > 1 && machine->unaligned_vectors && !machine->cpu ? "aligned_" : "";
+}
+
 static const char *read_memory(Block *s, Expr load, Expr position, int lanes, Access access) {
   Context *ctx = s->p->ctx;
   Type type = load->tensor->type;
-  if (type == TYPE_F16) return format(ctx, "load_half_%d(%s)", lanes, pointer(s, load->tensor, position));
+  if (type == TYPE_F16)
+    return format(ctx, "%sload_half_%d(%s)", alignment_prefix(s, lanes, access), lanes,
+                  pointer(s, load->tensor, position));
   if (moves_as_words(s, type, lanes))
     return format(ctx, "load_%s_%d(%s)", spell_memory_type(type), lanes, pointer(s, load->tensor, position));
   if (lanes == 1)
@@ -154,11 +162,13 @@ static const char *write_text(Block *s, const Store *store, Expr position, int l
   Context *ctx = s->p->ctx;
   const Tensor *memory = store->buffer->memory;
   const char *type = spell_memory_type(memory->type);
+  const char *aligned = alignment_prefix(s, lanes, access);
   if (store_may_overflow(store))
-    return format(ctx, "store_watched_%d(watch, %s, %s)", lanes, pointer(s, memory, position), bare(ctx, text));
-  if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
-    return format(ctx, "store_%s_%d(%s, %s)", type_opencl_name(memory->type), lanes, pointer(s, memory, position),
+    return format(ctx, "%sstore_watched_%d(watch, %s, %s)", aligned, lanes, pointer(s, memory, position),
                   bare(ctx, text));
+  if (memory->type == TYPE_F16 || moves_as_words(s, memory->type, lanes))
+    return format(ctx, "%sstore_%s_%d(%s, %s)", aligned, type_opencl_name(memory->type), lanes,
+                  pointer(s, memory, position), bare(ctx, text));
   if (lanes == 1)
     return format(ctx, "%s[%s] = %s", buffer_name(s->p, memory), bare(ctx, offset(s, position)), bare(ctx, text));
   if (type_size(memory->type) < 4)

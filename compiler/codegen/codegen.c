@@ -53,8 +53,10 @@ static void emit_parameters(Text *out, const Step *step, bool exclusive) {
     text_printf(out, "%s%sglobal %s *%sb%d", i ? ", " : "", argument.written ? "" : "const ",
                 spell_memory_type(argument.buffer->type), exclusive ? "restrict " : "", i);
   }
+  if (step->image) text_printf(out, ", read_only image1d_buffer_t image, int first_texel");
   text_printf(out, " SIZE_PARAMETERS\n#define ARGUMENTS %sb0", step->watched ? "watch, " : "");
   for (int i = 1; i < step->arguments.count; i++) text_printf(out, ", b%d", i);
+  if (step->image) text_printf(out, ", image, first_texel");
   text_printf(out, " SIZE_ARGUMENTS\n#define SIZE_PARAMETERS");
   for (int i = 0; i < step->sizes.count; i++) text_printf(out, "%s int size%d", i ? "," : " ,", i);
   text_printf(out, "\n#define SIZE_ARGUMENTS");

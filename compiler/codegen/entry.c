@@ -2,6 +2,7 @@
 
 #include "codegen/regions.h"
 #include "codegen/spelling.h"
+#include <gpufuse/format.h>
 
 static const char *pointer_type(Context *ctx, Argument argument) {
   const char *element = argument.passing == PASS_POOL ? "uchar" : spell_memory_type(argument.buffer->type);
@@ -16,6 +17,7 @@ static void emit_parameters(Text *out, const Unit *unit) {
     const char *type = pointer_type(out->ctx, a), *exclusive = a.written && shared ? "" : "restrict ";
     text_printf(out, "%s\n    ", i ? "," : "");
     if (a.passing == PASS_OFFSET) text_printf(out, "uint at%d", find_argument(&unit->arguments, a.buffer));
+    if (a.passing == PASS_IMAGE) text_printf(out, "read_only image1d_buffer_t image");
     if (a.passing == PASS_POOL) text_printf(out, "%s%spool%d", type, exclusive, i);
     if (a.passing == PASS_POINTER)
       text_printf(out, "%s%sb%d", type, exclusive, find_argument(&unit->arguments, a.buffer));
@@ -24,15 +26,22 @@ static void emit_parameters(Text *out, const Unit *unit) {
   emit_turn_parameters(out, unit->region);
 }
 
-static void emit_pooled_buffers(Text *out, const Unit *unit) {
+/* Where registers are scarce it has 32 bits, since Mesa holds on to all the parts of a longer product. */
+static const char *pool_offset(Context *ctx, const Machine *machine, const Unit *unit, int argument) {
+  const Buffer *buffer = unit->arguments.at[argument].buffer;
+  if (unit->fixed_offsets) return format(ctx, "%lld", (long long)buffer->offset);
+  bool is_short = machine->item_registers && buffer->offset <= INT32_MAX;
+  return format(ctx, "%sat%d * %d", is_short ? "" : "(size_t)", argument, POOL_ALIGNMENT);
+}
+
+static void emit_pooled_buffers(Text *out, const Machine *machine, const Unit *unit) {
   for (int i = 0; i < unit->arguments.count; i++) {
     Argument a = unit->arguments.at[i];
     if (buffer_is_port(a.buffer)) continue;
     int pool = 0;
     while (!same_pool(unit, unit->signature.at[pool], a)) pool++;
     const char *type = pointer_type(out->ctx, a);
-    const char *offset = unit->fixed_offsets ? format(out->ctx, "%lld", (long long)a.buffer->offset)
-                                             : format(out->ctx, "(size_t)at%d * %d", i, POOL_ALIGNMENT);
+    const char *offset = pool_offset(out->ctx, machine, unit, i);
     text_printf(out, "  %sb%d = (%s)(pool%d + %s);\n", type, i, type, pool, offset);
   }
 }
@@ -68,6 +77,9 @@ static void emit_call(const Entry *entry, const char *indent, int index, const c
               function);
   for (int i = 0; i < step->arguments.count; i++)
     text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
+  if (step->image)
+    text_printf(entry->out, "image, at%d * %d, ", find_argument(&unit->arguments, step->image),
+                POOL_ALIGNMENT / (int)GFB_FILE_TEXEL_BYTES(step->image->type == TYPE_F16));
   for (int i = 0; i < step->sizes.count; i++)
     text_printf(entry->out, "%s, ", spell_size(entry, step, step->sizes.at[i]));
   text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
@@ -203,7 +215,7 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
     begin_kernel(out, machine, unit->group_size, name);
   emit_parameters(out, unit);
   text_printf(out, ") {\n");
-  emit_pooled_buffers(out, unit);
+  emit_pooled_buffers(out, machine, unit);
   if (unit->local_memory)
     text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
                 (long long)ceil_div(unit->local_memory, 16));

@@ -7,7 +7,8 @@ enum { WORD_BITS = 32 };
 static const void *analyse(Planner *p, const Work *work) {
   const Gemm *gemm = work->gemm;
   const WordProduct *product = p->machine->word_product;
-  if (!gemm || !product || !multiplies_bytes(gemm) || !takes_signs(product, gemm->a->type, gemm->b->type)) return NULL;
+  if (!gemm || !product || !multiplies_bytes(gemm) || !takes_signs(product->signs, gemm->a->type, gemm->b->type))
+    return NULL;
   return analyse_register_tiles(p, gemm, product);
 }
 

@@ -1,4 +1,4 @@
-/* GEMM through local memory on any GPU, on kernels/gemm_local.cl. */
+/* GEMM through local memory on a GPU, on kernels/gemm_local.cl. */
 #include "family/family.h"
 
 /* A group computes bm x bn and a work-item m0 x n0, bk of K at a time; `split` groups share K. */
@@ -29,7 +29,7 @@ typedef struct {
 } Problem;
 
 static const void *analyse(Planner *p, const Work *work) {
-  if (!work->gemm || p->machine->cpu) return NULL;
+  if (!work->gemm || p->machine->cpu || p->machine->slow_local_memory) return NULL;
   int packing = multiplies_bytes(work->gemm) ? 4 : 1;
   return KEEP(p->ctx, Problem, p->machine, work->gemm, packing,
               ix_ceil_div(axes_count(p->graph, &work->gemm->k), packing));
@@ -48,14 +48,20 @@ static int vectors_a_k(const Tile *t) { return t->bm / LANES + 1 + t->bn / LANES
 /* One stage is read while the next is written. */
 static int64_t local_bytes(const Tile *t) { return 2 * t->bk * vectors_a_k(t) * LANES * (int64_t)sizeof(float); }
 
+/* Its sums, a column and a row of factors, and its share of the next blocks. */
+static int held_registers(const Tile *t) {
+  return t->m0 * t->n0 + t->m0 + t->n0 + t->bk * (t->bm + t->bn) / threads_of(t);
+}
+
 static bool is_valid(const Problem *q, const Tile *t) {
-  enum { MOST_FETCHED = 32, LEAST_BK = 8 };
+  enum { MOST_FETCHED = 32, LEAST_BK = 8, ADDRESS_REGISTERS = 24 };
   const Machine *machine = q->machine;
   int threads = threads_of(t);
   if (threads > machine->group_size || local_bytes(t) > min_i64(machine->local_memory, MOST_LOCAL_BYTES)) return false;
   if (threads < FULL_GROUP && machine->group_size >= FULL_GROUP) return false;
   bool last_resort = threads < FULL_GROUP && t->bk == LEAST_BK;
   if (t->bk * (t->bm + t->bn) / threads > MOST_FETCHED && !last_resort) return false;
+  if (machine->item_registers && held_registers(t) + ADDRESS_REGISTERS > machine->item_registers) return false;
   return t->split == 1 || (machine->device_atomics && q->depth->hi >= 2 * t->bk * t->split);
 }
 
@@ -124,17 +130,14 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Tile *t = tile;
   const Gemm *gemm = q->gemm;
   bool bytes = multiplies_bytes(gemm);
+  add_products(p, step, gemm);
   add_template(p, step, "split_k");
   add_template(p, step, "gemm_local");
   add_factor_hooks(p, step, q, t);
   add_gemm_store(p, step, gemm, LANES);
-  if (bytes) define_text(p, step, "DOT", format(p->ctx, "dot_%c%c", sign_letter(gemm->a), sign_letter(gemm->b)));
-  p->integer_dot |= bytes && p->machine->dot == DOT_EXTENSION;
   define(p, step, "COUNT", t->m0 * t->n0 / LANES);
   define_size(p, step, "ITERATIONS", ix_ceil_div(q->depth, t->bk * t->split));
   define(p, step, "VECTORS_A_K", vectors_a_k(t));
-  define_type(p, step, "Number", gemm->type, 1);
-  define_type(p, step, "Vector", gemm->type, LANES);
   step->loop_turns =
       most_iterations(q, t) * (bytes ? t->bk + 2 : 1) + 1; /* for bytes, a block's loop is not unrolled */
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);

@@ -48,7 +48,9 @@ InPlace find_in_place(Planner *p, const Gemm *gemm, Type element) {
     Expr address = main_address(p->memory, &(Exprs){&a.load, 1, 1}, &gemm->all);
     a.row_bytes = (int64_t)fmin(stride_along(address, &gemm->all, axes_last(&gemm->m)), INT32_MAX) * type_size(element);
     a.even = lies_evenly(gemm, &a, load);
-    bool fits_table = !axes_are_ranged(&gemm->k) && load->arg[0]->lo >= INT32_MIN && load->arg[0]->hi <= INT32_MAX;
+    a.alignment = index_alignment(ex_bind(load->arg[0], SLOT_RUN, ex_index(p->graph, 0)));
+    a.fits_int = load->arg[0]->lo >= INT32_MIN && load->arg[0]->hi <= INT32_MAX;
+    bool fits_table = !axes_are_ranged(&gemm->k) && a.fits_int;
     return a.even || fits_table ? a : (InPlace){0};
   }
   return (InPlace){0};

@@ -1,4 +1,4 @@
-/* A GEMM's A as a CPU can read it without a copy. */
+/* A GEMM's A as a kernel can read it without a copy. */
 #ifndef FAMILY_IN_PLACE_H
 #define FAMILY_IN_PLACE_H
 
@@ -13,6 +13,8 @@ typedef struct {
   bool even;      /* a row is one run that is never padding, `stride` elements after the row before it */
   int64_t stride;
   int64_t row_bytes; /* from most rows to the next */
+  int64_t alignment; /* a power of two that divides the place of every run, in elements */
+  bool fits_int;     /* every place does; else it is even, and the hook below is of no use */
 } InPlace;
 
 InPlace find_in_place(Planner *p, const Gemm *gemm, Type element);

@@ -12,6 +12,7 @@
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \
+  X(gemm_private)                                                                                                      \
   X(gemm_persistent)                                                                                                   \
   X(attention_tensor)                                                                                                  \
   X(attention)                                                                                                         \

@@ -13,6 +13,7 @@ typedef struct {
 /* What precision.c decides for a group. */
 typedef struct {
   bool half_operands;  /* its root may multiply halves, as tensor cores do */
+  bool half_products;  /* and may round their products, and sums of a few, to halves */
   bool half_weights;   /* the weight that its root multiplies by is stored as halves */
   bool may_transform;  /* its root may round as Winograd's method does, and not as a plain sum */
   bool small_elements; /* it mostly moves halves or bytes, so wants more lanes */

@@ -1,5 +1,6 @@
 /* With --precision fp16, tensors are stored as halves and tensor cores multiply halves, wherever that is safe and gains
- * something. All other arithmetic is in float. A float16 model's own tensors are halves either way. */
+ * something. So may a GPU's products of a few terms. All other arithmetic is in float. A float16 model's own tensors
+ * are halves either way. */
 #include "fuse/precision.h"
 
 #include "fuse/half_range.h"
@@ -56,6 +57,7 @@ static void decide_operands(const Decision *d, Group *group) {
     group->precision.half_operands = own_halves || (fp16 && fits);
   } else if (root->kind == TENSOR_CONTRACT) {
     group->precision.half_operands = own_halves || (fits_half(d, root->lhs) && fits_half(d, root->rhs));
+    group->precision.half_products = fp16 && group->precision.half_operands;
     bool is_outer_product = shape_elements(&root->inner) == 1; /* as of positions and rates, which gives angles */
     Expr weight = weight_is_lhs(group) ? root->lhs : root->rhs;
     group->precision.half_weights = fp16 && !is_outer_product && fits_half(d, weight);

@@ -97,6 +97,8 @@ Machine machine_of_device(Context *ctx, const DeviceFacts *device, bool assemble
   machine.cores = (int)ceil_div(max_i64(device->cores, 1), max_i64(machine.units_a_core, 1));
   machine.arguments = (int)min_i64(machine.arguments, device->arguments);
   machine.buffer_bytes = device->buffer_bytes;
+  machine.weight_images &= (device->features & GFB_FEATURE_IMAGES) != 0;
+  if (machine.maker) machine.half_math = device->features & GFB_FEATURE_FP16;
   machine.fp64 = device->features & GFB_FEATURE_FP64;
   return machine;
 }

@@ -13,18 +13,21 @@ typedef enum {
   DOT_BUILT_IN,  /* by an instruction of the prelude */
 } DotInstruction;
 
+/* Those that an instruction for bytes wants of its two factors. */
+typedef enum { SIGNS_ANY, SIGNS_ALIKE, SIGNS_UNLIKE } Signs;
+
+static inline bool takes_signs(Signs signs, Type a, Type b) {
+  return signs == SIGNS_ANY || (signs == SIGNS_ALIKE) == (a == b);
+}
+
 /* A CPU's instruction that adds the products of the terms in a 32-bit word to its sum, in each lane. */
 typedef struct {
   const char *name; /* in config ids; kernels/gemm_bytes.cl spells it under this name in capitals */
   int terms;        /* in a word: four bytes, or two that were widened to shorts */
-  enum { SIGNS_ANY, SIGNS_ALIKE, SIGNS_UNLIKE } signs; /* of its two factors */
-  int instructions;                                    /* 2 where the sum needs one of its own */
-  uint64_t feature;                                    /* the GFB_FEATURE_ that the loader must find, or 0 */
+  Signs signs;
+  int instructions; /* 2 where the sum needs one of its own */
+  uint64_t feature; /* the GFB_FEATURE_ that the loader must find, or 0 */
 } WordProduct;
-
-static inline bool takes_signs(const WordProduct *product, Type a, Type b) {
-  return product->signs == SIGNS_ANY || (product->signs == SIGNS_ALIKE) == (a == b);
-}
 
 typedef enum {
   MATRIX_NONE,
@@ -75,6 +78,7 @@ typedef struct {
   bool unaligned_vectors;            /* a vector may start at any element */
   bool byte_words;                   /* the prelude moves 4 or 8 bytes as words */
   bool images;                       /* every such device has them */
+  bool weight_images;                /* a weight is best read through one */
   bool slow_local_memory;            /* staging a product's factors there gains nothing over the cache */
   bool device_atomics;               /* groups can hand results to one another within a launch */
 
@@ -85,6 +89,7 @@ typedef struct {
   bool nan_extremes;    /* the prelude has a min and a max that pass on a NaN */
   bool hides_constants; /* some of its drivers go wrong where they can see a 0 or a -1; see codegen/real.c */
   DotInstruction dot;
+  Signs dot_signs; /* others take it more instructions */
   MatrixInstruction matrix;
   const WordProduct *word_product; /* or NULL */
 

@@ -62,6 +62,9 @@ static const CostOverride sm90_costs[] = {
     {"attention_tensor", "element", 0.2},  {"attention_tensor", "wave", 2500},    {0},
 };
 
+/* From the peak rate of an Adreno 730. */
+static const CostOverride adreno_costs[] = {{"gemm_private", "core_lanes", 256}, {0}};
+
 const MachineRow machine_rows[] = {
     {"portable", {ANY_GPU, .name = "portable", .group_size = 64, .local_memory = 16 * KB}, NULL},
 
@@ -90,12 +93,13 @@ const MachineRow machine_rows[] = {
     /* After a Mali-G610 in an RK3588. Past 32 registers a core holds half as many work-items. */
     {"mali",
      {MAKERS_GPU("mali", GFB_FEATURE_MALI), .cores = 4, .group_size = 64, .wave = 16, .registers = 32768,
-      .item_registers = 64, .resident_items = 1024, .slow_local_memory = true, .fp64 = false},
+      .item_registers = 64, .resident_items = 1024, .slow_local_memory = true, .dot_signs = SIGNS_ALIKE, .fp64 = false},
      NULL},
     /* After an Adreno 730. */
     {"adreno",
      {MAKERS_GPU("adreno", GFB_FEATURE_ADRENO), .cores = 4, .group_size = 128, .wave = 64, .registers = 65536,
-      .item_registers = 96, .resident_items = 2048, .slow_local_memory = true, .fp64 = false},
+      .item_registers = 96, .resident_items = 2048, .slow_local_memory = true, .weight_images = true,
+      .dot_signs = SIGNS_UNLIKE, .costs = adreno_costs, .fp64 = false},
      NULL},
     /* After an Iris Xe. A core is 16 execution units, each with 7 threads of 4 KB of registers for 16 work-items. */
     {"intel",

@@ -65,6 +65,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   add_prepare_steps(&planner);
   drop_unclaimed_weights(&memory);
   plan->integer_dot = planner.integer_dot;
+  plan->half_math = planner.half_math;
   plan->features = planner.features;
 
   plan->units = form_units(&memory, &planner.steps, !options->tuning);

@@ -29,6 +29,7 @@ typedef struct {
   Report report;
   bool fp64, int64;  /* whether the kernels use those types; set by codegen/ */
   bool integer_dot;  /* whether they would use cl_khr_integer_dot_product */
+  bool half_math;    /* or cl_khr_fp16 */
   uint64_t features; /* the GFB_FEATURE_ bits of the instructions that they use */
   int64_t peak_live; /* the most scratch bytes that are live at once */
 } Plan;

@@ -111,11 +111,12 @@ static bool factor_product(Tensor *t, const Machine *machine, Map *twins) {
   t->graph->origin = t->origin;
   if (!match_factor(t->lhs, axes_slots(&inner), &a) || !match_factor(t->rhs, axes_slots(&inner), &b)) return false;
 
-  /* A CPU multiplies single floats faster than integers. Its instruction for bytes may want other signs; a weight keeps
+  /* A CPU multiplies single floats faster than integers. An instruction for bytes may want other signs; a weight keeps
    * its own, so that all targets share it. */
   bool in_floats = machine->cpu && is_depthwise(t) && axes_size(&inner) <= EXACT_TERMS;
-  const WordProduct *product = in_floats ? NULL : machine->word_product;
-  bool changes = product && !takes_signs(product, a.bytes->type, b.bytes->type), changes_b = a.bytes->tensor->constant;
+  Signs signs = is_depthwise(t) ? SIGNS_ANY : machine->dot_signs;
+  if (machine->word_product && !in_floats) signs = machine->word_product->signs;
+  bool changes = !takes_signs(signs, a.bytes->type, b.bytes->type), changes_b = a.bytes->tensor->constant;
   Expr lhs = byte_factor(t->lhs, &a, changes && !changes_b ? twins : NULL);
   Expr rhs = byte_factor(t->rhs, &b, changes && changes_b ? twins : NULL);
   if (!lhs || !rhs) return false;

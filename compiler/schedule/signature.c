@@ -1,6 +1,6 @@
-/* A kernel's parameters: first its pointers, then an offset for each buffer that lies in a pool, then its sizes,
- * and last the turn of each loop that the loader repeats it in. A chain with fixed offsets takes only its queue's
- * offset, which tells it from the other chains of its kernel. */
+/* A kernel's parameters: first its pointers and any image, then an offset for each buffer that lies in a pool, then its
+ * sizes, and last the turn of each loop that the loader repeats it in. A chain with fixed offsets takes only its
+ * queue's offset, which tells it from the other chains of its kernel. */
 #include "schedule/unit.h"
 
 #include "schedule/repeats.h"
@@ -36,6 +36,8 @@ void write_signature(const Memory *memory, Unit *unit) {
       PUSH(ctx, unit->signature, argument);
     }
   }
+  Buffer *image = unit->steps.at[0]->image; /* no machine has both those and chains */
+  if (image) PUSH(ctx, unit->signature, (Argument){image, .read = true, .passing = PASS_IMAGE});
   int bytes = POINTER_BYTES * unit->signature.count +
               OFFSET_BYTES * (offsets.count + unit->sizes.count + region_depth(unit->region));
   int allowed = POINTER_BYTES * memory->machine->arguments;

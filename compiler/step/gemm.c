@@ -203,6 +203,16 @@ bool stores_along_m(const Planner *p, const Gemm *gemm) {
   return gemm->n.count > 0;
 }
 
+void add_products(Planner *p, Step *step, const Gemm *gemm) {
+  enum { LANES = 4 };
+  add_template(p, step, "products");
+  define_type(p, step, "Number", gemm->type, 1);
+  define_type(p, step, "Vector", gemm->type, LANES);
+  if (!multiplies_bytes(gemm)) return;
+  define_text(p, step, "DOT", format(p->ctx, "dot_%c%c", sign_letter(gemm->a), sign_letter(gemm->b)));
+  p->integer_dot |= p->machine->dot == DOT_EXTENSION;
+}
+
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm) {
   define_size(p, step, "M", axes_count(p->graph, &gemm->m));
   define_size(p, step, "N", axes_count(p->graph, &gemm->n));

@@ -68,6 +68,8 @@ void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes)
 /* Whether all its results have the rows side by side, as an image that leaves the model in planes has. */
 bool stores_along_m(const Planner *p, const Gemm *gemm);
 
+void add_products(Planner *p, Step *step, const Gemm *gemm); /* kernels/products.cl, with its parameters */
+
 void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm); /* M, N and K */
 
 int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn); /* at the likely sizes */

@@ -12,6 +12,7 @@ typedef struct {
   Memory *memory;
   Steps steps;
   bool integer_dot;  /* whether a step would use cl_khr_integer_dot_product */
+  bool half_math;    /* or cl_khr_fp16 */
   uint64_t features; /* the GFB_FEATURE_ bits of the instructions that steps use */
 } Planner;
 
@@ -24,6 +25,10 @@ void define_size(Planner *p, Step *step, const char *name, Expr size); /* a rang
 void define_text(Planner *p, Step *step, const char *name, const char *value);
 void define_type(Planner *p, Step *step, const char *name, Type type, int lanes);
 void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /* which the template uses itself */
+
+/* For a weight that define_buffer() was given. The template gets `image`, whose texels from `first_texel` on are the
+ * weight's floats, halves or words of bytes, four to each. */
+void read_through_image(Planner *p, Step *step, Buffer *weight);
 
 /* Finds the buffers that its hooks use, and adds it to the plan. */
 void finish_step(Planner *p, Step *step, int64_t tiles);

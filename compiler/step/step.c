@@ -1,6 +1,7 @@
 #include "step/planner.h"
 
 #include "memory/weights.h"
+#include <gpufuse/gpufuse.h>
 #include <string.h>
 
 void add_argument(Context *ctx, Arguments *arguments, Argument argument) {
@@ -82,6 +83,11 @@ void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer) {
   step->communicates |= is_its_own;
   add_argument(p->ctx, &step->arguments, (Argument){buffer, .read = true, .written = is_its_own});
   define_text(p, step, name, format(p->ctx, "b%d", find_argument(&step->arguments, buffer)));
+}
+
+void read_through_image(Planner *p, Step *step, Buffer *weight) {
+  step->image = weight;
+  p->features |= GFB_FEATURE_IMAGES;
 }
 
 static Exprs nodes_of_hooks(Context *ctx, const Step *step) {

@@ -4,8 +4,9 @@
 
 #include "memory/buffers.h"
 
-/* How a kernel gets a buffer: a pointer of its own, or one to its pool, then its offset in units of POOL_ALIGNMENT. */
-typedef enum { PASS_POINTER, PASS_POOL, PASS_OFFSET } Passing;
+/* How a kernel gets a buffer: a pointer of its own, or one to its pool, then its offset in units of POOL_ALIGNMENT.
+ * It may get that pool as an image too. */
+typedef enum { PASS_POINTER, PASS_POOL, PASS_OFFSET, PASS_IMAGE } Passing;
 
 typedef struct {
   Buffer *buffer;
@@ -77,6 +78,7 @@ typedef struct Step {
   Vec(Parameter) parameters;
   Vec(Hook *) hooks;
   Arguments arguments;
+  Buffer *image; /* the one of those that its template reads through an image, or NULL */
   SizeArguments sizes;
   Expr ranged_tiles;  /* NULL where their count is fixed */
   int64_t tiles;      /* at the likely sizes */

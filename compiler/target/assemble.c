@@ -52,8 +52,10 @@ static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_progra
                     .bytes = unit->bytes,
                     .loop_turns = unit->loop_turns};
   for (int i = 0; i < unit->signature.count; i++) {
-    static const gfb_argument_kind kinds[] = {
-        [PASS_POINTER] = GFB_ARGUMENT_TENSOR, [PASS_POOL] = GFB_ARGUMENT_BUFFER, [PASS_OFFSET] = GFB_ARGUMENT_OFFSET};
+    static const gfb_argument_kind kinds[] = {[PASS_POINTER] = GFB_ARGUMENT_TENSOR,
+                                              [PASS_POOL] = GFB_ARGUMENT_BUFFER,
+                                              [PASS_OFFSET] = GFB_ARGUMENT_OFFSET,
+                                              [PASS_IMAGE] = GFB_ARGUMENT_IMAGE};
     Argument argument = unit->signature.at[i];
     unsigned access = (argument.read ? GFB_READ : 0U) | (argument.written ? GFB_WRITE : 0U);
     PUSH(ctx, out.arguments, (BundleArgument){argument.buffer->id, access, kinds[argument.passing]});

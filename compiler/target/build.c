@@ -41,7 +41,8 @@ static BundleCode source_code(Source source) {
 
 /* Some drivers print their warnings on the app's standard error. */
 static const char *build_options(const Plan *plan) {
-  return plan->integer_dot ? "-w " GFB_FILE_OPTION_INTEGER_DOT : "-w";
+  return format(plan->graph->ctx, "-w%s%s", plan->integer_dot ? " " GFB_FILE_OPTION_INTEGER_DOT : "",
+                plan->half_math ? " " GFB_FILE_OPTION_HALF_MATH : "");
 }
 
 static bool is_cross_compiled(const Target *target) {

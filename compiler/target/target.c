@@ -95,7 +95,10 @@ bool target_runs_here(const Target *target) {
   return target->device_class == GFB_CLASS_ANY || target->device_class == device->device_class;
 }
 
-bool target_can_be_checked_here(const Target *target) { return target->machine.maker || target_runs_here(target); }
+bool target_can_be_checked_here(const Target *target) {
+  if (target->machine.weight_images && !(target->host->device->features & GFB_FEATURE_IMAGES)) return false;
+  return target->machine.maker || target_runs_here(target);
+}
 
 BundleTarget target_describe(const Target *target) {
   bool for_one_device = target->kind == GFB_CODE_DRIVER_BINARY;

@@ -75,7 +75,8 @@ typedef struct {
   X(RANDOM_KEYS, gfb_file_random_key, 8, GFB_SECTION_REQUIRED)                                                         \
   X(REPORTS, gfb_file_report, 16, GFB_SECTION_REQUIRED)                                                                \
   X(CHECKS, gfb_file_check, 8, GFB_SECTION_REQUIRED)                                                                   \
-  X(COUNTED_AXES, gfb_file_counted_axis, 12, GFB_SECTION_REQUIRED)
+  X(COUNTED_AXES, gfb_file_counted_axis, 12, GFB_SECTION_REQUIRED)                                                     \
+  X(IMAGES, gfb_file_image, 4, GFB_SECTION_OPTIONAL)
 
 typedef enum {
 #define GFB_FILE_KIND(kind, ...) GFB_SECTION_##kind,
@@ -135,6 +136,10 @@ typedef struct {
 
 /* In a program's options: it has dot products of bytes, which a driver may hide from its default language. */
 #define GFB_FILE_OPTION_INTEGER_DOT "-DINTEGER_DOT"
+
+/* Its code computes in halves where the compiler defines cl_khr_fp16. Some do on a device without that extension, and
+ * there the loader adds -DNO_HALF_MATH. */
+#define GFB_FILE_OPTION_HALF_MATH "-DHALF_MATH"
 
 typedef struct {
   uint32_t options, code_count;
@@ -316,5 +321,13 @@ typedef struct {
   uint32_t output, axis;
   uint32_t name; /* its formula, for people to read */
 } gfb_file_counted_axis;
+
+/* An argument that is stored as GFB_ARGUMENT_BUFFER, and is really GFB_ARGUMENT_IMAGE. Its target needs
+ * GFB_FEATURE_IMAGES. */
+typedef struct {
+  uint32_t argument; /* in the table of arguments */
+} gfb_file_image;
+
+#define GFB_FILE_TEXEL_BYTES(of_halves) ((of_halves) ? 8U : 16U)
 
 #endif

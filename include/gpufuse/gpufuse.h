@@ -380,7 +380,10 @@ enum {
   GFB_FEATURE_MALI = 1024,
   GFB_FEATURE_ADRENO = 2048,
   GFB_FEATURE_INTEL_GPU = 4096,
-  GFB_FEATURE_AMD_GPU = 8192
+  GFB_FEATURE_AMD_GPU = 8192,
+
+  GFB_FEATURE_IMAGES = 16384,
+  GFB_FEATURE_MAKERS_DOT = 32768 /* Arm's or Qualcomm's extension for dot products of bytes */
 };
 
 typedef struct gfb_device {
@@ -492,7 +495,8 @@ enum { GFB_READ = 1, GFB_WRITE = 2 };
 typedef enum gfb_argument_kind {
   GFB_ARGUMENT_TENSOR = 0, /* a pointer to the tensor */
   GFB_ARGUMENT_BUFFER = 1, /* a pointer to the arena or section of weights that holds it */
-  GFB_ARGUMENT_OFFSET = 2  /* its offset there, as a uint, in units of 1024 bytes */
+  GFB_ARGUMENT_OFFSET = 2, /* its offset there, as a uint, in units of 1024 bytes */
+  GFB_ARGUMENT_IMAGE = 3   /* that arena or section as an image1d_buffer_t, to be read */
 } gfb_argument_kind;
 
 typedef struct gfb_argument {

@@ -20,6 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = [
     *("native", "portable", "cpu:avx2", "cpu:avx512", "cpu:avx512-vnni", "cpu:neon"),
+    *("mali", "adreno", "intel", "amd"),
     *("nvidia", "nvidia:sm_75", "nvidia:sm_80", "nvidia:sm_86", "nvidia:sm_89", "nvidia:sm_90"),
 ]
 PRECISIONS = ["fp32", "fp16"]

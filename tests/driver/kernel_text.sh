@@ -43,7 +43,7 @@ g (float16[4096, 4096] a, float16[4096, 4096] rows) => (y) { y = Gemm <transB = 
 END
 
 # Nothing is assembled, so any program will do as ptxas.
-targets=(--target={native,portable,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
+targets=(--target={native,portable,adreno,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
 for model in {conv,few_bits,product}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \

@@ -9,6 +9,7 @@ work=$(cd "$1" && pwd)
 names=("${@:2}")
 ((${#names[@]})) || mapfile -t names < <("$tools" list drivers && "$tools" list compilers)
 graphs=("$here"/../kernels/*.onnxtxt "$here"/graphs/*.onnxtxt)
+makers=$here/../kernels/makers
 cores=$(nproc)
 GPUFUSE_PTXAS=$(python3 -c 'import nvidia.cu13 as package; print(package.__path__[0])')/bin/ptxas
 export GPUFUSE_PTXAS
@@ -34,6 +35,9 @@ check_driver() {
   else
     check "$1" cpu check_kernels cpu fp16 1 "${graphs[@]}"
   fi
+  # Images on each, and on Intel's runtime half arithmetic too.
+  [[ $1 == pocl-3 ]] || check "$1" adreno check_kernels adreno fp16 1 "$makers/in_registers.onnxtxt"
+  [[ $1 != intel ]] || check "$1" mali check_kernels mali fp16 2 "$makers"/{in_registers,ranged}.onnxtxt
   check "$1" ranges check_kernels $chosen fp32 1 "$here"/../kernels/ranged/*.onnxtxt ranges:4:4
   check "$1" models python3 "$here/two_models.py" run "$work/models" $chosen
   check "$1" checks "$here/../golden/checks.sh" gpufuse $chosen

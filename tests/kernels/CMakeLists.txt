@@ -31,6 +31,16 @@ foreach(graph ${models} ${ranged_models} ${counted_models} random:2:12 integers:
     $<TARGET_FILE:check_kernels> portable fp32 1 ${graph})
 endforeach()
 
+# The targets for other makers' GPUs. Oclgrind has their images, and not their half arithmetic; see tests/drivers.
+set(makers "${CMAKE_CURRENT_SOURCE_DIR}/makers")
+gpufuse_add_test(kernels_mali "${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind.sh" $<TARGET_FILE:check_kernels>
+  mali fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/products.onnxtxt")
+gpufuse_add_test(kernels_mali_ranges "${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind.sh" $<TARGET_FILE:check_kernels>
+  mali fp16 1 "${makers}/ranged.onnxtxt")
+gpufuse_add_test(kernels_adreno env GROUP_SIZE=128 "${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind.sh"
+  $<TARGET_FILE:check_kernels> adreno fp16 1 "${makers}/in_registers.onnxtxt")
+gpufuse_add_test(kernels_dot_products "${makers}/dot_products.sh" $<TARGET_FILE:check_kernels>)
+
 gpufuse_add_cmocka_test(kernels_exact_division SOURCES test_exact_division.c LIBRARIES gpufusec_codegen OpenCL)
 
 gpufuse_add_test(kernels_integer_dot "${CMAKE_CURRENT_SOURCE_DIR}/integer_dot.sh" $<TARGET_FILE_DIR:check_kernels>)

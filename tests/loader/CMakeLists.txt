@@ -16,6 +16,7 @@ gpufuse_add_cmocka_test(loader_recovery SOURCES test_recovery.c LIBRARIES loader
 gpufuse_add_cmocka_test(loader_overflow SOURCES test_overflow.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_counts SOURCES test_counts.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_random SOURCES test_random.c LIBRARIES loader_fixture)
+gpufuse_add_cmocka_test(loader_images SOURCES test_images.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_repeats SOURCES test_repeats.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_self_test SOURCES test_self_test.c LIBRARIES loader_spy)
 gpufuse_add_cmocka_test(loader_faults SOURCES test_faults.c LIBRARIES loader_spy)

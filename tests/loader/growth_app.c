@@ -27,6 +27,7 @@ static void write_sample(const char *path, const char *addition) {
   sample_add_self_test(ctx, bundle);
   sample_add_overflow_flags(ctx, bundle);
   if (!strcmp(addition, "target")) add_later_target(ctx, bundle);
+  sample_add_image_target(ctx, bundle);
   bundle_write(ctx, bundle, path);
   context_destroy(ctx);
 }

@@ -1,5 +1,6 @@
 #include "sample.h"
 
+#include "base/text.h"
 #include <loader/answers.h>
 #include <string.h>
 
@@ -119,6 +120,24 @@ BundleTarget *sample_add_target(Context *ctx, Bundle *bundle, const char *name) 
 void sample_add_code(Context *ctx, BundleTarget *target, gfb_code_kind kind, int capability, const char *text) {
   for (int i = 0; i < target->programs.count; i++)
     PUSH(ctx, target->programs.at[i].codes, (BundleCode){kind, capability, {text, (int64_t)strlen(text)}});
+}
+
+BundleTarget *sample_add_image_target(Context *ctx, Bundle *bundle) {
+  static const char kernel[] =
+      "kernel void add_texels(global float *arena, read_only image1d_buffer_t weights, uint a, uint b, uint out) {\n"
+      "  EACH if (i % 4 == 0)\n"
+      "    vstore4(vload4(0, arena + 256 * a + i) + read_imagef(weights, 64 * (int)b + i / 4), 0, arena + 256 * out + "
+      "i);\n"
+      "}\n";
+  BundleTarget *target = sample_add_target(ctx, bundle, "images");
+  target->features = GFB_FEATURE_IMAGES;
+  sample_add_code(ctx, target, GFB_CODE_SOURCE, 0, format(ctx, "%s%s", sample_source, kernel));
+  for (int i = 0; i < target->workloads.count; i++) {
+    BundleUnit *unit = &target->workloads.at[i].units.at[UNIT_BIAS];
+    unit->kernel = "add_texels";
+    unit->arguments.at[1].kind = GFB_ARGUMENT_IMAGE;
+  }
+  return target;
 }
 
 Bundle *sample_bundle(Context *ctx, bool raw) {

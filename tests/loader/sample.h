@@ -24,6 +24,9 @@ Bundle *sample_bundle(Context *ctx, bool raw);
 BundleTarget *sample_add_target(Context *ctx, Bundle *bundle, const char *name);
 void sample_add_code(Context *ctx, BundleTarget *target, gfb_code_kind kind, int capability, const char *text);
 
+/* Likewise: "images", with source that reads the bias through an image. */
+BundleTarget *sample_add_image_target(Context *ctx, Bundle *bundle);
+
 /* Makes each run add one to the ticket. */
 void sample_count_runs(Bundle *bundle);
 

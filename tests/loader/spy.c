@@ -246,6 +246,9 @@ MAKER(cl_mem, CreateBuffer, (cl_context c, cl_mem_flags f, size_t n, void *host,
       create_buffer(c, f, n, host, code))
 MAKER(cl_mem, CreateSubBuffer, (cl_mem m, cl_mem_flags f, cl_uint type, const void *region, cl_int *code),
       spy.real.CreateSubBuffer(m, f, type, region, code))
+MAKER(cl_mem, CreateImage,
+      (cl_context c, cl_mem_flags f, const cl_image_format *t, const cl_image_desc *d, void *host, cl_int *code),
+      spy.real.CreateImage(c, f, t, d, host, code))
 MAKER(cl_program, CreateProgramWithSource, (cl_context c, cl_uint n, const char **s, const size_t *l, cl_int *code),
       n == 1 ? load_source(c, s, l, code) : NULL)
 MAKER(cl_program, CreateProgramWithBinary,

@@ -302,6 +302,20 @@ static void opencl_c_3_is_asked_for_only_where_dot_products_need_it(void **state
   }
 }
 
+static void the_device_says_which_extensions_a_program_may_use(void **state) {
+  Fixture *f = *state;
+  f->sample->targets.at[0].programs.at[0].options = "-DN=8 -DINTEGER_DOT -DHALF_MATH";
+  fixture_open(f);
+  const char *const rows[][2] = {{"cl_khr_fp16", ""},
+                                 {"cl_khr_icd", "-DNO_HALF_MATH "},
+                                 {"cl_khr_fp16 cl_qcom_dot_product8", "-DMAKERS_DOT "},
+                                 {"cl_arm_integer_dot_product_accumulate_int8", "-DMAKERS_DOT -DNO_HALF_MATH "}};
+  for (int i = 0; i < COUNT_OF(rows); i++) {
+    expect(f, (Disguise){.extensions = rows[i][0]}, SPIED(), "portable", GFB_CODE_SOURCE);
+    assert_string_equal(spy.build_options, format(f->ctx, "%s-DN=8 -DINTEGER_DOT -DHALF_MATH", rows[i][1]));
+  }
+}
+
 static bool starts_from_cache(Fixture *f, Disguise disguise, gfb_runtime_options options) {
   expect(f, disguise, options, "portable", GFB_CODE_SOURCE);
   uint32_t cached = gfb_runtime_describe(f->runtime)->cached_programs;
@@ -359,6 +373,7 @@ int main(void) {
       LOADER_TEST(kernels_go_only_to_drivers_that_run_them_rightly),
       LOADER_TEST(a_failed_build_gives_the_drivers_words),
       LOADER_TEST(the_batch_modifier_goes_only_to_a_driver_that_has_it),
+      LOADER_TEST(the_device_says_which_extensions_a_program_may_use),
       LOADER_TEST(opencl_c_3_is_asked_for_only_where_dot_products_need_it),
       LOADER_TEST(the_cache_serves_the_same_source_options_and_driver),
       LOADER_TEST(a_bad_cache_costs_only_time),

@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
 
   bundle = sample_bundle(ctx, false);
   sample_add_report(ctx, bundle);
+  sample_add_image_target(ctx, bundle);
   write_bundle(ctx, argv[1], "reporting", bundle);
 
   bundle = sample_bundle(ctx, false);

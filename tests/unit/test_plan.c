@@ -1,5 +1,5 @@
 /* The planner's decisions. tests/kernels checks that plans compute the right thing. */
-#include "unit.h"
+#include "planning.h"
 
 #include "base/hash.h"
 #include "codegen/codegen.h"
@@ -8,33 +8,6 @@
 #include "ops/lower.h"
 #include <gpufuse/gpufuse.h>
 #include <string.h>
-
-/* Inputs named w... become weights. */
-static Plan *plan_with(Context *ctx, const char *graph, PlanOptions options) {
-  const char *text = format(ctx, "<ir_version: 8, opset_import: [\"\" : 21]> g %s", graph);
-  const OnnxModel *model = onnx_parse_text(ctx, "test", text, strlen(text));
-  const Graph *open = lower_model(ctx, model, &(LowerOptions){0});
-  LowerOptions lowering = {0};
-  for (int i = 0; i < open->inputs.count; i++) {
-    const Tensor *t = open->inputs.at[i].tensor;
-    if (*t->name != 'w') continue;
-    void *data = allocate_block(ctx, tensor_bytes(t));
-    for (int64_t j = 0; j < tensor_elements(t); j++) {
-      int64_t number = 1 + (int64_t)(hash_mix((uint64_t)i, (uint64_t)j) % 50);
-      element_set(t->type, data, j, type_is_float(t->type) ? (Scalar){.f = (double)number / 8} : (Scalar){.i = number});
-    }
-    PUSH(ctx, lowering.consts,
-         (ConstBinding){t->name, {t->name, type_onnx_code(t->type), t->shape, data, tensor_bytes(t)}});
-  }
-  if (!options.weights) options.weights = NEW(ctx, Weights);
-  return plan_graph(lower_model(ctx, model, &lowering), &options);
-}
-
-static Machine machine_of(Context *ctx, const char *target) {
-  Machine machine;
-  assert_true(machine_of_target(ctx, target, &machine));
-  return machine;
-}
 
 static Plan *plan_portable(Context *ctx, const char *graph) {
   return plan_with(ctx, graph, (PlanOptions){.machine = machine_of(ctx, "portable")});

@@ -11,3 +11,4 @@ gpufuse_add_test(golden_bundles_v1 "${CMAKE_CURRENT_SOURCE_DIR}/bundles.sh" $<TA
   "${CMAKE_CURRENT_SOURCE_DIR}/v1")
 
 gpufuse_add_test(golden_checks "${CMAKE_CURRENT_SOURCE_DIR}/checks.sh" $<TARGET_FILE:gpufuse> cpu portable)
+gpufuse_add_test(golden_control "${CMAKE_CURRENT_SOURCE_DIR}/control.sh" $<TARGET_FILE:gpufuse>)

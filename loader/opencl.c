@@ -49,14 +49,27 @@ gfb_status gfbi_load_opencl(OpenCL *cl, gfb_lookup lookup, void *user, gfb_error
   return GFB_OK;
 }
 
+/* The option for a language with the device's sub-groups, or NULL. From OpenCL 3 on, they need no extension. */
+static const char *language_of_subgroups(const OpenCL *cl, const gfb_device *device) {
+  enum { DEVICE_MAX_NUM_SUB_GROUPS = 0x105C, MAJOR = sizeof "OpenCL " - 1 };
+  char version[256] = "";
+  cl_uint most = device->features & GFB_FEATURE_SUBGROUPS;
+  if (!most) (void)cl->GetDeviceInfo(device->cl_device, DEVICE_MAX_NUM_SUB_GROUPS, sizeof most, &most, NULL);
+  if (most) (void)cl->GetDeviceInfo(device->cl_device, CL_DEVICE_VERSION, sizeof version, version, NULL);
+  if (version[MAJOR] < '2') return NULL;
+  return version[MAJOR] == '2' ? "-cl-std=CL2.0 -DSUBGROUPS " : "-cl-std=CL3.0 -DSUBGROUPS ";
+}
+
 /* A compiler may hide an extension that the device has, or define the macro of one that it lacks. */
 cl_int gfbi_build_program(const OpenCL *cl, cl_program program, const gfb_device *device, const char *options) {
   cl_device_id id = device->cl_device;
   char extended[256];
   uint64_t dots = strstr(options, GFB_FILE_OPTION_INTEGER_DOT) ? device->features : 0;
   bool hides_halves = !(device->features & GFB_FEATURE_FP16) && strstr(options, GFB_FILE_OPTION_HALF_MATH);
+  const char *language = strstr(options, GFB_FILE_OPTION_SUBGROUP_SUMS) ? language_of_subgroups(cl, device) : NULL;
+  if (!language) language = dots & GFB_FEATURE_INTEGER_DOT ? "-cl-std=CL3.0 " : "";
   int length =
-      snprintf(extended, sizeof extended, "%s%s%s%s", dots & GFB_FEATURE_INTEGER_DOT ? "-cl-std=CL3.0 " : "",
-               dots & GFB_FEATURE_MAKERS_DOT ? "-DMAKERS_DOT " : "", hides_halves ? "-DNO_HALF_MATH " : "", options);
+      snprintf(extended, sizeof extended, "%s%s%s%s", language, dots & GFB_FEATURE_MAKERS_DOT ? "-DMAKERS_DOT " : "",
+               hides_halves ? "-DNO_HALF_MATH " : "", options);
   return cl->BuildProgram(program, 1, &id, length < (int)sizeof extended ? extended : options, NULL, NULL);
 }

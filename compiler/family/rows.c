@@ -284,6 +284,7 @@ static int64_t columns_in_registers(const Problem *q) {
 }
 
 static void define_subgroup_joins(Planner *p, Step *step, const RowReduction *r) {
+  p->subgroup_sums = true;
   define(p, step, "SUBGROUP_JOINS", 1);
   for (int i = 0; i < r->pass_count; i++)
     define_text(p, step, format(p->ctx, "SUBGROUP_JOIN%d(x)", i), subgroup_join(p->ctx, r->passes[i]));

@@ -66,6 +66,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   drop_unclaimed_weights(&memory);
   plan->integer_dot = planner.integer_dot;
   plan->half_math = planner.half_math;
+  plan->subgroup_sums = planner.subgroup_sums;
   plan->features = planner.features;
 
   plan->units = form_units(&memory, &planner.steps, !options->tuning);

@@ -27,11 +27,12 @@ typedef struct {
   Arenas arenas;
   Units units; /* the Prepare stage, then the Run stage, each in order */
   Report report;
-  bool fp64, int64;  /* whether the kernels use those types; set by codegen/ */
-  bool integer_dot;  /* whether they would use cl_khr_integer_dot_product */
-  bool half_math;    /* or cl_khr_fp16 */
-  uint64_t features; /* the GFB_FEATURE_ bits of the instructions that they use */
-  int64_t peak_live; /* the most scratch bytes that are live at once */
+  bool fp64, int64;   /* whether the kernels use those types; set by codegen/ */
+  bool integer_dot;   /* whether they would use cl_khr_integer_dot_product */
+  bool half_math;     /* or cl_khr_fp16 */
+  bool subgroup_sums; /* or sub-group reductions */
+  uint64_t features;  /* the GFB_FEATURE_ bits of the instructions that they use */
+  int64_t peak_live;  /* the most scratch bytes that are live at once */
 } Plan;
 
 /* Rewrites the graph in place, so lower it anew for each plan. Fails where the machine lacks what a node needs. */

@@ -11,9 +11,10 @@ typedef struct {
   const Fusion *fusion;
   Memory *memory;
   Steps steps;
-  bool integer_dot;  /* whether a step would use cl_khr_integer_dot_product */
-  bool half_math;    /* or cl_khr_fp16 */
-  uint64_t features; /* the GFB_FEATURE_ bits of the instructions that steps use */
+  bool integer_dot;   /* whether a step would use cl_khr_integer_dot_product */
+  bool half_math;     /* or cl_khr_fp16 */
+  bool subgroup_sums; /* or sub-group reductions */
+  uint64_t features;  /* the GFB_FEATURE_ bits of the instructions that steps use */
 } Planner;
 
 Step *new_step(Planner *p, const Group *group, const char *work_id); /* its config id, less the machine's name */

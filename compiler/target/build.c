@@ -41,8 +41,9 @@ static BundleCode source_code(Source source) {
 
 /* Some drivers print their warnings on the app's standard error. */
 static const char *build_options(const Plan *plan) {
-  return format(plan->graph->ctx, "-w%s%s", plan->integer_dot ? " " GFB_FILE_OPTION_INTEGER_DOT : "",
-                plan->half_math ? " " GFB_FILE_OPTION_HALF_MATH : "");
+  return format(plan->graph->ctx, "-w%s%s%s", plan->integer_dot ? " " GFB_FILE_OPTION_INTEGER_DOT : "",
+                plan->half_math ? " " GFB_FILE_OPTION_HALF_MATH : "",
+                plan->subgroup_sums ? " " GFB_FILE_OPTION_SUBGROUP_SUMS : "");
 }
 
 static bool is_cross_compiled(const Target *target) {

@@ -141,6 +141,9 @@ typedef struct {
  * there the loader adds -DNO_HALF_MATH. */
 #define GFB_FILE_OPTION_HALF_MATH "-DHALF_MATH"
 
+/* Its code can use sub-groups. Where the device has them, the loader adds -DSUBGROUPS and a language that has too. */
+#define GFB_FILE_OPTION_SUBGROUP_SUMS "-DSUBGROUP_SUMS"
+
 typedef struct {
   uint32_t options, code_count;
 } gfb_file_program;

@@ -38,6 +38,7 @@ check_driver() {
   # Images on each, and on Intel's runtime half arithmetic too.
   [[ $1 == pocl-3 ]] || check "$1" adreno check_kernels adreno fp16 1 "$makers/in_registers.onnxtxt"
   [[ $1 != intel ]] || check "$1" mali check_kernels mali fp16 2 "$makers"/{in_registers,ranged}.onnxtxt
+  [[ $1 == pocl-3 ]] || check "$1" subgroups check_kernels mali fp32 1 "$here/../kernels/subgroups/rows.onnxtxt"
   check "$1" ranges check_kernels $chosen fp32 1 "$here"/../kernels/ranged/*.onnxtxt ranges:4:4
   check "$1" models python3 "$here/two_models.py" run "$work/models" $chosen
   check "$1" checks "$here/../golden/checks.sh" gpufuse $chosen

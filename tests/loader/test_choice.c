@@ -316,6 +316,20 @@ static void the_device_says_which_extensions_a_program_may_use(void **state) {
   }
 }
 
+static void subgroups_come_with_a_language_that_has_them(void **state) {
+  Fixture *f = *state;
+  f->sample->targets.at[0].programs.at[0].options = "-DN=8 -DSUBGROUP_SUMS";
+  fixture_open(f);
+  const char *const rows[][2] = {{"OpenCL 1.2 ", ""},
+                                 {"OpenCL 2.1 ", "-cl-std=CL2.0 -DSUBGROUPS "},
+                                 {"OpenCL 3.0 ", "-cl-std=CL3.0 -DSUBGROUPS "}};
+  for (int i = 0; i < COUNT_OF(rows); i++) {
+    expect(f, (Disguise){.extensions = "cl_khr_subgroups", .version = rows[i][0]}, SPIED(), "portable",
+           GFB_CODE_SOURCE);
+    assert_string_equal(spy.build_options, format(f->ctx, "%s-DN=8 -DSUBGROUP_SUMS", rows[i][1]));
+  }
+}
+
 static bool starts_from_cache(Fixture *f, Disguise disguise, gfb_runtime_options options) {
   expect(f, disguise, options, "portable", GFB_CODE_SOURCE);
   uint32_t cached = gfb_runtime_describe(f->runtime)->cached_programs;
@@ -374,6 +388,7 @@ int main(void) {
       LOADER_TEST(a_failed_build_gives_the_drivers_words),
       LOADER_TEST(the_batch_modifier_goes_only_to_a_driver_that_has_it),
       LOADER_TEST(the_device_says_which_extensions_a_program_may_use),
+      LOADER_TEST(subgroups_come_with_a_language_that_has_them),
       LOADER_TEST(opencl_c_3_is_asked_for_only_where_dot_products_need_it),
       LOADER_TEST(the_cache_serves_the_same_source_options_and_driver),
       LOADER_TEST(a_bad_cache_costs_only_time),

@@ -66,6 +66,44 @@ static void bytes_get_the_signs_that_the_instruction_wants(void **state) {
   }
 }
 
+static bool has_step(const Plan *plan, const char *family) {
+  for (int i = 0; i < plan->units.count; i++)
+    if (!strncmp(plan->units.at[i]->settings, family, strlen(family))) return true;
+  return false;
+}
+
+static void attention_is_one_step_where_it_fits_the_registers_or_its_scores_fit_no_buffer(void **state) {
+  static const struct {
+    const char *target;
+    int length, depth;
+    bool one_step;
+  } rows[] = {{"amd", 128, 32, true},    {"amd", 128, 64, false},  {"intel", 128, 32, false},
+              {"adreno", 128, 8, false}, {"mali", 8192, 32, true}, {"portable", 128, 64, true}};
+  for (int i = 0; i < COUNT_OF(rows); i++) {
+    const char *type = format(*state, "float[2, %d, %d]", rows[i].length, rows[i].depth);
+    const char *graph = format(*state,
+                               "(%s q, %s k, %s v) => (y) { t = Transpose <perm = [0, 2, 1]> (k)"
+                               "s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v) }",
+                               type, type, type);
+    const Plan *plan = plan_with(*state, graph, (PlanOptions){.machine = machine_of(*state, rows[i].target)});
+    assert_int_equal(has_step(plan, "attention"), rows[i].one_step);
+  }
+}
+
+static void a_window_leaves_most_of_the_budget_of_registers_to_its_loads(void **state) {
+  const char *graph = "(float[1, 56, 56, 96] x, float[96, 1, 3, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x)"
+                      "c = Conv <group = 96, pads = [1, 1, 1, 1]> (t, w) y = Transpose <perm = [0, 2, 3, 1]> (c) }";
+  Machine mali = machine_of(*state, "mali");
+  const Unit *unit = last_unit(plan_with(*state, graph, (PlanOptions){.machine = mali}));
+  assert_in_range(setting(unit, " by=") * setting(unit, " bx=") * setting(unit, " lanes="), 8, mali.item_registers / 3);
+}
+
+static void only_a_machine_with_subgroups_asks_for_them(void **state) {
+  const char *graph = "(float[8, 1024] x) => (y) { y = Softmax(x) }";
+  assert_true(plan_with(*state, graph, (PlanOptions){.machine = machine_of(*state, "intel")})->subgroup_sums);
+  assert_false(plan_with(*state, graph, (PlanOptions){.machine = machine_of(*state, "portable")})->subgroup_sums);
+}
+
 static Machine native_gpu(Context *ctx, uint64_t features) {
   DeviceFacts facts = {"A GPU",
                        .cores = 96,
@@ -88,10 +126,14 @@ static void native_takes_the_makers_row_within_the_devices_limits(void **state) 
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(a_large_product_has_16_sums_an_item_and_on_a_phone_no_local_memory),
-                                     TEST(a_model_of_halves_is_multiplied_in_floats_unless_fp16_is_asked_for),
-                                     TEST(floats_are_stored_as_portable_has_them),
-                                     TEST(bytes_get_the_signs_that_the_instruction_wants),
-                                     TEST(native_takes_the_makers_row_within_the_devices_limits)};
+  const struct CMUnitTest tests[] = {
+      TEST(a_large_product_has_16_sums_an_item_and_on_a_phone_no_local_memory),
+      TEST(a_model_of_halves_is_multiplied_in_floats_unless_fp16_is_asked_for),
+      TEST(floats_are_stored_as_portable_has_them),
+      TEST(bytes_get_the_signs_that_the_instruction_wants),
+      TEST(attention_is_one_step_where_it_fits_the_registers_or_its_scores_fit_no_buffer),
+      TEST(a_window_leaves_most_of_the_budget_of_registers_to_its_loads),
+      TEST(only_a_machine_with_subgroups_asks_for_them),
+      TEST(native_takes_the_makers_row_within_the_devices_limits)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

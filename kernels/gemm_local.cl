@@ -57,6 +57,10 @@ INLINE void multiply(Vector *sums, const local Vector *a, const local Vector *b)
   }
 }
 
+INLINE void store_inside(PARAMETERS, int batch, int m, int n, Vector sum) {
+  if ((M % BM == 0 || m < M) && (N % BN == 0 || n < CEIL_DIV(N, 4))) store(ARGUMENTS, batch, m, n, sum);
+}
+
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BN), block = index / SPLIT, part = index % SPLIT;
   const int batch = block / (down * across), top = block / across % down * BM, left = block % across * BN;
@@ -81,9 +85,6 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   }
 
   if (!gather_parts(ARGUMENTS, sums, block, part)) return;
-  EACH(y, M0) EACH(x, N0 / 4) {
-    const int m = top + (y / 4 * (BM / M0) + y0) * 4 + y % 4, n = left / 4 + x * (BN / N0) + x0;
-    if ((M % BM == 0 || m < M) && (N % BN == 0 || n < CEIL_DIV(N, 4)))
-      store(ARGUMENTS, batch, m, n, sums[y * (N0 / 4) + x]);
-  }
+  EACH_ROW(y, EACH_VECTOR(x, store_inside(ARGUMENTS, batch, top + (y / 4 * (BM / M0) + y0) * 4 + y % 4,
+                                          left / 4 + x * (BN / N0) + x0, sums[y * (N0 / 4) + x])))
 }

@@ -132,9 +132,10 @@ INLINE bool halves_sufficed(uint4 magnitudes) {
 #define EACH_SUM EACH(y, M0) EACH(x, N0 / 4)
 #define EACH_TURN(terms) ROLLED(k, RUN, terms)
 #define ADD_TERM(j, term)                                                                                              \
-  EACH(x, N0 / 4) {                                                                                                    \
-    const Vector b = READ_B(cursor, j, x);                                                                             \
-    EACH(y, M0) sums[y][x] = multiply_add(term, b, sums[y][x]);                                                        \
+  {                                                                                                                    \
+    Vector b[N0 / 4];                                                                                                  \
+    EACH_VECTOR(x, b[x] = READ_B(cursor, j, x))                                                                        \
+    EACH(x, N0 / 4) EACH(y, M0) sums[y][x] = multiply_add(term, b[x], sums[y][x]);                                     \
   }
 #define ADD_HALF_TERM(j, term)                                                                                         \
   EACH(x, N0 / 4) {                                                                                                    \
@@ -144,6 +145,10 @@ INLINE bool halves_sufficed(uint4 magnitudes) {
 #define ADVANCE(terms)                                                                                                 \
   cursor += terms * CURSOR_STEP;                                                                                       \
   if (A_IN_PLACE) EACH(y, M0) rows[y] += terms;
+
+INLINE void store_inside(PARAMETERS, int batch, int m, int n, Vector sum) {
+  if ((M % M0 == 0 || m < M) && (N % N0 == 0 || n < CEIL_DIV(N, 4))) store(ARGUMENTS, batch, m, n, sum);
+}
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   /* These are unsigned, which makes their divisions short. */
@@ -164,7 +169,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     ROLLED(tap, TAPS, 1) {
       Row rows[M0];
       const int first = top + UNSEEN_0; /* or the rows' numbers would be held until the stores */
-      EACH(y, M0) rows[y] = find_row(ARGUMENTS, batch, WITHIN(first + y, M, M0), tap);
+      EACH_ROW(y, rows[y] = find_row(ARGUMENTS, batch, WITHIN(first + y, M, M0), tap))
 #if IN_HALVES
       if (in_halves) {
         EACH_TURN(K0) {
@@ -184,7 +189,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
 #else
       EACH_TURN(K0) {
         TERMS(Number) a[M0];
-        EACH(y, M0) a[y] = READ_A(rows[y]);
+        EACH_ROW(y, a[y] = READ_A(rows[y]))
         EACH_TERM(ADD_TERM, a[y])
         ADVANCE(K0)
       }
@@ -197,8 +202,5 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
 #endif
   }
 
-  EACH_SUM {
-    if ((M % M0 == 0 || top + y < M) && (N % N0 == 0 || left + x < CEIL_DIV(N, 4)))
-      store(ARGUMENTS, batch, top + y, left + x, sums[y][x]);
-  }
+  EACH_ROW(y, EACH_VECTOR(x, store_inside(ARGUMENTS, batch, top + y, left + x, sums[y][x])))
 }

@@ -96,7 +96,7 @@ static uint32_t gpu_maker(char *const *texts) {
   } table[] = {{"Mali", GFB_FEATURE_MALI},
                {"Adreno", GFB_FEATURE_ADRENO},
                {"QUALCOMM", GFB_FEATURE_ADRENO},
-               {"freedreno", GFB_FEATURE_ADRENO},
+               {"Qualcomm", GFB_FEATURE_ADRENO},
                {"Intel", GFB_FEATURE_INTEL_GPU},
                {"AMD", GFB_FEATURE_AMD_GPU},
                {"Advanced Micro", GFB_FEATURE_AMD_GPU}};

@@ -89,9 +89,9 @@ static void a_gpu_takes_its_makers_target_and_any_device_a_named_one(void **stat
   const struct {
     const char *name, *vendor, *target;
   } gpus[] = {{"Mali-G610 r0p0", "ARM", "mali"},
-              {"Mali-G610 (Panfrost)", "Mesa", "mali"},
+              {"Mali-G610 MC4 (Panfrost)", "Arm", "mali"},
               {"QUALCOMM Adreno(TM)", "QUALCOMM", "adreno"},
-              {"FD660", "freedreno", "adreno"},
+              {"FD660", "Qualcomm", "adreno"},
               {"Intel(R) Iris(R) Xe Graphics", "Intel(R) Corporation", "intel"},
               {"gfx1103", "Advanced Micro Devices, Inc.", "amd"},
               {"AMD Radeon RX 6800 (radeonsi, navi21)", "AMD", "amd"},

@@ -22,7 +22,8 @@
 
 #define UNSEEN_0 ((int)get_group_id(1)) /* which no compiler knows; a launch has one axis */
 
-/* Terms is K0 of them side by side. Some compilers keep a vector in memory unless its lanes are reached by name. */
+/* TERMS(type) is K0 of that type side by side. Some compilers keep a vector in memory unless its lanes are reached by
+ * name. */
 #define JOINED(name, count) name##count
 #define WIDE(name, count) JOINED(name, count)
 #if K0 == 1
@@ -73,8 +74,7 @@ INLINE Row find_row(PARAMETERS, int batch, int m, int tap) {
 #endif
 }
 
-/* A Cursor is where it finds its first vector in a row of B, and READ_B gives the one `down` rows and `x` vectors on.
- */
+/* A Cursor is at its first vector in a row of B, and READ_B gives the one `down` rows and `x` vectors on. */
 #define B_OFFSET(down, x) ((down)*B_ROW + WITHIN(left + (x), CEIL_DIV(N, 4), N0 / 4) - left)
 #define B_START (batch * B_ROWS * B_ROW + left)
 #if !B_IN_PLACE

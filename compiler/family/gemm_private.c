@@ -2,6 +2,7 @@
 #include "family/family.h"
 #include "family/in_place.h"
 #include "ir/index.h"
+#include "memory/address.h"
 #include "memory/weights.h"
 
 /* A group computes bm x bn and a work-item m0 x n0, k0 terms at a time. With `halves` it multiplies and adds those
@@ -31,6 +32,7 @@ typedef struct {
   const Gemm *gemm;
   int packing;          /* of K in one term: bytes are multiplied a word at a time */
   InPlace a;            /* without a load where a hook must fetch it */
+  bool quantizes_a;     /* that hook makes bytes of floats */
   Expr taps, run;       /* K is so many runs of so many terms */
   int most_k0;          /* that A can be read in */
   Layout b_layout;      /* that a weight should have */
@@ -45,6 +47,13 @@ static Type stored_type_of_a(Planner *p, const Gemm *gemm) {
   return find_in_place(p, gemm, TYPE_F16).load ? TYPE_F16 : gemm->type;
 }
 
+static bool reads_floats(const Planner *p, Expr factor) {
+  Exprs loads = ex_loads(to_memory(p->memory, factor));
+  for (int i = 0; i < loads.count; i++)
+    if (type_is_float(loads.at[i]->type)) return true;
+  return false;
+}
+
 static void analyse_a(Planner *p, Problem *q) {
   const Gemm *gemm = q->gemm;
   Type stored = stored_type_of_a(p, gemm);
@@ -55,6 +64,7 @@ static void analyse_a(Planner *p, Problem *q) {
     q->run = ix_at_least(ix_ceil_div(axes_count(p->graph, &gemm->k), q->packing), 1);
     q->a_bytes = WORD_BYTES;
     q->most_k0 = LANES / q->packing;
+    q->quantizes_a = multiplies_bytes(gemm) && reads_floats(p, gemm->a);
     return;
   }
   q->a = a;
@@ -102,11 +112,11 @@ static int threads_of(const Tile *t) { return (t->bm / t->m0) * (t->bn / t->n0);
 
 /* The words that a work-item needs in its inner loop, a little above what Mesa's compiler for Mali takes. */
 static int registers_of(const Problem *q, const Tile *t) {
-  enum { POINTER = 2, COORDINATES = 3, B_ROWS_UNDER_WAY = 2, OTHERS = 16 };
+  enum { POINTER = 2, COORDINATES = 3, B_ROWS_UNDER_WAY = 2, QUANTIZING = 20, OTHERS = 16 };
   int factors = t->k0 * t->m0 + (int)min_i64(t->k0, B_ROWS_UNDER_WAY) * t->n0;
   if (t->halves) factors = (factors + t->m0 * t->n0) / 2; /* with their partial sums */
   int indices = (q->a.load ? POINTER : COORDINATES) * t->m0 + (q->b_in_place ? 0 : POINTER * t->k0);
-  return t->m0 * t->n0 + factors + indices + OTHERS;
+  return t->m0 * t->n0 + factors + indices + (q->quantizes_a ? QUANTIZING : 0) + OTHERS;
 }
 
 static bool is_valid(const Problem *q, const Tile *t) {
@@ -134,7 +144,7 @@ static void add_group_shapes(const Problem *q, Tile t, Tilings *valid) {
 
 static void list_tilings(const void *problem, Tilings *valid) {
   enum { MOST_K0 = 8 };
-  static const struct { int m0, n0; } shapes[] = {{1, 4}, {2, 4}, {2, 8}, {4, 4}, {4, 8}, {8, 4}, {8, 8}};
+  static const struct { int m0, n0; } shapes[] = {{1, 4}, {1, 8}, {2, 4}, {2, 8}, {4, 4}, {4, 8}, {8, 4}, {8, 8}};
   const Problem *q = problem;
   for (int i = 0; i < COUNT_OF(shapes); i++) {
     Tile t = {.m0 = shapes[i].m0, .n0 = shapes[i].n0};

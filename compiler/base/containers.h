@@ -15,6 +15,9 @@
   ((vec).at = vec_reserve(ctx, (vec).at, (vec).count, &(vec).capacity, sizeof *(vec).at),                              \
    (vec).at[(vec).count] = (__VA_ARGS__), (void)(vec).count++)
 
+/* Just past the last element. An empty one may be at NULL, to which not even 0 may be added. */
+#define END_OF(list) ((list).count ? (list).at + (list).count : (list).at)
+
 void *vec_reserve(Context *ctx, void *items, int count, int *capacity, size_t size) __attribute__((returns_nonnull));
 
 /* From pointers, or from strings, to pointers; one map keeps to one kind of key. Keys are not copied. */

@@ -56,7 +56,7 @@ static void add_sizes_of_shape_set(Writer *w, int shape_set) {
 }
 
 bool bundle_has_ranges(const Bundle *bundle) {
-  for (const BundleShapeSet *set = bundle->shape_sets.at; set < bundle->shape_sets.at + bundle->shape_sets.count; set++)
+  for (const BundleShapeSet *set = bundle->shape_sets.at; set != END_OF(bundle->shape_sets); set++)
     for (int i = 0; i < set->dimensions.count; i++)
       if (set->dimensions.at[i].range.min < set->dimensions.at[i].range.max || bundle->states.count) return true;
   return false;

@@ -48,7 +48,7 @@ static gfb_file_weight place(Writer *w, int number, int index) {
 static void check_fixed_offsets(const Writer *w, const BundleTarget *target, const gfb_file_weight *records) {
   for (int i = 0; i < target->workloads.count; i++) {
     const BundleWorkload *workload = &target->workloads.at[i];
-    for (const BundleTensor *t = workload->tensors.at; t < workload->tensors.at + workload->tensors.count; t++)
+    for (const BundleTensor *t = workload->tensors.at; t != END_OF(workload->tensors); t++)
       if (t->place == GFB_PLACE_WEIGHT && t->offset_is_fixed)
         CHECK(w->ctx, records[w->weight_numbers[t->index] - 1].offset == (uint64_t)t->offset);
   }

@@ -55,7 +55,7 @@ static void stream_contents(const Writer *w, const Contents *contents, ByteSink 
   static const char zeros[GFB_FILE_TENSOR_ALIGNMENT];
   ByteSource source = w->bundle->weight_source;
   int64_t end = 0;
-  for (const Piece *piece = contents->pieces.at; piece < contents->pieces.at + contents->pieces.count; piece++) {
+  for (const Piece *piece = contents->pieces.at; piece != END_OF(contents->pieces); piece++) {
     sink.take(sink.user, zeros, piece->offset - end);
     if (piece->bytes.data)
       sink.take(sink.user, piece->bytes.data, piece->bytes.size);

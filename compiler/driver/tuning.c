@@ -59,7 +59,7 @@ static bool is_portable(const Target *target) { return !strcmp(target->name, "po
 
 /* Beside a target for this device, `portable` is for other devices, and this one's timings say nothing about them. */
 static bool is_worth_tuning(const Compilation *c, const Target *target) {
-  for (const Target *other = c->runnable.at; other < c->runnable.at + c->runnable.count; other++)
+  for (const Target *other = c->runnable.at; other != END_OF(c->runnable); other++)
     if (is_portable(target) && !is_portable(other) && other->host == target->host && target_runs_here(other))
       return false;
   return target_runs_here(target);
@@ -75,7 +75,7 @@ static bool tune_set(Compilation *c, const Target *target, const ShapeSet *set) 
 /* False if it was interrupted. */
 static bool tune_target(Compilation *c, const Target *target) {
   if (!tune_set(c, target, c->leading)) return false;
-  for (const ShapeSet *set = c->sets.at; set < c->sets.at + c->sets.count; set++)
+  for (const ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++)
     if (set != c->leading && !tune_set(c, target, set)) return false;
   return true;
 }
@@ -94,7 +94,7 @@ void tune_targets(Compilation *c) {
   bool any = false;
   for (int i = 0; i < c->targets.count; i++) any |= can_be_tuned(c, &c->targets.at[i]);
   if (!any) fail(c->ctx, "no target runs on this device; tune where one does, and replay its --tuning-file here");
-  for (const Target *target = c->runnable.at; target < c->runnable.at + c->runnable.count; target++) {
+  for (const Target *target = c->runnable.at; target != END_OF(c->runnable); target++) {
     if (!is_worth_tuning(c, target) || tune_target(c, target)) continue;
     if (lost_remote(c)) fail(c->ctx, "%s", lost_remote(c));
     warn(c->ctx, "tuning was interrupted; compiling with what it found (Ctrl-C again stops that)");

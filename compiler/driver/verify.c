@@ -104,7 +104,7 @@ static bool verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, i
   check.reference = with_counts_settled(c, check.set, sizes, check.reference, check.inputs);
   feed_inputs(check.reference, check.inputs);
   check.tolerance = drift_tolerance(check.reference, c->options->half);
-  for (check.target = c->runnable.at; check.target < c->runnable.at + c->runnable.count; check.target++)
+  for (check.target = c->runnable.at; check.target != END_OF(c->runnable); check.target++)
     verify_target(&check, bundle, set);
   return true;
 }
@@ -132,7 +132,7 @@ static void verify_outputs(const Compilation *c, BundleBytes bundle) {
 }
 
 static void verify_self_test(const Compilation *c, BundleBytes bundle) {
-  for (const Target *target = c->runnable.at; target < c->runnable.at + c->runnable.count; target++) {
+  for (const Target *target = c->runnable.at; target != END_OF(c->runnable); target++) {
     for (int set = 0; set < c->sets.count; set++) execute_self_test(c->ctx, target, bundle, set);
     note(c->ctx, "'%s' passes its self-test on %s", target->name, target->host->device->name);
   }

@@ -54,7 +54,7 @@ static Expr in_few_terms(Expr length) {
   int counts = 0;
   for (int i = 0; i < nodes.count; i++) counts += nodes.at[i]->op == OP_COUNT;
   if (counts <= MOST_COUNTS || length->hi > INT32_MAX) return length;
-  for (const Count *known = graph->counts.at; known < graph->counts.at + graph->counts.count; known++)
+  for (const Count *known = graph->counts.at; known != END_OF(graph->counts); known++)
     if (known->value->body == ex_cast(length, TYPE_I64)) return known->leaf;
   return add_count(length, max_i64(length->lo, 0), length);
 }

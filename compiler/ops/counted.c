@@ -128,7 +128,7 @@ static Tensor *as_tensor(Expr value) { return tensor_map(TYPE_I64, (Shape){0}, e
 static Expr known_size(const Node *n, Expr value) {
   if (value->is_size) return value;
   const Graph *graph = n->graph;
-  for (const Count *count = graph->counts.at; count < graph->counts.at + graph->counts.count; count++)
+  for (const Count *count = graph->counts.at; count != END_OF(graph->counts); count++)
     if (count->value->body == ex_cast(value, TYPE_I64) ||
         count->value->body == count_in_any_run(value, count->leaf->lo))
       return count->leaf;

@@ -67,7 +67,7 @@ static Tensor *tabulate_votes(const Forest *forest, Nodes nodes, Type type, Op c
   void *data = allocate(graph->ctx, nodes.leaves * forest->targets, (size_t)type_size(type));
   Scalar none = ex_identity(graph, combine, type)->value;
   for (int64_t i = 0; i < nodes.leaves * forest->targets; i++) element_set(type, data, i, none);
-  for (const Vote *vote = forest->votes.at; vote < forest->votes.at + forest->votes.count; vote++) {
+  for (const Vote *vote = forest->votes.at; vote != END_OF(forest->votes); vote++) {
     if (vote->target < 0 || vote->target >= forest->targets)
       fail(graph->ctx, "a leaf votes for target %" PRId64 ", but there are %" PRId64, vote->target, forest->targets);
     if (!forest->nodes.at[vote->leaf].is_leaf) continue; /* older converters write such votes */

@@ -44,7 +44,7 @@ typedef struct {
 /* ---- What the body's names tell ---- */
 
 static const OnnxNode *producer_of(const OnnxGraph *body, const char *name) {
-  for (const OnnxNode *node = body->nodes.at; node < body->nodes.at + body->nodes.count; node++)
+  for (const OnnxNode *node = body->nodes.at; node != END_OF(body->nodes); node++)
     if (node->outputs.count && !strcmp(node->outputs.at[0], name)) return node;
   return NULL;
 }

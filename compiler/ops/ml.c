@@ -4,7 +4,7 @@
 
 static Tensor *attr_as_given(const Node *n, const char *name) {
   const char *other_name = format(n->ctx, "%s_as_tensor", name);
-  for (const OnnxAttr *a = n->attrs.at; a < n->attrs.at + n->attrs.count; a++) {
+  for (const OnnxAttr *a = n->attrs.at; a != END_OF(n->attrs); a++) {
     if (strcmp(a->name, name) != 0 && strcmp(a->name, other_name) != 0) continue;
     if (a->kind == ONNX_ATTR_TENSOR) return import_tensor(n->graph, n->narrow, a->tensor);
     if (a->kind == ONNX_ATTR_INTS) return tensor_data(n->graph, TYPE_I64, SHAPE(a->ints.count), a->ints.at);

@@ -73,7 +73,7 @@ static Expr instantiate(Instance *in, Expr e) {
 static Expr is_sound(Instance *in) {
   const Body *body = in->body;
   Expr sound = ex_bool(in->turn->graph, true);
-  for (const Count *count = body->counts.at; count < body->counts.at + body->counts.count; count++)
+  for (const Count *count = body->counts.at; count != END_OF(body->counts); count++)
     sound = ex_and(sound, ix_within(count_as_computed(in, count), count->leaf->lo, count->leaf->hi + 1));
   for (int i = 0; i < body->checks.count; i++) sound = ex_and(sound, instantiate(in, body->checks.at[i].relation));
   return sound;

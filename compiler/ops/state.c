@@ -131,7 +131,7 @@ static const Dimension *declared_dimension(const Keeper *k, const char *input, i
 /* One that an input has too, such as the batch, is the app's to set. */
 static int dimension_set_by(const Keeper *k, const char *input, int axis) {
   const Dimension *dimension = declared_dimension(k, input, axis);
-  for (const Port *port = k->graph->inputs.at; port < k->graph->inputs.at + k->graph->inputs.count; port++)
+  for (const Port *port = k->graph->inputs.at; port != END_OF(k->graph->inputs); port++)
     for (int i = 0; i < rank_of(port->tensor); i++)
       if (declared_dimension(k, port->name, i) == dimension) return -1;
   return dimension ? (int)(dimension - k->graph->dimensions.at) : -1;

@@ -43,7 +43,7 @@ static Tensor *appended_in_both(const Choice *choice, int fresh, Tensor *input, 
 
 void resolve_state_choice(Graph *graph, const State *state) {
   Tensor *input = find_port(&graph->inputs, state->input);
-  for (Port *port = graph->outputs.at; input && port < graph->outputs.at + graph->outputs.count; port++) {
+  for (Port *port = graph->outputs.at; input && port != END_OF(graph->outputs); port++) {
     const Tensor *output = without_copies(port->tensor);
     if (strcmp(port->name, state->output) != 0 || !output->choice) continue;
     Tensor *resolved = NULL;

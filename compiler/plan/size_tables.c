@@ -130,7 +130,7 @@ static void add_checks(Table *t, Report *report) {
   const Graph *graph = t->p->graph;
   for (int i = 0; i < graph->counts.count; i++)
     if (graph->counts.at[i].level == t->level) check_bounds(t, report, &graph->counts.at[i]);
-  for (const Demand *d = graph->checks.at; d < graph->checks.at + graph->checks.count; d++) {
+  for (const Demand *d = graph->checks.at; d != END_OF(graph->checks); d++) {
     if (level_of_demand(d) != t->level) continue;
     Expr left = d->left ? value_of(t, d->left) : NULL, right = d->left ? value_of(t, d->right) : NULL;
     add_check(t, report, value_of(t, d->relation), demand_string(d), left, right);
@@ -166,7 +166,7 @@ static void pass_counts_on(Table *t) {
 static void add_sizes_of_step(Table *t, Step *step) {
   Expr tiles = step->ranged_tiles ? value_of(t, step->ranged_tiles) : number(t, step->tiles);
   step->tiles_word = add_word(t, ex_select(all_is_well(t), tiles, number(t, 0)));
-  for (SizeArgument *size = step->sizes.at; size < step->sizes.at + step->sizes.count; size++)
+  for (SizeArgument *size = step->sizes.at; size != END_OF(step->sizes); size++)
     if (size->size->counted) size->word = add_word(t, argument_value(t, *size));
   if (step->loop_turns) step->loop_turns += 2; /* for the loop over its tiles */
 }

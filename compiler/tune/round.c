@@ -122,7 +122,7 @@ static void run_or_halve(Context *ctx, Attempt attempt) {
 
 static Plan *plan_round(Context *ctx, const Search *search, int round, Weights *weights) {
   Map *settings = NEW(ctx, Map);
-  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++)
+  for (const Config *c = search->configs.at; c != END_OF(search->configs); c++)
     if (round < c->settings.count) map_put_string(ctx, settings, c->id, c->settings.at[round]);
   hold_lock(search, F_RDLCK);
   return search_plan(ctx, search, settings, weights);
@@ -133,7 +133,7 @@ static Batch list_candidates(Context *ctx, const Search *search, int round, cons
                  .round = round,
                  .users = count_users(ctx, plan),
                  .candidates = NEW_ARRAY(ctx, Candidate, search->configs.count)};
-  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++) {
+  for (const Config *c = search->configs.at; c != END_OF(search->configs); c++) {
     if (round >= c->settings.count) continue;
     Unit *unit = run_unit(plan, c->position);
     CHECK(ctx, unit && unit->config_id && !strcmp(unit->config_id, c->id));

@@ -97,14 +97,14 @@ static void list_configs(Context *ctx, Tuner *tuner) {
 
 static double total_seconds(const Search *search, bool tuned) {
   double total = 0;
-  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++)
+  for (const Config *c = search->configs.at; c != END_OF(search->configs); c++)
     total += c->uses * c->trials[tuned ? best_round(c) : 0].seconds;
   return total;
 }
 
 static void drop_minor_configs(Tuner *tuner) {
   double least = total_seconds(&tuner->search, false) * EFFORTS[tuner->effort].share;
-  for (Config *c = tuner->search.configs.at; c < tuner->search.configs.at + tuner->search.configs.count; c++) {
+  for (Config *c = tuner->search.configs.at; c != END_OF(tuner->search.configs); c++) {
     if (c->uses * c->trials[0].seconds < least)
       c->settings.count = tuning_find(tuner->tuning, c->id) && c->settings.count > 1 ? 2 : 1;
   }
@@ -113,7 +113,7 @@ static void drop_minor_configs(Tuner *tuner) {
 /* The default's included. */
 static int count_rounds(const Search *search) {
   int rounds = 1;
-  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++)
+  for (const Config *c = search->configs.at; c != END_OF(search->configs); c++)
     if (c->settings.count > rounds) rounds = c->settings.count;
   return rounds;
 }
@@ -195,7 +195,7 @@ static void keep_results(const Tuner *tuner) {
   Context *ctx = tuner->lasting;
   const Search *search = &tuner->search;
   int timed = 0, rejected = 0;
-  for (const Config *c = search->configs.at; c < search->configs.at + search->configs.count; c++) {
+  for (const Config *c = search->configs.at; c != END_OF(search->configs); c++) {
     for (int round = 1; round < c->settings.count; round++) {
       timed += c->trials[round].state == TRIAL_TIMED;
       if (c->trials[round].state == TRIAL_REJECTED && rejected++ < MAX_WARNINGS)

@@ -32,6 +32,14 @@
 #define LOADED_ONCE
 #endif
 
+/* For a value that only some of a group share. Intel's CPU runtime would keep what a built-in function makes of it
+ * once for the whole group, across a barrier. The extension tells that driver. */
+#ifdef cl_intel_vec_len_hint
+#define EACH_ITS_OWN volatile
+#else
+#define EACH_ITS_OWN
+#endif
+
 /* Clang knows nothing of a group's size on NVIDIA, so a remainder tells it the range. */
 #if CAPABILITY
 #define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0)

@@ -98,7 +98,7 @@
 #define COMBINE_IN_REGISTERS(n)
 #endif
 
-#define DECLARE(n) Result##n result##n = 0;
+#define DECLARE(n) EACH_ITS_OWN Result##n result##n = 0;
 
 #define PASS(n)                                                                                                        \
   {                                                                                                                    \

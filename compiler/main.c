@@ -17,7 +17,7 @@ static double input_elements(const ShapeSet *set) {
 
 /* All sets come before any device or kernel, so that a fault in the model is reported at once. */
 static void lower_shape_sets(Compilation *c) {
-  for (ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++) {
+  EACH_SET(c, set) {
     c->at_work = set;
     set->unplanned = lower_model(c->ctx, set->model, &set->options);
     if (graph_is_ranged(set->unplanned)) set->ranged = set->unplanned;
@@ -56,8 +56,9 @@ static void build_workload(Compilation *c, const Target *target, const ShapeSet 
 static void compile_target(Compilation *c, const Target *target) {
   BundleTarget described = target_describe(target);
   Plan *leading = plan_workload(c, target, c->leading);
-  for (ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++)
+  EACH_SET(c, set) {
     build_workload(c, target, set, set == c->leading ? leading : plan_workload(c, target, set), &described);
+  }
   c->at_work = NULL;
   PUSH(c->ctx, c->bundle.targets, described);
 }

@@ -35,6 +35,8 @@ typedef struct {
   Text drawing; /* --dot */
 } Compilation;
 
+#define EACH_SET(c, set) for (ShapeSet *set = (c)->sets.at; set != END_OF((c)->sets); set++)
+
 /* bind.c: gives the command line's names their meaning in the model, and reads its tensor files. */
 void bind_options(Compilation *c);
 void check_kept_nodes(const Compilation *c); /* once all sets are lowered */

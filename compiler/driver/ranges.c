@@ -13,7 +13,7 @@ static bool has_node(const Graph *graph, const char *node) {
 
 /* A set of shapes may lack the node, as when it takes the other branch of an If. */
 static void keep_node(Compilation *c, const char *node) {
-  for (ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++) {
+  EACH_SET(c, set) {
     if (!has_node(set->unplanned, node)) continue;
     OnnxNames kept = {0}; /* a copy, since the sets began with one list */
     for (int i = 0; i < set->options.keep_fp32.count; i++) PUSH(c->ctx, kept, set->options.keep_fp32.at[i]);
@@ -60,7 +60,7 @@ void fit_half_ranges_to(Compilation *c, ShapeSet *set, const int64_t *sizes, con
 
 static void fit_sample(Compilation *c, int sample, const char *source) {
   const char *misfit = NULL;
-  for (ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++) {
+  EACH_SET(c, set) {
     const int64_t *sizes = sample_sizes(c, set, sample, NULL);
     const void **inputs = sample_inputs(c, sizes ? lower_at_sizes(c, set, sizes) : set->unplanned, sample, &misfit);
     if (!inputs) continue;

@@ -7,8 +7,6 @@
 #include "ops/build.h"
 #include "ops/state.h"
 
-#define EACH_SET(c, set) for (ShapeSet *set = (c)->sets.at; set < (c)->sets.at + (c)->sets.count; set++)
-
 /* ---- Names ---- */
 
 /* What the pattern's * stands for in the name; "" without a *; NULL if the name does not match. */

@@ -75,8 +75,9 @@ static bool tune_set(Compilation *c, const Target *target, const ShapeSet *set) 
 /* False if it was interrupted. */
 static bool tune_target(Compilation *c, const Target *target) {
   if (!tune_set(c, target, c->leading)) return false;
-  for (const ShapeSet *set = c->sets.at; set != END_OF(c->sets); set++)
+  EACH_SET(c, set) {
     if (set != c->leading && !tune_set(c, target, set)) return false;
+  }
   return true;
 }
 

@@ -1,5 +1,18 @@
 # shellcheck shell=bash
-# For scripts that need packages of another release of Debian. They define die MESSAGE.
+# For scripts that keep other people's packages in the user's cache. They define die MESSAGE.
+
+# install_once FOLDER COMMAND...: the command fills the folder, unless an earlier one got to its end.
+install_once() {
+  mkdir -p "$(dirname "$1")"
+  (
+    flock 9
+    [[ ! -e $1/installed ]] || exit 0
+    echo "installing $1"
+    rm -rf "$1"
+    "${@:2}"
+    touch "$1/installed"
+  ) 9>"$1.lock" >&2
+}
 
 # from_debian FOLDER ARCHIVE RELEASE[:ARCHITECTURE] APT-ARGUMENT...: unpacks what that downloads, from this system's
 # mirror. Apt works in a state of its own, since installing Mesa would replace the libclc that the system's clang needs.

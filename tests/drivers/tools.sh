@@ -23,34 +23,30 @@ from_conda() {
   micromamba create --yes --quiet --root-prefix "$cache/conda" --prefix "$1" --override-channels --channel conda-forge "$2"
 }
 
-fetch() {
+unpack() {
   local folder=$cache/$1
+  case $1 in
+  pocl-7) from_conda "$folder" pocl-cpu=7.1 ;;
+  intel) from_conda "$folder" intel-opencl-rt ;;
+  clang-20 | clang-21) from_conda "$folder" "$1" ;;
+  clang-*) # with a libclc of their age, where LLVM 23 keeps it
+    from_conda "$folder" "$1"
+    from_debian "$folder/debian" debian-security bookworm-security download libclc-22
+    install -D "$folder/debian/usr/lib/clc/nvptx64--nvidiacl.bc" \
+      "$("$folder/bin/$1" -print-resource-dir)/lib/nvptx64-unknown-nvidiacl/libclc.bc"
+    rm -r "$folder/debian"
+    ;;
+  mesa-25)
+    from_debian "$folder" debian trixie install --download-only --no-install-recommends mesa-opencl-icd
+    ln -s llvm-19/lib "$folder/usr/lib/lib" # where Mesa looks for clang's headers, starting from libclang's place
+    ;;
+  esac
+}
+
+fetch() {
   [[ " ${drivers[*]} ${compilers[*]} " == *" $1 "* ]] || die "'$1' is none of: ${drivers[*]} ${compilers[*]}"
   [[ $1 != pocl-3 && $1 != clang-14 ]] || return 0 # Debian 12's own
-  mkdir -p "$cache"
-  (
-    flock 9
-    [[ ! -e $folder/installed ]] || exit 0
-    echo "drivers: installing $1 in $folder" >&2
-    rm -rf "$folder"
-    case $1 in
-    pocl-7) from_conda "$folder" pocl-cpu=7.1 ;;
-    intel) from_conda "$folder" intel-opencl-rt ;;
-    clang-20 | clang-21) from_conda "$folder" "$1" ;;
-    clang-*) # with a libclc of their age, where LLVM 23 keeps it
-      from_conda "$folder" "$1"
-      from_debian "$folder/debian" debian-security bookworm-security download libclc-22
-      install -D "$folder/debian/usr/lib/clc/nvptx64--nvidiacl.bc" \
-        "$("$folder/bin/$1" -print-resource-dir)/lib/nvptx64-unknown-nvidiacl/libclc.bc"
-      rm -r "$folder/debian"
-      ;;
-    mesa-25)
-      from_debian "$folder" debian trixie install --download-only --no-install-recommends mesa-opencl-icd
-      ln -s llvm-19/lib "$folder/usr/lib/lib" # where Mesa looks for clang's headers, starting from libclang's place
-      ;;
-    esac
-    touch "$folder/installed"
-  ) 9>"$cache/lock" >&2
+  install_once "$cache/$1" unpack "$1"
 }
 
 # Mesa needs the C library of its own release, and reads libclc from a fixed path. In a private mount namespace those

@@ -16,21 +16,14 @@ die() {
   exit 1
 }
 
-# fetch NAME RELEASE PACKAGE...: with all that they depend on.
-fetch() {
-  local folder=$cache/$1
-  mkdir -p "$cache"
-  (
-    flock 9
-    [[ ! -e $folder/installed ]] || exit 0
-    echo "gpus: installing $1 in $folder" >&2
-    rm -rf "$folder"
-    from_debian "$folder" debian "$2" install --download-only --no-install-recommends "${@:3}"
-    # Mesa 26 cannot link fma() or cos() from the libclc that comes with it.
-    [[ $1 != mesa* ]] || from_debian "$folder" debian trixie download libclc-19
-    touch "$folder/installed"
-  ) 9>"$cache/$1.lock" >&2
+# unpack NAME RELEASE PACKAGE...: with all that they depend on.
+unpack() {
+  from_debian "$cache/$1" debian "$2" install --download-only --no-install-recommends "${@:3}"
+  # Mesa 26 cannot link fma() or cos() from the libclc that comes with it.
+  [[ $1 != mesa* ]] || from_debian "$cache/$1" debian trixie download libclc-19
 }
+
+fetch() { install_once "$cache/$1" unpack "$@"; }
 
 # version_of NAME PACKAGE
 version_of() {

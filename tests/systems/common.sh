@@ -12,16 +12,7 @@ die() {
 }
 
 # fetch NAME RELEASE APT-ARGUMENT...: unpacks that into $cache/NAME, once.
-fetch() {
-  mkdir -p "$cache"
-  (
-    flock 9
-    [[ ! -e $cache/$1/installed ]] || exit 0
-    rm -rf "${cache:?}/$1"
-    from_debian "$cache/$1" debian "${@:2}"
-    touch "$cache/$1/installed"
-  ) 9>"$cache/$1.lock"
-}
+fetch() { install_once "$cache/$1" from_debian "$cache/$1" debian "${@:2}"; }
 
 # build_libraries CC AR: zstd's decoder and xxHash in ./root, for a system that Debian has no packages for.
 build_libraries() {

@@ -3,7 +3,6 @@
 # Products of bytes are exact through each maker's extension, with stand-ins for its functions. `amd` keeps the model's
 # signs, so it reaches the forms that an extension lacks too.
 set -eu
-command -v oclgrind >/dev/null || { echo 'skipped: Oclgrind is not installed' && exit 77; }
 check_kernels=$1
 cd "$(dirname "$0")"
 

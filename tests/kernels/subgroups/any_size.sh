@@ -2,7 +2,6 @@
 # usage: any_size.sh CHECK_KERNELS
 # Rows are right with several sub-groups to each, and with a size of those that divides neither a row nor a group.
 set -eu
-command -v oclgrind >/dev/null || { echo 'skipped: Oclgrind is not installed' && exit 77; }
 check_kernels=$1
 cd "$(dirname "$0")"
 

@@ -20,7 +20,7 @@
   X(CUT_FROM, "--cut-from", "TENSOR", "make this tensor an input")                                                     \
   X(CUT_TO, "--cut-to", "TENSOR", "make this tensor an output, in place of the model's")                               \
   X(PRECISION, "--precision", "fp32|fp16", "of weights and activations; inputs and outputs keep their types")          \
-  X(KEEP_FP32, "--keep-fp32", "NODE", "exempt a node from fp16, and from Winograd's rounding")                                                       \
+  X(KEEP_FP32, "--keep-fp32", "NODE", "exempt a node from fp16, Winograd's rounding and byte activations")                                                       \
   X(TARGET, "--target", "TARGET", "native, portable, cpu, nvidia or nvidia:sm_NN; by default the first two")           \
   X(DEVICE, "--device", "INDEX|TEXT", "for native, --tune and --verify; by default the first GPU")                     \
   X(REMOTE, "--remote", "COMMAND", "use the device behind 'ssh board gpufuse serve'; repeat it for several")          \

@@ -1,6 +1,7 @@
 /* --self-test: shares a fixed number of answers among the outputs of the sets of shapes. */
 #include "driver/compilation.h"
 #include "fuse/half_range.h"
+#include "rewrite/byte_blocks.h"
 #include "target/answers.h"
 
 enum { MOST_BYTES = 15000 }; /* so that with the sections' own entries it adds under 16 KB */
@@ -9,7 +10,10 @@ _Static_assert(MOST_TESTS * sizeof(gfb_file_self_test) + MOST_ANSWERS * sizeof(f
 
 static void test_set(Compilation *c, AnswerOptions options) {
   ShapeSet *set = &c->sets.at[options.shape_set];
-  Answers answers = find_answers(lower_at_sizes(c, set, NULL), options);
+  Graph *graph = lower_at_sizes(c, set, NULL);
+  for (int i = 0; i < c->targets.count; i++)
+    if (rounds_to_byte_blocks(graph, &c->targets.at[i].machine)) options.rounding = &c->targets.at[i].machine;
+  Answers answers = find_answers(graph, options);
   for (int i = 0; i < answers.unsteady.count; i++)
     warn(c->ctx, "the self-test leaves out the output '%s'%s%s, where it could not tell rounding from a fault",
          answers.unsteady.at[i], *set->label ? " at " : "", set->label);

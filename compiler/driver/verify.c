@@ -1,12 +1,13 @@
 /* --verify. The bundle runs through the loader, and its outputs are compared with the host evaluator's for the graph as
- * lowered: unfused, and in the model's own types. Only if they differ is the plan run again, keeping every buffer, to
- * find where the difference starts. */
+ * lowered: unfused, and in the model's own types, but with the activations that the target rounds to bytes. Only if
+ * they differ is the plan run again, keeping every buffer, to find where the difference starts. */
 #include <math.h>
 #include <string.h>
 
 #include "driver/inputs.h"
 #include "ir/eval.h"
 #include "ir/size_search.h"
+#include "rewrite/byte_blocks.h"
 #include "target/execute.h"
 #include "target/samples.h"
 
@@ -95,6 +96,16 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
   note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->target->host->device->name);
 }
 
+/* The check as it is on a machine that rounds activations to bytes. */
+static Check with_byte_blocks(Check check) {
+  Graph *graph = lower_at_sizes(check.c, check.set, check.sizes);
+  check.reference = with_counts_settled(check.c, check.set, check.sizes, graph, check.inputs);
+  round_to_byte_blocks(check.reference, &check.target->machine);
+  feed_inputs(check.reference, check.inputs);
+  check.tolerance = drift_tolerance(check.reference, check.c->options->half);
+  return check;
+}
+
 /* Returns whether the sample could run, and otherwise leaves the reason in *obstacle. */
 static bool verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, int sample, const int64_t *sizes,
                             const char **obstacle) {
@@ -104,8 +115,10 @@ static bool verify_at_sizes(const Compilation *c, BundleBytes bundle, int set, i
   check.reference = with_counts_settled(c, check.set, sizes, check.reference, check.inputs);
   feed_inputs(check.reference, check.inputs);
   check.tolerance = drift_tolerance(check.reference, c->options->half);
-  for (check.target = c->runnable.at; check.target != END_OF(c->runnable); check.target++)
-    verify_target(&check, bundle, set);
+  for (check.target = c->runnable.at; check.target != END_OF(c->runnable); check.target++) {
+    Check own = rounds_to_byte_blocks(check.reference, &check.target->machine) ? with_byte_blocks(check) : check;
+    verify_target(&own, bundle, set);
+  }
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "family/cpu_gemm.h"
 
 #include "memory/weights.h"
+#include <ctype.h>
 
 int even_block(int64_t size, int64_t most, int64_t unit) {
   int64_t blocks = ceil_div(size, round_up(most, unit));
@@ -61,4 +62,50 @@ bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int 
              (FactorHook){factor_type, lanes, .padded_k = may_lack_terms(gemm),
                           .padded_n = round_up(axes_size(&gemm->n), width), .packed = panels.buffer});
   return panels.as_wanted && panels.buffer->type == factor_type;
+}
+
+Expr blocks_down(Graph *graph, const Gemm *gemm, int bm) {
+  return ex_mul(axes_count(graph, &gemm->batch), ix_ceil_div(axes_count(graph, &gemm->m), bm));
+}
+
+Expr narrowed_columns(Graph *graph, const Gemm *gemm, int bm, int bn, int64_t width, int64_t wanted) {
+  Expr down = blocks_down(graph, gemm, bm), n = axes_count(graph, &gemm->n);
+  if (!down->ranged && !n->ranged) return ex_index(graph, bn);
+  Expr across = size_ceil_div(ex_index(graph, wanted), ix_at_least(down, 1));
+  return ix_mul(ix_clamp(size_div(ix_ceil_div(n, width), across), 1, bn / width), width);
+}
+
+void add_word_product(Planner *p, Step *step, const WordProduct *product, Type a, Type b) {
+  char *name = format(p->ctx, "%s", product->name);
+  for (char *c = name; *c; c++) *c = (char)toupper(*c);
+  add_template(p, step, "gemm_bytes");
+  define(p, step, name, 1);
+  define(p, step, "TERMS", product->terms);
+  define(p, step, "A_SIGNED", a == TYPE_I8);
+  define(p, step, "B_SIGNED", b == TYPE_I8);
+  p->features |= product->feature;
+}
+
+Buffer *fields_in_panels(Planner *p, const Fields *fields) {
+  if (!fields->bytes.constant) return NULL;
+  Layout wanted = layout_of_fields(p->machine, fields);
+  Buffer *bytes = weight_buffer(p->memory, fields->bytes.constant, fields->bytes.storage, &wanted);
+  return layout_equal(&bytes->layout, &wanted) ? bytes : NULL;
+}
+
+static void add_part_hook(Planner *p, Step *step, const Gemm *gemm, const char *name, Expr e, int terms) {
+  HookBuilder b = begin_hook(p, step, name, p->machine->lanes);
+  hook_axes(&b, "n", &gemm->n, BY_VECTOR);
+  Expr part = hook_index(&b, "part", ex_index(p->graph, axes_size(&gemm->k) / terms));
+  bind_axes(&b.bindings, &gemm->k, ix_mul(part, terms));
+  hook_returns(&b, e);
+}
+
+void add_fields(Planner *p, Step *step, const Gemm *gemm, const Fields *fields, Buffer *bytes, int terms) {
+  add_part_hook(p, step, gemm, "load_scale", fields->scale, terms);
+  add_part_hook(p, step, gemm, "load_zero", fields->zero, terms);
+  define_buffer(p, step, "WORDS", bytes);
+  define(p, step, "PANEL_WORDS", bytes->layout.padded.dim[fields->bytes.k_axis] / bytes->layout.word);
+  define(p, step, "BITS", fields->bits);
+  define(p, step, "FLIP", fields->flip);
 }

@@ -3,6 +3,7 @@
 #define FAMILY_CPU_GEMM_H
 
 #include "family/family.h"
+#include "step/fields.h"
 
 enum { MOST_TILE_VECTORS = 4 }; /* across a tile of registers */
 
@@ -50,5 +51,21 @@ Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, in
 /* The same for tiles of `vectors` of floats, with the hook load_b(). Returns whether the tiles can read
  * PANELS as it is. */
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
+
+Expr blocks_down(Graph *graph, const Gemm *gemm, int bm); /* in all of the batch */
+
+/* Wide blocks suit large sizes, but would leave cores idle at small ranged ones. So there they get fewer columns than
+ * bn, in panels of `width`, until there are `wanted` blocks. */
+Expr narrowed_columns(Graph *graph, const Gemm *gemm, int bm, int bn, int64_t width, int64_t wanted);
+
+/* kernels/gemm_bytes.cl, for that instruction and for factors of those types. */
+void add_word_product(Planner *p, Step *step, const WordProduct *product, Type a, Type b);
+
+/* The bytes of a weight of fields; NULL where B is none, or lies otherwise than layout_of_fields() says. */
+Buffer *fields_in_panels(Planner *p, const Fields *fields);
+
+/* Defines that buffer as WORDS, with PANEL_WORDS, BITS and FLIP. The hooks load_scale(n, part) and load_zero(n, part)
+ * count K in parts of so many `terms`. */
+void add_fields(Planner *p, Step *step, const Gemm *gemm, const Fields *fields, Buffer *bytes, int terms);
 
 #endif

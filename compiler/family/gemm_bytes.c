@@ -1,6 +1,5 @@
 /* GEMM of bytes with a CPU's instruction for them, on kernels/gemm_bytes.cl. */
 #include "family/register_tiles.h"
-#include <ctype.h>
 
 enum { WORD_BITS = 32 };
 
@@ -75,21 +74,10 @@ static void add_a(Planner *p, Step *step, const RegisterTiles *q) {
   define_to_words(p, step, q, "WORDS_OF_A(x)", q->a_lanes);
 }
 
-static void define_instruction(Planner *p, Step *step, const RegisterTiles *q) {
-  char *name = format(p->ctx, "%s", q->product->name);
-  for (char *c = name; *c; c++) *c = (char)toupper(*c);
-  define(p, step, name, 1);
-  define(p, step, "TERMS", q->terms);
-  define(p, step, "A_SIGNED", q->gemm->a->type == TYPE_I8);
-  define(p, step, "B_SIGNED", q->gemm->b->type == TYPE_I8);
-  p->features |= q->product->feature;
-}
-
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const RegisterTiles *q = problem;
   const Tile *t = tile;
-  add_template(p, step, "gemm_bytes");
-  define_instruction(p, step, q);
+  add_word_product(p, step, q->product, q->gemm->a->type, q->gemm->b->type);
   if (t->pack) add_a(p, step, q);
 
   Panels panels = define_panels(p, step, q->gemm, t->nv * q->lanes, q->terms);

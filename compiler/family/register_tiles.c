@@ -143,19 +143,10 @@ void list_register_tiles(const void *problem, Tilings *valid) {
   }
 }
 
-static Expr blocks_down(const RegisterTiles *q, const Tile *t) {
-  return ex_mul(axes_count(q->graph, &q->gemm->batch), ix_ceil_div(axes_count(q->graph, &q->gemm->m), t->bm));
-}
-
-/* Wide blocks suit large sizes, but would leave cores idle at small ones, so there they are made narrower than bn.
- * Each block packs A anew, which is worth it only until all cores are busy. */
+/* Each block packs A anew, so more of them are worth it only until all cores are busy. */
 static Expr block_columns(const RegisterTiles *q, const Tile *t) {
-  enum { BLOCKS_A_CORE = 8 };
-  Expr down = blocks_down(q, t), n = axes_count(q->graph, &q->gemm->n);
-  if (!down->ranged && !n->ranged) return ex_index(q->graph, t->bn);
-  int64_t width = t->nv * q->lanes, wanted = (int64_t)q->machine->cores * (t->pack ? 1 : BLOCKS_A_CORE);
-  Expr across = size_ceil_div(ex_index(q->graph, wanted), ix_at_least(down, 1));
-  return ix_mul(ix_clamp(size_div(ix_ceil_div(n, width), across), 1, t->bn / width), width);
+  int64_t wanted = (int64_t)q->machine->cores * (t->pack ? 1 : PIECES_A_CORE);
+  return narrowed_columns(q->graph, q->gemm, t->bm, t->bn, t->nv * q->lanes, wanted);
 }
 
 static bool is_cached(const RegisterTiles *q, int64_t words) { return words * WORD_BYTES <= q->machine->second_cache; }
@@ -249,5 +240,6 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   define_size(p, step, "M", axes_count(p->graph, &gemm->m));
   define_size(p, step, "N", axes_count(p->graph, &gemm->n));
   define_size(p, step, "K", ix_ceil_div(ix_at_least(axes_count(p->graph, &gemm->k), 1), q->terms));
-  finish_sized_step(p, step, ex_mul(blocks_down(q, t), size_ceil_div(axes_count(p->graph, &gemm->n), columns)));
+  Expr across = size_ceil_div(axes_count(p->graph, &gemm->n), columns);
+  finish_sized_step(p, step, ex_mul(blocks_down(p->graph, gemm, t->bm), across));
 }

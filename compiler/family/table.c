@@ -9,6 +9,7 @@
   X(gemm_registers)                                                                                                    \
   X(gemm_bytes)                                                                                                        \
   X(gemm_fields)                                                                                                       \
+  X(gemm_blocks)                                                                                                       \
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \

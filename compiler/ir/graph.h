@@ -63,6 +63,8 @@ typedef struct {
   Expr place; /* along the axis, of the element at the part's coordinates */
 } Splice;
 
+enum { MOST_BYTE_BLOCK = 32 }; /* two shorts hold the sums of so many bytes times fields of 4 bits */
+
 typedef Vec(Tensor *) Tensors;
 
 struct Tensor {
@@ -101,6 +103,7 @@ struct Tensor {
   };
   Expr values;     /* ATTENTION */
   Op combine;      /* REDUCE, CONTRACT, SCAN, SCATTER */
+  int byte_block;  /* CONTRACT: unless 0, lhs may be rounded to bytes in such blocks; see rewrite/byte_blocks.c */
   bool descending; /* SORT */
   int serial;      /* SCATTER: how many of the last inner axes may hit one element */
   bool nan_is_0;   /* ATTENTION: a row whose softmax is NaN, as when all of it is masked, gives zeros */

@@ -91,7 +91,8 @@ typedef struct {
   DotInstruction dot;
   Signs dot_signs; /* others take it more instructions */
   MatrixInstruction matrix;
-  const WordProduct *word_product; /* or NULL */
+  const WordProduct *word_product;   /* or NULL */
+  const WordProduct *nibble_product; /* for weights of up to 4 bits; NULL where activations are to stay floats */
 
   /* Launches. */
   ChainKind chains;           /* other than none only where that has been tried */

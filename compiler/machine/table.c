@@ -39,11 +39,15 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
 #define NVIDIA_PTX(number)                                                                                             \
   NVIDIA(number), .group_size = 256, .arguments = DESKTOP_ARGUMENTS, .cubin = false, .name = "ptx" #number
 
-/* x86's older instruction for bytes saturates, so without VNNI they are widened to shorts. */
+/* x86's older instruction for bytes saturates, so without VNNI they are widened to shorts. It cannot saturate where
+ * one factor has only 4 bits. */
 static const WordProduct avx512_vnni = {"avx512_vnni", 4, SIGNS_UNLIKE, 1, GFB_FEATURE_AVX512_VNNI};
 static const WordProduct avx_vnni = {"avx_vnni", 4, SIGNS_UNLIKE, 1, GFB_FEATURE_AVX_VNNI};
 static const WordProduct neon_dot = {"neon_dot", 4, SIGNS_ALIKE, 1, GFB_FEATURE_NEON_DOT};
 static const WordProduct shorts = {"shorts", 2, SIGNS_ANY, 2, 0};
+static const WordProduct byte_pairs = {"byte_pairs", 4, SIGNS_UNLIKE, 2, 0};
+
+#define PRODUCTS(of_bytes, of_nibbles) .word_product = &(of_bytes), .nibble_product = &(of_nibbles)
 
 static bool has_avx512(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 16; }
 static bool has_avx(const DeviceFacts *device) { return device->cpu && device->float_lanes >= 8; }
@@ -70,11 +74,11 @@ const MachineRow machine_rows[] = {
 
     /* Plain `cpu` has AVX2's tiles, which fit the registers of nearly every CPU in use. */
     {"cpu", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, NULL},
-    {"cpu:avx512-vnni", {ANY_CPU(16, 32), .name = "cpu512", .word_product = &avx512_vnni}, has_avx512_vnni},
-    {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512", .word_product = &shorts}, has_avx512},
-    {"cpu:avx-vnni", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &avx_vnni}, has_avx_vnni},
-    {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256", .word_product = &shorts}, has_avx},
-    {"cpu:neon-dot", {ANY_CPU(4, 32), .name = "cpu128", .word_product = &neon_dot}, has_neon_dot},
+    {"cpu:avx512-vnni", {ANY_CPU(16, 32), .name = "cpu512", PRODUCTS(avx512_vnni, avx512_vnni)}, has_avx512_vnni},
+    {"cpu:avx512", {ANY_CPU(16, 32), .name = "cpu512", PRODUCTS(shorts, byte_pairs)}, has_avx512},
+    {"cpu:avx-vnni", {ANY_CPU(8, 16), .name = "cpu256", PRODUCTS(avx_vnni, avx_vnni)}, has_avx_vnni},
+    {"cpu:avx2", {ANY_CPU(8, 16), .name = "cpu256", PRODUCTS(shorts, byte_pairs)}, has_avx},
+    {"cpu:neon-dot", {ANY_CPU(4, 32), .name = "cpu128", PRODUCTS(neon_dot, neon_dot)}, has_neon_dot},
     {"cpu:neon", {ANY_CPU(4, 32), .name = "cpu128"}, has_neon},
     {NULL, {ANY_CPU(4, 16), .name = "cpu128"}, is_cpu},
 

@@ -39,11 +39,12 @@ static Expr centred_weight(const Node *n, Expr q, int bits, int64_t rows, int64_
 }
 
 void lower_matmul_nbits(Node *n) {
+  enum { BYTES_LEVEL = 4 };
   Tensor *a = n->in[0], *groups = n->in[4], *bias = n->in[5];
   int bits = read_bits(n);
   int64_t depth = attr_int(n, "K", REQUIRED, 1, MAX_EXTENT), rows = attr_int(n, "N", REQUIRED, 1, MAX_EXTENT);
   int64_t size = read_block_size(n, REQUIRED), blocks = ceil_div(depth, size);
-  attr_int(n, "accuracy_level", 0, 0, 4);
+  bool allows_bytes = attr_int(n, "accuracy_level", 0, 0, BYTES_LEVEL) == BYTES_LEVEL;
   attr_int(n, "weight_prepacked", 0, 0, 0);
   expect_type(n, n->in[1], "B", TYPE_U8);
   expect_shape(n, groups, "g_idx", SHAPE(depth));
@@ -57,8 +58,12 @@ void lower_matmul_nbits(Node *n) {
   if (groups) block.at[1] = ix_clamp(ex_cast(ex_load(groups, COORDS(at.at[1])), TYPE_INDEX), 0, blocks - 1);
   Expr weight =
       ex_mul(centred_weight(n, load_field(bytes, at, bits), bits, rows, blocks, block), ex_load(scales, block));
-  Tensor *y =
-      matrix_product(bias ? TYPE_F32 : a->type, a, false, tensor_map(a->type, SHAPE(rows, depth), weight), true);
+  Tensor *b = tensor_map(a->type, SHAPE(rows, depth), weight);
+  Tensor *y = matrix_product(bias ? TYPE_F32 : a->type, a, false, b, true);
+  int byte_block = (int)min_i64(size, MOST_BYTE_BLOCK);
+  bool has_whole_blocks = !groups && depth % byte_block == 0;
+  if (allows_bytes && has_whole_blocks && b->constant && !a->constant && !y->origin->keep_fp32)
+    y->byte_block = byte_block;
   n->out[0] = bias ? tensor_map(a->type, y->shape, ex_add(load_each(y), load_broadcast(bias, tensor_coords(y)))) : y;
 }
 

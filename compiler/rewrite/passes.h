@@ -1,10 +1,11 @@
-/* The passes, a file each. Each changes tensors in place, and keeps what the outputs compute. */
+/* The passes, a file each. Each changes tensors in place, and all but one keep what the outputs compute. */
 #ifndef REWRITE_PASSES_H
 #define REWRITE_PASSES_H
 
 #include "ir/constants.h"
 #include "ir/live.h"
 #include "machine/machine.h"
+#include "rewrite/byte_blocks.h"
 
 void separate_outputs(Graph *graph);
 void inline_scalars(Graph *graph);

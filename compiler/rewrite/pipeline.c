@@ -18,6 +18,8 @@ static const struct {
     {PASS(separate_outputs)},
     /* The passes below match on literals. */
     {PASS(inline_scalars)},
+    /* While the products are as they were lowered, as in the graph that the evaluator gets. */
+    {.name = "round_to_byte_blocks", .run_for = round_to_byte_blocks},
     /* Before any scale is folded, which would make floats of the bytes. */
     {.name = "factor_quantized_products", .run_for = factor_quantized_products},
     /* Before siblings merge, while each contraction still has a scale of its own. */

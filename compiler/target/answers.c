@@ -8,6 +8,7 @@
 #include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "loader/answers.h"
+#include "rewrite/byte_blocks.h"
 #include "target/samples.h"
 #include <float.h>
 #include <math.h>
@@ -175,6 +176,7 @@ Answers find_answers(Graph *graph, AnswerOptions options) {
     exact = run_graph(graph, &answers, 0);
   }
   answers.peak = exact.peak;
+  if (options.rounding) round_to_byte_blocks(graph, options.rounding); /* the same answers serve all targets */
   Run coarse = run_graph(graph, &answers, options.half || has_halves(graph) ? COARSE_HALF_BITS : COARSE_FLOAT_BITS);
 
   int kept = 0;

@@ -4,12 +4,14 @@
 
 #include "bundle/bundle.h"
 #include "ir/graph.h"
+#include "machine/machine.h"
 
 typedef struct {
   int shape_set;
-  bool half;   /* --precision fp16 */
-  int outputs; /* the most to test */
-  int answers; /* the most for one of them */
+  bool half;               /* --precision fp16 */
+  int outputs;             /* the most to test */
+  int answers;             /* the most for one of them */
+  const Machine *rounding; /* that of a target which rounds activations to bytes; or NULL */
 } AnswerOptions;
 
 typedef struct {

@@ -4,7 +4,7 @@ foreach(name process ptx reports tuning_file tuner)
 endforeach()
 
 foreach(name usage bad_input messages flags native chains winograd cross_ptx cross_cubin integer_dot tuning
-    counts halves loops random self_test sizes state kernel_text weights_once)
+    counts halves loops random self_test sizes state kernel_text weights_once byte_blocks)
   gpufuse_add_test(driver_${name} bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh $<TARGET_FILE_DIR:gpufusec>)
 endforeach()
 

@@ -20,7 +20,8 @@ set(seed 10)
 foreach(target cpu:avx512-vnni cpu:avx512 cpu:avx-vnni cpu:avx2 cpu:neon-dot cpu:neon)
   string(REGEX REPLACE "[:-]" "_" name ${target})
   math(EXPR seed "${seed} + 1")
-  gpufuse_add_test(kernels_bytes_${name} check_kernels ${target} fp32 1 integers:${seed}:8)
+  gpufuse_add_test(kernels_bytes_${name} check_kernels ${target} fp32 1 integers:${seed}:8
+    "${CMAKE_CURRENT_SOURCE_DIR}/cpu/byte_blocks.onnxtxt")
 endforeach()
 
 # Oclgrind starts its log anew in each process, so each graph is a test of its own.

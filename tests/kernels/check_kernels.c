@@ -16,6 +16,7 @@
 #include "ops/lower.h"
 #include "random_graph.h"
 #include "random_ranges.h"
+#include "rewrite/byte_blocks.h"
 #include "target/assemble.h"
 #include "target/build.h"
 #include "target/samples.h"
@@ -151,6 +152,7 @@ static Sample make_sample(Context *ctx, const Trial *trial, const int64_t *sizes
     for (const Port *input = reference->inputs.at; input < reference->inputs.at + reference->inputs.count; input++)
       input->tensor->data = map_get_string(&samples, input->name);
   }
+  round_to_byte_blocks(reference, &trial->target->machine);
   void **outputs = NEW_ARRAY(ctx, void *, reference->outputs.count);
   for (int i = 0; i < reference->outputs.count; i++)
     outputs[i] = allocate_shared(ctx, tensor_bytes(reference->outputs.at[i].tensor));

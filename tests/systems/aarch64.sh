@@ -31,6 +31,8 @@ is_right outputs
 "${arm[@]}" build/bin/gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl kernels \
   -o bytes.gfb
 grep -qw sdot kernels/native.cl
+"${arm[@]}" build/bin/gpufusec "$source_folder/tests/driver/models/byte_blocks.onnxtxt" --target native --verify \
+  --explain -o blocks.gfb | grep -c gemm_blocks
 
 # This machine's compiler, with the far processor as its device, makes the same kernels and gets their binaries.
 gpufusec "$source_folder/tests/systems/bytes.onnxtxt" --target native --verify --emit-cl remote-kernels -o remote.gfb \

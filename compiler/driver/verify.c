@@ -17,6 +17,7 @@ typedef struct {
   const ShapeSet *set;
   const int64_t *sizes; /* NULL for a set without ranges */
   Graph *reference;
+  Graph *in_floats; /* the same without its rounding of activations to bytes; NULL if it has none */
   const void **inputs;
   double tolerance;
 } Check;
@@ -78,6 +79,19 @@ static const char *sizes_in_words(const Check *check) {
   return text_string(&text);
 }
 
+static double drift_from(const Graph *graph, int output, const void *actual) {
+  Tensor *expected = graph->outputs.at[output].tensor;
+  return drift(expected->type, actual, evaluate(expected), tensor_elements(expected));
+}
+
+/* Once a last bit has sent one byte the other way, the layers after it round unlike the evaluator throughout. Two right
+ * answers are then about as far from each other as from the answer in floats. */
+static double tolerance_after_a_tie(const Check *check, int output) {
+  enum { MARGIN = 3 };
+  double rounding = drift_from(check->in_floats, output, evaluate(check->reference->outputs.at[output].tensor));
+  return isfinite(rounding) ? fmax(check->tolerance, MARGIN * rounding) : check->tolerance;
+}
+
 static void verify_target(const Check *check, BundleBytes bundle, int set) {
   Context *ctx = check->c->ctx;
   void **outputs = execute_bundle(ctx, check->target, bundle, set, check->reference, check->inputs);
@@ -86,11 +100,12 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
   double worst = 0;
   for (int i = 0; i < check->reference->outputs.count; i++) {
     Port port = check->reference->outputs.at[i];
-    double amount = drift(port.tensor->type, outputs[i], evaluate(port.tensor), tensor_elements(port.tensor));
-    if (amount > check->tolerance)
+    double amount = drift_from(check->reference, i, outputs[i]), tolerance = check->tolerance;
+    if (amount > tolerance && check->in_floats) tolerance = tolerance_after_a_tie(check, i);
+    if (amount > tolerance)
       fail(ctx, "%s fails --verify%s: output '%s' differs from the host evaluator's %s (the tolerance is %g)%s", title,
            check->c->hosts.count > 1 ? format(ctx, " on %s", check->target->host->device->name) : "", port.name,
-           in_words(ctx, amount), check->tolerance, find_first_drift(check));
+           in_words(ctx, amount), tolerance, find_first_drift(check));
     worst = fmax(worst, amount);
   }
   note(ctx, "%s agrees with the host evaluator to %.2g on %s", title, worst, check->target->host->device->name);
@@ -99,6 +114,7 @@ static void verify_target(const Check *check, BundleBytes bundle, int set) {
 /* The check as it is on a machine that rounds activations to bytes. */
 static Check with_byte_blocks(Check check) {
   Graph *graph = lower_at_sizes(check.c, check.set, check.sizes);
+  check.in_floats = check.reference;
   check.reference = with_counts_settled(check.c, check.set, check.sizes, graph, check.inputs);
   round_to_byte_blocks(check.reference, &check.target->machine);
   feed_inputs(check.reference, check.inputs);

@@ -51,6 +51,8 @@ for model in {conv,few_bits,product}.onnxtxt "$here"/../kernels/{*,large/transfo
   done
 done
 
+exits 0 gpufusec byte_blocks.onnxtxt --target=cpu:{avx2,avx512-vnni,neon-dot} --emit-cl cl/byte_blocks
+
 # Nor may it test a size that is only known at run time.
 for model in "$here"/../kernels/{ranged/*,counted/boxes}.onnxtxt; do
   mapfile -t ranges < <(grep -oE '\b[a-z]+_[0-9]+_[0-9]+\b' "$model" | sort -u | sed -E 's/.*_(.*)_(.*)/--dim=&=\1..\2/')

@@ -10,6 +10,7 @@
   X(gemm_bytes)                                                                                                        \
   X(gemm_fields)                                                                                                       \
   X(gemm_blocks)                                                                                                       \
+  X(gemm_row)                                                                                                          \
   X(winograd)                                                                                                          \
   X(gemm_tensor)                                                                                                       \
   X(gemm_local)                                                                                                        \

@@ -5,21 +5,11 @@
  * vector. Otherwise, as for the values, B's rows are scaled and added up.
  *
  * Hooks: load_a(batch, 0, k), with LANES along K; load_b(batch, n, k), with them along K or N; store(batch, 0, n, sum).
- * With PREFETCH_B, prefetch_b() takes the indices of load_b(). */
+ */
 
 #define N_VECTORS CEIL_DIV(N, LANES)
 #define K_VECTORS CEIL_DIV(K, LANES)
 #define NV (BN / LANES)
-#define AHEAD_ROWS 16 /* of B as it lies, that are on their way */
-
-/* Vector x of a row of B as it lies, if that starts a line of the cache. */
-INLINE void prefetch_vector(PARAMETERS, int batch, int row, int x) {
-#if PREFETCH_B && B_ALONG_K
-  if (x * LANES % 16 == 0) prefetch_b(ARGUMENTS, batch, LESSER(row, N - 1), x);
-#elif PREFETCH_B
-  if (x * LANES % 16 == 0) prefetch_b(ARGUMENTS, batch, x, LESSER(row, K - 1));
-#endif
-}
 
 #if B_ALONG_K
 /* Lane i of the result is the total of sums[i]. */
@@ -40,9 +30,8 @@ INLINE void multiply(PARAMETERS, int batch, int left) {
   for (int n = left; n < LESSER(left + NV, N_VECTORS); n++) {
     Vector sums[LANES];
     EACH(i, LANES) sums[i] = 0;
-    OPEN_UNROLL("unroll 2")
+    NO_UNROLL
     for (int k = 0; k < K_VECTORS; k++) EACH(i, LANES) {
-        prefetch_vector(ARGUMENTS, batch, n * LANES + i + AHEAD_ROWS, k);
         sums[i] += a[k] * load_b(ARGUMENTS, batch, WITHIN(n * LANES + i, N, LANES), k);
       }
     store(ARGUMENTS, batch, 0, n, fold_lanes(sums));
@@ -60,9 +49,7 @@ INLINE void multiply(PARAMETERS, int batch, int left) {
     } a = {load_a(ARGUMENTS, batch, 0, first / LANES)};
     NO_UNROLL
     for (int i = 0; i < LESSER(LANES, K - first); i++) EACH(x, NV) {
-        const int n = WITHIN(left + x, N_VECTORS, NV);
-        prefetch_vector(ARGUMENTS, batch, first + i + AHEAD_ROWS, n);
-        sums[x] += a.each[i] * load_b(ARGUMENTS, batch, n, first + i);
+        sums[x] += a.each[i] * load_b(ARGUMENTS, batch, WITHIN(left + x, N_VECTORS, NV), first + i);
       }
   }
   NO_UNROLL

@@ -9,7 +9,8 @@
  * block starts with a TABLE of where those lie.
  *
  * PACK_B copies each panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS
- * from memory, the next panel is prefetched a line at a time, or by a lone tile the rest of its own.
+ * from memory, the next panel is prefetched a line at a time. A lone tile only waits for memory, which is
+ * faster for several streams than for one, and for the CPU's own prefetching; so it reads PARTS of its panel in turn.
  *
  * Hooks: load_a(batch, m, k), or without PACK place_a(batch, m, run), an index into A_MEMORY or -1 for A_PADDING;
  * load_b(batch, n, k) and store(batch, m, n, sum), with LANES along N; but where the block TURNS_C, those of store()
@@ -19,6 +20,7 @@
 #define N_VECTORS CEIL_DIV(N, LANES)
 #define LINE_WORDS 16                   /* in a line of the cache */
 #define TABLE_ROW CEIL_DIV(BM, A_LANES) /* vectors */
+#define PARTS 4
 #if TABLE
 #define PIECE LESSER(RUN, BK) /* of K, in which each row of A is consecutive */
 #else
@@ -132,6 +134,16 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
         }
       }
     EACH(y, M0) EACH(x, NV) c[y][x] += odd[y][x];
+#elif STREAMS && BM <= M0 && !TABLE && !PACK_B
+    const ptrdiff_t part = CEIL_DIV(depth, PARTS);
+    NO_UNROLL
+    for (ptrdiff_t first = 0; first < part; first++) EACH(p, PARTS) {
+        const ptrdiff_t j = first + p * part, k = j;
+        if ((BK % PARTS || K % PARTS) && k >= depth) break;
+        Vector row[NV];
+        EACH(x, NV) row[x] = read_panel(panel, k * NV + x);
+        ADD_PRODUCTS(c);
+      }
 #else
 #if TABLE && PIECE < 8
     UNROLL
@@ -142,7 +154,6 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
       const ptrdiff_t k = piece * PIECE + j;
       Vector row[NV];
       if (STREAMS && BM > M0) PREFETCH(soon + k * 64);
-      if (STREAMS && BM <= M0) EACH(x, PANEL_BYTES / 64) PREFETCH(panel + k * PANEL_BYTES + x * 64 + AHEAD_BYTES);
 #if PACK_B
       EACH(x, NV) row[x] = b[k * NV + x];
 #else

@@ -48,6 +48,8 @@ static const char *qualify(const Planner *p, const void *problem) {
 
 static int panel_vectors(const Problem *q) { return q->panel / q->machine->lanes; }
 
+static int streams_for(int rows) { return rows == 1 ? 2 : 1; }
+
 /* Its words, and a scale and a sum for each block. */
 static int64_t packed_row_bytes(const Problem *q) {
   int64_t k = axes_size(&q->gemm->k);
@@ -60,9 +62,9 @@ static void list_tilings(const void *problem, Tilings *valid) {
   const Problem *q = problem;
   int64_t m = axes_size(&q->gemm->m);
   int most_rows = (q->machine->registers - OTHER_REGISTERS) / panel_vectors(q) - 2; /* less B's words and fields */
-  int m0 = even_block(m, most_rows, 1);
+  int m0 = even_block(m, most_rows, 1), unit = q->panel * streams_for(m0);
   Blocks rows = blocks_between(m, m0, MOST_ROWS, m0);
-  Blocks columns = blocks_between(axes_size(&q->gemm->n), q->panel, MOST_COLUMNS, q->panel);
+  Blocks columns = blocks_between(axes_size(&q->gemm->n), unit, MOST_COLUMNS, unit);
   for (int i = 0; i < rows.count && rows.size[i] * packed_row_bytes(q) <= q->machine->private_memory; i++) {
     for (int j = 0; j < columns.count; j++) {
       Tile t = {m0, rows.size[i], columns.size[j]};
@@ -128,6 +130,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_template(p, step, "gemm_blocks");
   add_gemm_store(p, step, q->gemm, lanes);
   define(p, step, "BLOCK", q->block);
+  define(p, step, "STREAMS", streams_for(t->m0));
   define(p, step, "LANES", lanes);
   define(p, step, "NV", panel_vectors(q));
   define_type(p, step, "Vector", TYPE_I32, lanes);

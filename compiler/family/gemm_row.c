@@ -62,9 +62,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   int lanes = p->machine->lanes;
   add_template(p, step, "gemm_row");
   add_load_a(p, step, gemm, (FactorHook){TYPE_F32, lanes, .along_k = true});
-  const Hook *load_b = add_load_b(p, step, gemm, (FactorHook){TYPE_F32, lanes, .along_k = q->along_k});
+  add_load_b(p, step, gemm, (FactorHook){TYPE_F32, lanes, .along_k = q->along_k});
   add_gemm_store(p, step, gemm, lanes);
-  define(p, step, "PREFETCH_B", add_prefetch_hook(p, step, "prefetch_b", load_b));
   define(p, step, "B_ALONG_K", q->along_k);
   define(p, step, "MOST_K", axes_size(&gemm->k));
   define(p, step, "LANES", lanes);

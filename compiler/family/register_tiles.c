@@ -5,7 +5,7 @@
 #include "memory/address.h"
 #include <string.h>
 
-enum { MOST_DEPTH = 512 };
+enum { MOST_DEPTH = 512, MOST_STREAMED_DEPTH = 4096 };
 enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactly */
 enum { WORD_BYTES = 4, MOST_HOOK_LANES = 16 };
 enum { MOST_ROW_POINTERS = 12 }; /* that stay in a CPU's registers */
@@ -85,7 +85,8 @@ static Blocks depths_by_runs(const RegisterTiles *q) {
 
 static Blocks list_depths(const RegisterTiles *q, const Tile *t) {
   if (has_table(q, t)) return depths_by_runs(q);
-  int most = widens_to_floats(q) ? EXACT_DEPTH : MOST_DEPTH;
+  bool streams_once = q->m <= t->m0 && b_is_in_panels(q, t); /* so no cache need hold a panel */
+  int most = widens_to_floats(q) ? EXACT_DEPTH : streams_once ? MOST_STREAMED_DEPTH : MOST_DEPTH;
   return blocks_between(q->k, 64, most, (int)max_i64(q->a_along_k ? q->a_lanes : 1, q->fields));
 }
 

@@ -347,6 +347,15 @@ static void a_cpu_multiplies_a_packed_weight_as_it_lies(void **state) {
     assert_string_equal(family_of_product(*state, format(*state, graph, rows), "cpu", &features), "gemm_fields");
 }
 
+static void a_cpu_copies_no_matrix_for_one_row(void **state) {
+  const char *keys = "(float[8, 1, 64] q, float[8, 500, 64] k) => (y) {"
+                     "turned = Transpose <perm = [0, 2, 1]> (k) y = MatMul(q, turned) }";
+  const char *values = "(float[8, 1, 500] p, float[8, 500, 64] v) => (y) { y = MatMul(p, v) }";
+  uint64_t features;
+  assert_string_equal(family_of_product(*state, keys, "cpu", &features), "gemm_row");
+  assert_string_equal(family_of_product(*state, values, "cpu", &features), "gemm_row");
+}
+
 static const char *candidate_of(const Unit *unit, const char *family) {
   for (int i = 0; i < unit->candidates.count; i++)
     if (!strncmp(unit->candidates.at[i], family, strlen(family))) return unit->candidates.at[i];
@@ -398,6 +407,7 @@ int main(void) {
                                      TEST(a_rival_family_is_a_candidate_and_keeps_the_config_id),
                                      TEST(a_cpu_multiplies_bytes_of_any_signs_with_its_instruction),
                                      TEST(a_cpu_multiplies_a_packed_weight_as_it_lies),
+                                     TEST(a_cpu_copies_no_matrix_for_one_row),
                                      TEST(gpus_have_ids_of_their_own_and_still_take_released_entries),
                                      TEST(only_quotients_that_become_integers_are_exact),
                                      TEST(attention_on_values_beyond_halves_keeps_off_the_tensor_cores),

@@ -126,7 +126,11 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int seen = seen_keys(ARGUMENTS, batch, LESSER((index % tiles + 1) * THREADS * QV * LANES, QUERIES) - 1);
   NO_UNROLL
   for (int key = 0; key < seen; key += BLOCK) {
+#if CPU /* whose blocks are long, so that much of the last one may be hidden */
+    const int count = LESSER(BLOCK, seen - key);
+#else
     const int count = KEYS % BLOCK ? LESSER(BLOCK, KEYS - key) : BLOCK;
+#endif
     copy_block(ARGUMENTS, keys->vectors, values->vectors, batch, key, count);
     Vector scale[QV];
     EACH(x, QV) scale[x] = most[x];

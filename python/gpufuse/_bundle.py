@@ -93,6 +93,7 @@ class Graph:
         self.inputs, self.outputs, self.dimensions = sets[0].inputs, sets[0].outputs, sets[0].dimensions
         self.input_types = {port.name: port.dtype for port in self.inputs}
         self.output_numbers = {port.name: number for number, port in enumerate(self.outputs)}
+        self.output_places = list(range(len(self.outputs)))
         self.set_of_shapes = {tuple(port.shape for port in each.inputs): each for each in sets}
         # A formula spells a size that the data decides as count(NODE).
         self.has_counted_outputs = any(

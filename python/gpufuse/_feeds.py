@@ -16,16 +16,23 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
-def input_arrays(graph: Graph, feed: Mapping[str, Any]) -> list[Array]:
-    """In the model's order. Each input is needed in each run, although the loader would keep its last value."""
-    if type(feed) is not dict or feed.keys() != graph.input_types.keys():
+def input_arrays(graph: Graph, feed: Mapping[str, Any]) -> tuple[list[tuple[bytes, Array]], tuple[Shape, ...]]:
+    """Each with its name for the loader, and their shapes, in the model's order.
+
+    Each input is needed in each run, although the loader would keep its last value.
+    """
+    if type(feed) is not dict or len(feed) != len(graph.inputs):
         _check_names(graph, feed)
-    arrays = []
-    for name, dtype in graph.input_types.items():
-        value = feed[name]
-        ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.c_contiguous
-        arrays.append(value if ready else dense_array(name, value, dtype))
-    return arrays
+    arrays, shapes = [], []
+    for port in graph.inputs:
+        if port.name not in feed:
+            _check_names(graph, feed)
+        value = feed[port.name]
+        if not (type(value) is np.ndarray and value.dtype is port.dtype and value.flags.c_contiguous):
+            value = dense_array(port.name, value, port.dtype)
+        arrays.append((port.c_name, value))
+        shapes.append(value.shape)
+    return arrays, tuple(shapes)
 
 
 def _check_names(graph: Graph, feed: object) -> None:
@@ -46,7 +53,7 @@ def output_places(graph: Graph, names: Iterable[str]) -> Sequence[int]:
         if not isinstance(name, str) or name not in graph.output_numbers:
             raise Error(f"there is no output {name!r}; the model has {quoted(graph.output_numbers)}")
         places.append(graph.output_numbers[name])
-    return places or range(len(graph.outputs))
+    return places or graph.output_places
 
 
 def _shapes_text(graph: Graph, shapes: Iterable[Sequence[object]]) -> str:

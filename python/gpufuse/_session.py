@@ -122,28 +122,30 @@ class InferenceSession:
         if run_options is not None:
             raise Error("a run has no options; they belong to InferenceSession()")
         chosen = self._graph(graph)
-        arrays = input_arrays(chosen, input_feed)
-        shapes = tuple([array.shape for array in arrays])
-        outputs = chosen.outputs
-        wanted = range(len(outputs)) if output_names is None else output_places(chosen, output_names)
+        # A run pushes the interpreter out of the caches, so each further built-in here costs microseconds.
+        arrays, shapes = input_arrays(chosen, input_feed)
+        wanted = chosen.output_places if output_names is None else output_places(chosen, output_names)
 
         error = self._error
         with self._lock:
             runtime = self._open_runtime()
             if (chosen, shapes) != self._taken:
                 self._take_shapes(runtime, chosen, shapes)
-            for port, array in zip(chosen.inputs, arrays, strict=True):
-                if c.gfb_enqueue_input(runtime, port.c_name, address(array), array.nbytes, error):
+            for c_name, array in arrays:
+                if c.gfb_enqueue_input(runtime, c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
             if c.gfb_run(runtime, error):
                 raise c.exception(error.contents)
             if chosen.has_counted_outputs:
                 self._check(c.gfb_wait(runtime, error))
                 self._read_output_shapes(runtime, chosen)
-            results = [np.empty(self._output_shapes[i], outputs[i].dtype) for i in wanted]
-            for i, array in zip(wanted, results, strict=True):
-                if c.gfb_get_output(runtime, outputs[i].c_name, address(array), array.nbytes, error):
+            results = []
+            for i in wanted:
+                port = chosen.outputs[i]
+                array = np.empty(self._output_shapes[i], port.dtype)
+                if c.gfb_get_output(runtime, port.c_name, address(array), array.nbytes, error):
                     raise c.exception(error.contents)
+                results.append(array)
             checked = c.exception(error.contents) if c.gfb_check_overflow(runtime, None, error) else None
         if checked:
             if checked.status != Status.OVERFLOW:

@@ -7,7 +7,8 @@
  *
  * Hooks with LANES along the queries: load_query(batch, query, column), score(batch, query, key, dot). With KEY_LANES
  * along the DEPTH: load_key(batch, key, column). With VALUE_LANES along the WIDTH: load_value(batch, key, column),
- * store(batch, query, column, sum). With one: seen_keys(batch, query), past which a mask hides all. */
+ * store(batch, query, column, sum). With one: seen_keys(batch, query), past which a mask hides all. Where a
+ * work-item TURNS_QUERIES, the lanes of load_query() are those of load_key(). */
 
 #if THREADS > 1
 #define NEAR local
@@ -51,6 +52,20 @@ INLINE void copy_block(PARAMETERS, NEAR Key *keys, NEAR Value *values, int batch
   }
 #endif
 }
+
+#if TURNS_QUERIES
+/* Puts QV vectors of queries side by side, a row for each of their columns. */
+INLINE void turn_queries(PARAMETERS, float *q, int batch, int first) {
+  NO_UNROLL
+  for (int i = 0; i < QV * LANES; i++) {
+    NO_UNROLL
+    for (int column = 0; column < KEY_VECTORS; column++) {
+      const Key piece = load_query(ARGUMENTS, batch, LESSER(first + i, QUERIES - 1), column);
+      EACH(lane, KEY_LANES) q[(column * KEY_LANES + lane) * QV * LANES + i] = piece[lane];
+    }
+  }
+}
+#endif
 
 /* The scores of K0 keys, which raise `most`. */
 INLINE void score_keys(PARAMETERS, Vector *scores, Vector *most, const Vector *q, const NEAR float *keys, int batch,
@@ -115,11 +130,17 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   Keys keys[1];
   Values values[1];
 #endif
-  Vector q[DEPTH * QV], weights[BLOCK * QV], most[QV];
-  RESULT_VECTORS(out, PADDED_WIDTH * QV);
-  RESULT_VECTORS(totals, QV);
+#if TURNS_QUERIES
+  RESULT_VECTORS(q, KEY_VECTORS * KEY_LANES * QV);
+  turn_queries(ARGUMENTS, AS_FLOATS(q), batch, first * LANES);
+#else
+  Vector q[DEPTH * QV];
   GPU_UNROLL for (int i = 0; i < DEPTH * QV; i++) q[i] =
       load_query(ARGUMENTS, batch, WITHIN(first + i % QV, VECTORS, THREADS * QV), i / QV);
+#endif
+  Vector weights[BLOCK * QV], most[QV];
+  RESULT_VECTORS(out, PADDED_WIDTH * QV);
+  RESULT_VECTORS(totals, QV);
   GPU_UNROLL for (int i = 0; i < PADDED_WIDTH * QV; i++) out[i] = 0;
   EACH(x, QV) most[x] = -FLT_MAX, totals[x] = 0; /* not -infinity, which a masked score cannot be measured from */
 

@@ -1,5 +1,6 @@
 /* Attention in float on any device, on kernels/attention.cl. */
 #include "family/family.h"
+#include "memory/address.h"
 
 /* A work-item has qv vectors of queries, and k0 keys in its registers at once. */
 #define TILE(X) X(qv) X(k0)
@@ -81,13 +82,24 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   return a_vector * vectors_a_core * c->multiply_add * (1 + c->reload / t->qv + c->reload / t->k0);
 }
 
+/* A CPU does better to transpose the queries than to gather them, above all with a rotation's tables. */
+static void add_load_query(Planner *p, Step *step, const Problem *q) {
+  const Attention *a = q->a;
+  Expr query = a->root->query;
+  bool turns =
+      q->lanes > 1 && q->key_lanes > 1 &&
+      count_gathers(p->memory, query, &a->depth, q->key_lanes) < count_gathers(p->memory, query, &a->queries, q->lanes);
+  MatrixHook how = {"load_query", turns ? q->key_lanes : q->lanes, &a->queries, &a->depth, .along_rows = !turns};
+  add_matrix_hook(p, step, a, how, query);
+  define(p, step, "TURNS_QUERIES", turns);
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tile *t = tile;
   const Attention *a = q->a;
   add_template(p, step, "attention");
-  add_matrix_hook(p, step, a, (MatrixHook){"load_query", q->lanes, &a->queries, &a->depth, .along_rows = true},
-                  a->root->query);
+  add_load_query(p, step, q);
   add_matrix_hook(p, step, a, (MatrixHook){"load_key", q->key_lanes, &a->keys, .columns = &a->depth}, a->root->key);
   add_matrix_hook(p, step, a, (MatrixHook){"load_value", q->value_lanes, &a->keys, .columns = &a->width},
                   a->root->values);

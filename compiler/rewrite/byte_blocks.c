@@ -10,10 +10,11 @@
 #include "ir/live.h"
 #include <float.h>
 
-/* Adding 1.5 * 2^23 leaves a whole number in the low bits. Unlike a cast, that is defined for a NaN too. */
+/* Adding 1.5 * 2^23 rounds ties to even, and leaves the integer in the low bits. Unlike a cast, that is defined for a
+ * NaN too; and PoCL's rint() takes 20 instructions. */
 static Expr nearest_byte(Expr x) {
   const double shift = 12582912;
-  return ex_cast(ex_bitcast(ex_add(ex_unary(OP_ROUND, x), ex_like(x, shift)), TYPE_I32), TYPE_I8);
+  return ex_cast(ex_bitcast(ex_add(x, ex_like(x, shift)), TYPE_I32), TYPE_I8);
 }
 
 /* The blocks take the place of the product's last axis, which only the weight depends on. */

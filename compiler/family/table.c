@@ -23,6 +23,8 @@
   X(scan_lanes)                                                                                                        \
   X(heap)                                                                                                              \
   X(sort)                                                                                                              \
+  X(insertion)                                                                                                         \
+  X(radix_select)                                                                                                      \
   X(scatter)                                                                                                           \
   X(suppress)
 

@@ -1,18 +1,14 @@
 /* The first k of a long row need no sort of all of it. Cut the row into runs, and rank those by their best elements:
  * the first k elements lie in the first k runs. So only those runs are sorted, in their order in the row, which keeps
  * ties as they were. With runs of about sqrt(length / k) elements, both sorts have about sqrt(length * k). */
+#include "ir/sort_key.h"
 #include "rewrite/passes.h"
 
-enum { WORTHWHILE_LENGTH = 256, FEWEST_IN_A_RUN = 4 };
+enum { FEWEST_IN_A_RUN = 4 };
 
-/* An int32 in the order of the floats, with NaN last and both zeros equal; or the value itself if it is no float. */
-static Expr sort_key(Expr x) {
-  if (x->type != TYPE_F32) return x;
-  Expr bits = ex_bitcast(x, TYPE_I32), most = ex_highest(x->graph, TYPE_I32);
-  Expr size = ex_and(bits, most);
-  Expr ordered = ex_select(ex_lt(bits, ex_like(bits, 0)), ex_unary(OP_NEG, size), size);
-  return ex_select(ex_ne(x, x), most, ordered);
-}
+/* Rows that are worth four steps: where one step would select by keys (family/radix_select.c), and where it would sort.
+ */
+enum { LONG_TO_SELECT_FROM = 16384, LONG_TO_SORT = 256 };
 
 static Shape with_last(Shape shape, int64_t extent) {
   shape.dim[shape.rank - 1] = extent;
@@ -67,6 +63,7 @@ void narrow_top_k(Graph *graph, const Machine *machine) {
     if (t->inner.size[0] || t->shape.size[t->shape.rank - 1]) continue;
     int64_t length = t->inner.dim[0], k = t->shape.dim[t->shape.rank - 1], run = 1;
     while (2 * run * run * k <= length) run *= 2;
-    if (length >= WORTHWHILE_LENGTH && run >= FEWEST_IN_A_RUN) sort_best_runs(t, run);
+    int64_t worthwhile = has_sort_key(t->body->type) ? LONG_TO_SELECT_FROM : LONG_TO_SORT;
+    if (length >= worthwhile && run >= FEWEST_IN_A_RUN) sort_best_runs(t, run);
   }
 }

@@ -10,7 +10,7 @@ Expr count_real_lines(const Tensor *t) {
   return ex_mul(shape_count(t->graph, &lines), ix_at_most(real_line_length(t), 1));
 }
 
-static HookBuilder begin_line(Planner *p, Step *step, const char *name, Expr length, int lanes) {
+HookBuilder begin_line(Planner *p, Step *step, const char *name, Expr length, int lanes) {
   int last = step->group->root->shape.rank - 1;
   Axes rows = {0}, columns = {0};
   if (last >= 0) rows = axes_among(&step->group->domain, ~one_slot(last));
@@ -26,13 +26,17 @@ void add_line_load(Planner *p, Step *step, const char *name, Expr loaded, int la
   hook_returns(&b, step->group->root->body);
 }
 
-void add_line_hooks(Planner *p, Step *step, Expr loaded) {
+void add_line_store(Planner *p, Step *step) {
   const Tensor *root = step->group->root;
-  add_line_load(p, step, "load", loaded, 1);
   HookBuilder b = begin_line(p, step, "store", real_line_length(root), 1);
   hook_scalar(&b, "result", SLOT_RESULT, root->type);
   hook_stores(&b, step->group, STORE_ALL);
+}
 
+void add_line_hooks(Planner *p, Step *step, Expr loaded) {
+  const Tensor *root = step->group->root;
+  add_line_load(p, step, "load", loaded, 1);
+  add_line_store(p, step);
   define_type(p, step, "Number", root->body->type, 1);
   define_size(p, step, "LENGTH", loaded);
 }

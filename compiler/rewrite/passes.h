@@ -19,6 +19,7 @@ void copy_planar_images(Graph *graph, const Machine *machine);
 void pad_ragged_channels(Graph *graph);
 void split_long_reductions(Graph *graph, const Machine *machine);
 void narrow_top_k(Graph *graph, const Machine *machine);
+void move_maps_before_scatters(Graph *graph);
 void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
 

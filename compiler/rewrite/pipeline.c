@@ -38,6 +38,8 @@ static const struct {
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},
     {.name = "narrow_top_k", .run_for = narrow_top_k},
+    /* Anywhere after inline_scalars, which leaves more maps with one load. */
+    {PASS(move_maps_before_scatters)},
     /* Once all the readers of concatenations are what they will be. */
     {PASS(share_concatenations)},
     /* Last: the passes above would not know a softmax or a quantization in the forms that it leaves. */

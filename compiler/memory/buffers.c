@@ -40,11 +40,21 @@ void add_port_buffers(Memory *memory) {
   if (graph->random_key) add_port(memory, BUFFER_RANDOM_KEY, 0, (Port){graph->random_key->name, graph->random_key});
 }
 
+/* Whether a coordinate changes with the first step along an axis, as a remainder does and a quotient does not. */
+static bool moves_at_once(Expr coordinate, int slot) {
+  return ex_bind(coordinate, slot, ex_index(coordinate->graph, 0)) !=
+         ex_bind(coordinate, slot, ex_index(coordinate->graph, 1));
+}
+
 static Layout layout_following(const Tensor *t, Coords at, const Axes *order) {
   Layout layout = layout_plain(&t->shape);
-  for (int i = 0; i < order->count; i++)
+  for (int i = 0; i < order->count; i++) {
+    int slot = order->at[i].slot;
     for (int axis = 0; axis < at.rank; axis++)
-      if (has_slot(at.at[axis]->vars, order->at[i].slot)) layout_make_fastest(&layout, axis);
+      if (has_slot(at.at[axis]->vars, slot)) layout_make_fastest(&layout, axis);
+    for (int axis = 0; axis < at.rank; axis++)
+      if (moves_at_once(at.at[axis], slot)) layout_make_fastest(&layout, axis);
+  }
   return layout;
 }
 

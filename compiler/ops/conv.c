@@ -116,16 +116,16 @@ static Expr has_tap(const Window *w, const Window *p, Coords phase, Coords taps,
   return found;
 }
 
-/* [G * M * phases, C / G, taps...] from [C, M, kernel...], flipped, with zeros where a phase has no tap. */
+/* [G * phases * M, C / G, taps...] from [C, M, kernel...], flipped, with zeros where a phase has no tap. */
 static Tensor *phase_weights(Tensor *weights, int64_t groups, const Window *w, const Window *p, Shape phases) {
   Graph *g = weights->graph;
   int64_t depth = dim_of(weights, 0) / groups;
-  Shape features = shape_join(g->ctx, SHAPE(groups, dim_of(weights, 1)), phases);
+  Shape features = shape_join(g->ctx, shape_join(g->ctx, SHAPE(groups), phases), SHAPE(dim_of(weights, 1)));
   Shape shape = checked_shape(g->ctx, shape_join(g->ctx, SHAPE(shape_elements(&features), depth), p->kernel));
   if (!shape_elements(&shape)) return zeros(g, weights->type, shape);
   Coords at = coords_over(g, shape), f = coords_unflatten(at.at[0], &features), tap;
-  Expr is_tap = has_tap(w, p, coords_part(f, 2, f.rank), coords_part(at, 2, at.rank), &tap);
-  Coords source = coords_join(COORDS(ex_add(ix_mul(f.at[0], depth), at.at[1]), f.at[1]), tap);
+  Expr is_tap = has_tap(w, p, coords_part(f, 1, f.rank - 1), coords_part(at, 2, at.rank), &tap);
+  Coords source = coords_join(COORDS(ex_add(ix_mul(f.at[0], depth), at.at[1]), f.at[f.rank - 1]), tap);
   return tensor_map(weights->type, shape, ex_load_if(is_tap, weights, source));
 }
 
@@ -136,24 +136,54 @@ static bool every_phase_has_every_tap(const Window *w) {
 }
 
 /* The result of convolve() where some phases lack taps. A weight of 0 would not keep an infinite input from them, so
- * each phase is a product of its own, [N, G, M / G, phases, ...], which reads only the inputs that it depends on. */
+ * each phase is a product of its own, [N, G, phases, M / G, ...], which reads only the inputs that it depends on. */
 static Tensor *convolve_each_phase(Tensor *x, Tensor *weights, int64_t groups, const Window *w, const Window *p,
                                    Shape phases) {
   Graph *g = x->graph;
   int64_t depth = dim_of(weights, 1), count = shape_elements(&phases);
-  Shape features = SHAPE(groups, dim_of(weights, 0) / groups / count, count);
+  Shape features = SHAPE(groups, count, dim_of(weights, 0) / groups / count);
   Shape shape = image_shape(x, features, p->out);
   Shape inner = shape_join(g->ctx, SHAPE(depth), p->kernel);
   Coords at = coords_over(g, shape), k = coords_inner(g, shape, inner), taps = coords_part(k, 1, k.rank), unused;
   Coords source = COORDS(at.at[0], ex_add(ix_mul(at.at[1], depth), k.at[0]));
   for (int i = 0; i < p->rank; i++)
     source.at[source.rank++] = ex_add(window_tap(p, i, at.at[4 + i], taps.at[i]), p->before[i]);
-  Expr is_tap = has_tap(w, p, coords_unflatten(at.at[3], &phases), taps, &unused);
+  Expr is_tap = has_tap(w, p, coords_unflatten(at.at[2], &phases), taps, &unused);
   Expr feature = coords_flatten(g, coords_part(at, 1, 4), &features);
   Expr lhs = ex_load_if(is_tap, padded_input(x, p), source);
   Expr rhs = ex_load(weights, coords_join(COORDS(feature), k));
   Tensor *y = tensor_contract(value_type(x->type), shape, inner, lhs, rhs);
   return reshaped(y, image_shape(x, SHAPE(dim_of(weights, 0)), p->out));
+}
+
+/* Moves the phases from the features of y to their places between its pixels, by reshapes, transposes and slices, all
+ * of which fuse into the product's store. */
+static Tensor *interleave_phases(Tensor *y, int64_t groups, const Window *w) {
+  for (int i = 0; i < w->rank; i++) {
+    int64_t features = dim_of(y, 1) / w->stride[i];
+    Shape pixels = spatial_shape(y);
+    Tensor *split = reshaped(y, image_shape(y, SHAPE(groups, w->stride[i], features / groups), pixels));
+    shape_set_size(&pixels, i, ix_mul(size_of(y, 2 + i), w->stride[i]));
+    y = reshaped(axis_moved(split, 2, 4 + i), image_shape(y, SHAPE(features), pixels));
+  }
+  for (int i = 0; i < w->rank; i++)
+    y = sliced_by_sizes(y, 2 + i, ix_mod(w->before[i], w->stride[i]), shape_size(y->graph, &w->out, i));
+  return y;
+}
+
+/* The same by one load, which is left to the reader. */
+static Tensor *gather_phases(Tensor *y, int64_t groups, int64_t features, const Window *w) {
+  Shape shape = image_shape(y, SHAPE(groups * features), w->out);
+  Coords at = coords_over(y->graph, shape), source = at;
+  if (!features) return zeros(y->graph, y->type, shape);
+  Expr phase = ix_div(at.at[1], features);
+  for (int i = 0; i < w->rank; i++) {
+    Expr position = ex_add(at.at[2 + i], ix_mod(w->before[i], w->stride[i]));
+    phase = ex_add(ix_mul(phase, w->stride[i]), ix_mod(position, w->stride[i]));
+    source.at[2 + i] = ix_div(position, w->stride[i]);
+  }
+  source.at[1] = ex_add(ix_mul(phase, features), ix_mod(at.at[1], features));
+  return tensor_map(y->type, shape, ex_load(y, source));
 }
 
 void lower_conv_transpose(Node *n) {
@@ -169,14 +199,11 @@ void lower_conv_transpose(Node *n) {
   Tensor *y = every_phase_has_every_tap(&w) ? convolve(value_type(x->type), x, by_phase, groups, &p)
                                             : convolve_each_phase(x, by_phase, groups, &w, &p, phases);
 
-  Shape shape = image_shape(x, SHAPE(groups * dim_of(weights, 1)), w.out);
-  Coords at = coords_over(n->graph, shape), source = at;
-  for (int i = 0; i < w.rank; i++) {
-    Expr position = ex_add(at.at[2 + i], ix_mod(w.before[i], w.stride[i]));
-    source.at[1] = ex_add(ix_mul(source.at[1], w.stride[i]), ix_mod(position, w.stride[i]));
-    source.at[2 + i] = ix_div(position, w.stride[i]);
-  }
-  n->out[0] = with_bias(n, tensor_map(y->type, shape, ex_load(y, source)), n->in[2], x->type);
+  /* A vector of the product that spanned two phases would have to be scattered. */
+  enum { VECTOR = 8 };
+  int64_t features = dim_of(weights, 1);
+  y = features && features % VECTOR == 0 ? interleave_phases(y, groups, &w) : gather_phases(y, groups, features, &w);
+  n->out[0] = with_bias(n, y, n->in[2], x->type);
 }
 
 void lower_causal_conv(Node *n) {

@@ -16,6 +16,7 @@
   X(gemm_local)                                                                                                        \
   X(gemm_private)                                                                                                      \
   X(gemm_persistent)                                                                                                   \
+  X(gemm_grouped)                                                                                                      \
   X(attention_tensor)                                                                                                  \
   X(attention)                                                                                                         \
   X(attention_wgmma)                                                                                                   \

@@ -42,9 +42,18 @@ cat >product.onnxtxt <<'END'
 g (float16[4096, 4096] a, float16[4096, 4096] rows) => (y) { y = Gemm <transB = 1> (a, rows) }
 END
 
+cat >grouped.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 21]>
+g (float[8, 64, 64, 16] x) => (y) <float from = {0}, float to = {576}, float by = {1}, int64[4] size = {16, 4, 3, 3}> {
+  r = Range(from, to, by) w = Reshape(r, size)
+  image = Transpose <perm = [0, 3, 1, 2]> (x)
+  y = Conv <group = 4> (image, w)
+}
+END
+
 # Nothing is assembled, so any program will do as ptxas.
 targets=(--target={native,portable,adreno,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
-for model in {conv,few_bits,product}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
+for model in {conv,few_bits,product,grouped}.onnxtxt "$here"/../kernels/{*,large/transformer}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"

@@ -8,7 +8,7 @@ typedef struct {
 } Problem;
 
 static const void *analyse(Planner *p, const Work *work) {
-  if (!work->accesses) return NULL;
+  if (!work->accesses || work->transposition) return NULL;
   return KEEP(p->ctx, Problem, p->machine, work);
 }
 

@@ -4,6 +4,7 @@
 
 #define FAMILIES(X)                                                                                                    \
   X(map)                                                                                                               \
+  X(transpose)                                                                                                         \
   X(window)                                                                                                            \
   X(rows)                                                                                                              \
   X(gemm_registers)                                                                                                    \

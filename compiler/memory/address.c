@@ -110,9 +110,13 @@ int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes) {
   return gathers;
 }
 
-bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes) {
-  Expr address = in_vectors(address_of(memory, load), along, lanes);
+int64_t vector_alignment(Expr address, const Axes *along, int lanes) {
+  address = in_vectors(address, along, lanes);
   int64_t stride;
-  if (!index_stride(address, SLOT_LANE, &stride) || stride != 1) return false;
-  return index_alignment(ex_bind(address, SLOT_LANE, ex_index(load->graph, 0))) >= lanes;
+  if (!index_stride(address, SLOT_LANE, &stride) || stride != 1) return 0;
+  return index_alignment(ex_bind(address, SLOT_LANE, ex_index(address->graph, 0)));
+}
+
+bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes) {
+  return vector_alignment(address_of(memory, load), along, lanes) >= lanes;
 }

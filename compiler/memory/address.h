@@ -18,6 +18,9 @@ void sort_by_stride(Expr address, const Axes *space, Axes *axes); /* the largest
 /* How many of e's loads are neither one element nor consecutive ones across the lanes of a vector along some axes. */
 int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes);
 
+/* The largest power of two that divides where each such vector starts; 0 unless its elements are consecutive. */
+int64_t vector_alignment(Expr address, const Axes *along, int lanes);
+
 /* Whether a load is one aligned vector wherever those lanes are. */
 bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes);
 

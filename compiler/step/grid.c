@@ -56,15 +56,27 @@ static void bind_transposing(HookBuilder *b, Axes rows, Axis column, Axis read, 
   *grid = (Grid){axes_count(graph, &rows), ex_index(graph, run / b->hook->lanes)};
 }
 
+/* With narrow vectors, a large map has too few bytes on their way to keep a GPU's memory busy. It is better off with
+ * wide ones that run on from row to row, though they gather some of what they read. */
+static bool runs_across_rows(const Planner *p, const Group *group, const Axes *order, int lanes, int widest) {
+  enum { NARROW = 4, FEWEST_WAVES = 2 }; /* times less than the widest; and of work-items */
+  const Machine *machine = p->machine;
+  if (machine->cpu || !group || group->root || lanes * NARROW > widest) return false;
+  if (axes_likely(order) / lanes < (int64_t)FEWEST_WAVES * machine->cores * machine->resident_items) return false;
+  return store_alignment(p, group, order, widest) == widest;
+}
+
 HookBuilder begin_grid_hook(Planner *p, Step *step, const Exprs *accesses, const Exprs *reads, const Axes *order,
                             Grid *grid) {
   enum { SHORT_ROW = 16, SHORT_CPU_ROW = 32 };
-  int lanes;
-  Axes columns = choose_columns(p, accesses, order, widest_vector(p->machine, step->group), &lanes);
+  int lanes, widest = widest_vector(p->machine, step->group);
+  Axes columns = choose_columns(p, accesses, order, widest, &lanes);
+  Axis read = find_read_axis(p, reads, order, &columns);
+  bool transposes = read.slot >= 0 && axes_size(&columns) > (p->machine->cpu ? SHORT_CPU_ROW : SHORT_ROW);
+  if (!transposes && runs_across_rows(p, step->group, order, lanes, widest)) columns = *order, lanes = widest;
   Axes rows = axes_among(order, ~axes_slots(&columns));
   HookBuilder b = begin_hook(p, step, "compute", lanes);
-  Axis read = find_read_axis(p, reads, order, &columns);
-  if (read.slot >= 0 && axes_size(&columns) > (p->machine->cpu ? SHORT_CPU_ROW : SHORT_ROW)) {
+  if (transposes) {
     bind_transposing(&b, rows, columns.at[0], read, grid);
     return b;
   }

@@ -107,16 +107,30 @@ void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr 
   PUSH(b->planner->ctx, b->hook->stores, (Store){buffer, position, guard, value});
 }
 
+void hook_store_member(HookBuilder *b, const Tensor *t, Expr value) {
+  const Memory *memory = b->planner->memory;
+  const Fused *member = fused(b->planner->fusion, t);
+  Expr guard = ex_and(member->valid, is_in_buffer(t, member->at));
+  hook_store(b, buffer_of(memory, t), position_in_buffer(memory, t, member->at), guard, value);
+}
+
 void hook_stores(HookBuilder *b, const Group *group, Stores which) {
   for (int i = 0; i < group->members.count; i++) {
     const Fused *member = fused(b->planner->fusion, group->members.at[i]);
     bool wanted = which == STORE_ALL || member->per_row == (which == STORE_ROWS);
-    if (!member->stored || !wanted) continue;
-    const Memory *memory = b->planner->memory;
-    const Tensor *t = group->members.at[i];
-    Expr guard = ex_and(member->valid, is_in_buffer(t, member->at));
-    hook_store(b, buffer_of(memory, t), position_in_buffer(memory, t, member->at), guard, member->value);
+    if (member->stored && wanted) hook_store_member(b, group->members.at[i], member->value);
   }
+}
+
+int store_alignment(const Planner *p, const Group *group, const Axes *along, int lanes) {
+  int least = lanes;
+  for (int i = 0; i < group->members.count; i++) {
+    const Fused *member = fused(p->fusion, group->members.at[i]);
+    if (!member->stored) continue;
+    Expr position = position_in_buffer(p->memory, group->members.at[i], member->at);
+    least = (int)min_i64(least, vector_alignment(position, along, lanes));
+  }
+  return least;
 }
 
 static void add_prefetch(const Planner *p, Hook *hook, Expr load) {

@@ -39,7 +39,11 @@ Hook *hook_returns(const HookBuilder *b, Expr e); /* that, with 0 past the end *
 void hook_store(HookBuilder *b, Buffer *buffer, Expr position, Expr guard, Expr value);
 
 typedef enum { STORE_ALL, STORE_ROWS, STORE_ELEMENTS } Stores;
-void hook_stores(HookBuilder *b, const Group *group, Stores which); /* of its stored members */
+void hook_stores(HookBuilder *b, const Group *group, Stores which);  /* of its stored members */
+void hook_store_member(HookBuilder *b, const Tensor *t, Expr value); /* of one, with that for its value */
+
+/* The least vector_alignment() of those stores, and at most `lanes`. */
+int store_alignment(const Planner *p, const Group *group, const Axes *along, int lanes);
 
 /* A hook with the indices of `later`, which prefetches what that will move in vectors, where a CPU's second cache
  * would not hold it. Returns false, and adds none, if there is nothing of that kind. */

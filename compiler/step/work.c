@@ -17,6 +17,7 @@ static void see_as_maps(Planner *p, Work *work) {
   const Tensor *first = group->members.at[0];
   bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major;
   if (!keeps_its_order) sort_by_stride(main_address(p->memory, accesses, &group->domain), &group->domain, &work->order);
+  work->transposition = transposition_of(p, group, &work->order);
 }
 
 static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, const Pass *passes, int pass_count) {

@@ -4,6 +4,7 @@
 
 #include "step/attention.h"
 #include "step/gemm.h"
+#include "step/transposition.h"
 
 /* Passes over the columns of each row. */
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
   const Gemm *gemm;
   const RowReduction *reduction;
   const Attention *attention;
+  const Transposition *transposition;
   const Exprs *accesses; /* of a group of maps alone: its values, and each output as a load of itself */
   Axes order;            /* of the domain, in which results lie in memory */
   Expr flops;

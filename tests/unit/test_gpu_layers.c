@@ -1,0 +1,76 @@
+/* Layers that a GPU's general families would do slowly get their own. tests/kernels checks what those compute. */
+#include "planning.h"
+
+#include "codegen/codegen.h"
+
+static const char *const GPUS[] = {"portable", "nvidia:sm_80", "nvidia:sm_90"};
+
+static Plan *plan_on(Context *ctx, const char *target, const char *graph) {
+  Machine machine = machine_of(ctx, target);
+  machine.chains = CHAINS_NONE;
+  return plan_with(ctx, graph, (PlanOptions){machine, .half = true});
+}
+
+/* On every GPU the graph is these steps, each named by its family. */
+static void expect_families(Context *ctx, const char *wanted, const char *graph) {
+  for (int i = 0; i < COUNT_OF(GPUS); i++) {
+    const Plan *plan = plan_on(ctx, GPUS[i], graph);
+    Text names = {.ctx = ctx};
+    for (int j = 0; j < plan->units.count; j++) {
+      const Strings *templates = &plan->units.at[j]->steps.at[0]->templates;
+      text_printf(&names, "%s%s", j ? " " : "", templates->at[templates->count - 1]);
+    }
+    assert_string_equal(text_string(&names), wanted);
+  }
+}
+
+static void top_k_sorts_no_whole_row(void **state) {
+  const char *graph = "(float[%d, %d] x) => (y) <int64[1] k = {%d}> { y, places = TopK(x, k) }";
+  expect_families(*state, "insertion", format(*state, graph, 50000, 60, 4));
+  expect_families(*state, "radix_select", format(*state, graph, 500, 6000, 200));
+}
+
+static void small_groups_of_channels_are_multiplied_side_by_side(void **state) {
+  expect_families(*state, "gemm_grouped",
+                  "(float[8, 50, 50, 128] x, float[128, 4, 3, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x)"
+                  "c = Conv <group = 32> (t, w) y = Transpose <perm = [0, 2, 3, 1]> (c) }");
+}
+
+static void only_a_large_transposition_goes_through_local_memory(void **state) {
+  const char *graph = "(float[%d, 50] x, float[50, %d] z) => (y) { t = Transpose(x) y = Add(t, z) }";
+  expect_families(*state, "transpose", format(*state, graph, 20000, 20000));
+  expect_families(*state, "map", format(*state, graph, 200, 200));
+}
+
+static void a_cast_of_a_scatter_takes_no_pass_of_its_own(void **state) {
+  const char *graph = "(float[90, 64] x, int64[9, 1] at, float[9, 64] rows) => (y) {"
+                      "s = ScatterND %s (x, at, rows) y = Cast <to = 10> (s) }";
+  expect_families(*state, "map map", format(*state, graph, ""));
+  expect_families(*state, "map map map", format(*state, graph, "<reduction = \"add\">"));
+}
+
+static void a_transposed_convolution_stores_its_phases_in_place(void **state) {
+  const char *graph = "(float[2, 16, 9, 9] x, float[16, 24, %d, %d] w) => (y) {"
+                      "y = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (x, w) }";
+  for (int taps = 2; taps <= 4; taps++)
+    assert_int_equal(plan_on(*state, "portable", format(*state, graph, taps, taps))->units.count, 1);
+}
+
+static void a_large_map_has_vectors_across_odd_rows(void **state) {
+  const char *graph = "(float[%d, 19] x, float[19] scales) => (y) { y = Mul(x, scales) }";
+  assert_int_equal(
+      plan_on(*state, "portable", format(*state, graph, 9001))->units.at[0]->steps.at[0]->hooks.at[0]->lanes, 4);
+  assert_int_equal(plan_on(*state, "portable", format(*state, graph, 91))->units.at[0]->steps.at[0]->hooks.at[0]->lanes,
+                   1);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {TEST(top_k_sorts_no_whole_row),
+                                     TEST(small_groups_of_channels_are_multiplied_side_by_side),
+                                     TEST(only_a_large_transposition_goes_through_local_memory),
+                                     TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
+                                     TEST(a_transposed_convolution_stores_its_phases_in_place),
+
+                                     TEST(a_large_map_has_vectors_across_odd_rows)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

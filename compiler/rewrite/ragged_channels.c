@@ -9,6 +9,7 @@ enum { BLOCK = 128 };                    /* of the other factor's side, which sh
 
 /* Costs are in halves that are gathered. */
 enum { COPY_COST = 2, LAUNCH_COST = 4 << 20 };
+enum { WINDOW_COST = 2 }; /* of one that must first find its tap */
 
 /* The axis of a load that holds just the channels, or -1. */
 static int channel_axis(const Tensor *t, Expr factor) {
@@ -27,6 +28,7 @@ static bool repays_copy(const Tensor *t, Expr factor) {
   if (reads_only_weights(factor) || channel_axis(t, factor) < 0) return false;
   Axes outer = axes_of(&t->shape, 0), own = axes_among(&outer, factor->vars), other = axes_among(&outer, ~factor->vars);
   double reads = (double)axes_likely(&own) * (double)(shape_elements(&t->inner) * ceil_div(axes_likely(&other), BLOCK));
+  if (shape_elements(&t->inner) > t->inner.dim[0]) reads *= WINDOW_COST;
   return reads >= COPY_COST * (double)size_likely(shape_count(t->graph, &factor->tensor->shape)) + LAUNCH_COST;
 }
 

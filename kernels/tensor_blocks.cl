@@ -5,7 +5,7 @@
  * that a work-item ends with 8 neighbours and stores them at once. Each four warps hold BANDS bands of 64 rows.
  *
  * Hooks: load_a(batch, m, k, to) and load_b(batch, n, k, to) stage one piece, zero past K; store(batch, m, n, sum) has
- * 8 lanes along N. */
+ * 8 lanes along N, or along M with RAGGED_ROWS. */
 
 #define DOWN CEIL_DIV(M, BM)
 #define ACROSS CEIL_DIV(N, BN)
@@ -29,6 +29,9 @@ INLINE void fetch(PARAMETERS, local uchar *stage, uint block, int iteration, boo
  * a branch would keep the hook's loads apart. */
 INLINE void store_block(PARAMETERS, const Number *sums, uint block, int share) {
   const int batch = block / (DOWN * ACROSS), top = block / ACROSS % DOWN * BM, left = block % ACROSS * BN;
+#if RAGGED_ROWS
+  store_by_columns(ARGUMENTS, sums, batch, top + share * BANDS * 64 + THREAD / 32 % 4 * 16, left);
+#else
   const int lane = THREAD % 32, first = top + share * BANDS * 64 + THREAD / 32 % 4 * 16;
   if (M % BM && first >= M) return;
   EACH(j, BN / 32) {
@@ -40,4 +43,5 @@ INLINE void store_block(PARAMETERS, const Number *sums, uint block, int share) {
       store(ARGUMENTS, batch, m, n, (Vector8)(c[0], c[1], c[4], c[5], c[8], c[9], c[12], c[13]));
     }
   }
+#endif
 }

@@ -70,12 +70,22 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   return packed;
 }
 
+/* Whether its results lie row by row, but not in whole vectors. */
+static bool has_ragged_rows(const Planner *p, const Gemm *gemm) {
+  enum { FEWEST_COLUMNS = 16 };
+  if (axes_size(&gemm->n) < FEWEST_COLUMNS || !stores_along_n(p, gemm)) return false;
+  return store_alignment(p, gemm->group, &gemm->n, STORE_LANES) < STORE_LANES;
+}
+
 Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlock block) {
   const Gemm *gemm = q->gemm;
   add_template(p, step, p->machine->matrix == MATRIX_WGMMA ? "multiply_wgmma" : "multiply_mma");
+  bool ragged = has_ragged_rows(p, gemm);
+  if (ragged) add_template(p, step, "ragged_rows");
+  define(p, step, "RAGGED_ROWS", ragged);
   add_template(p, step, "tensor_blocks");
   Buffer *packed = add_staging_hooks(p, step, q, block.split);
-  add_gemm_store(p, step, gemm, STORE_LANES);
+  (ragged ? add_gemm_store_along_m : add_gemm_store)(p, step, gemm, STORE_LANES);
 
   int64_t k_bytes = axes_size(&gemm->k) * (PIECE_BYTES / q->lanes);
   if (multiplies_bytes(gemm))

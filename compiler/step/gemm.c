@@ -192,15 +192,21 @@ void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes)
   add_store(p, step, gemm, lanes, true);
 }
 
-bool stores_along_m(const Planner *p, const Gemm *gemm) {
+static bool stores_along(const Planner *p, const Gemm *gemm, Axis axis) {
   const Group *group = gemm->group;
   for (int i = 0; i < group->members.count; i++) {
     const Fused *member = fused(p->fusion, group->members.at[i]);
     if (!member->stored) continue;
     Expr position = position_in_buffer(p->memory, group->members.at[i], member->at);
-    if (stride_along(position, &group->domain, axes_last(&gemm->m)) != 1) return false;
+    if (stride_along(position, &group->domain, axis) != 1) return false;
   }
   return gemm->n.count > 0;
+}
+
+bool stores_along_m(const Planner *p, const Gemm *gemm) { return stores_along(p, gemm, axes_last(&gemm->m)); }
+
+bool stores_along_n(const Planner *p, const Gemm *gemm) {
+  return stores_along(p, gemm, (Axis){axes_last(&gemm->n).slot, .extent = 2});
 }
 
 void add_products(Planner *p, Step *step, const Gemm *gemm) {

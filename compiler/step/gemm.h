@@ -67,6 +67,7 @@ void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes)
 
 /* Whether all its results have the rows side by side, as an image that leaves the model in planes has. */
 bool stores_along_m(const Planner *p, const Gemm *gemm);
+bool stores_along_n(const Planner *p, const Gemm *gemm); /* or the first columns */
 
 void add_products(Planner *p, Step *step, const Gemm *gemm); /* kernels/products.cl, with its parameters */
 

@@ -18,6 +18,7 @@
   X(gemm_private)                                                                                                      \
   X(gemm_persistent)                                                                                                   \
   X(gemm_grouped)                                                                                                      \
+  X(gemm_halo)                                                                                                         \
   X(attention_tensor)                                                                                                  \
   X(attention)                                                                                                         \
   X(attention_wgmma)                                                                                                   \

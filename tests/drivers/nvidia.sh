@@ -43,6 +43,7 @@ check sm_90 fp32 rows shfl.sync
 check sm_90 fp32 special
 check sm_90 fp32 ../drivers/library
 check sm_80 fp16 products mma.sync ldmatrix cp.async
+check sm_80 fp16 large/halos ldmatrix.sync.aligned.m8n8.x2
 check sm_80 fp16 attention mma.sync
 check sm_75 fp32 quantized dp4a # the same PTX as that of --target nvidia
 check sm_75 fp32 extremes

@@ -24,6 +24,10 @@ static void expect_families(Context *ctx, const char *wanted, const char *graph)
   }
 }
 
+static bool source_has(Plan *plan, const char *text) {
+  return strstr(strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"), text) != NULL;
+}
+
 static void top_k_sorts_no_whole_row(void **state) {
   const char *graph = "(float[%d, %d] x) => (y) <int64[1] k = {%d}> { y, places = TopK(x, k) }";
   expect_families(*state, "insertion", format(*state, graph, 50000, 60, 4));
@@ -34,6 +38,15 @@ static void small_groups_of_channels_are_multiplied_side_by_side(void **state) {
   expect_families(*state, "gemm_grouped",
                   "(float[8, 50, 50, 128] x, float[128, 4, 3, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x)"
                   "c = Conv <group = 32> (t, w) y = Transpose <perm = [0, 2, 3, 1]> (c) }");
+}
+
+static void tensor_cores_fetch_the_input_of_a_narrow_convolution_once(void **state) {
+  const char *graph =
+      "(float[30, 40, 40, 128] x, float[%d, %d, 3, 3] w) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x)"
+      "c = Conv <group = %d> (t, w) y = Transpose <perm = [0, 2, 3, 1]> (c) }";
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 128, 16, 8)), "offset_of("));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_80", format(*state, graph, 16, 128, 1)), "offset_of("));
+  assert_false(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 128, 128, 1)), "offset_of("));
 }
 
 static void only_a_large_transposition_goes_through_local_memory(void **state) {
@@ -56,6 +69,12 @@ static void a_transposed_convolution_stores_its_phases_in_place(void **state) {
     assert_int_equal(plan_on(*state, "portable", format(*state, graph, taps, taps))->units.count, 1);
 }
 
+static void only_ragged_rows_leave_the_tensor_cores_as_columns(void **state) {
+  const char *graph = "(float[9000, 256] x, float[256, %d] w) => (y) { p = MatMul(x, w) y = Cast <to = 10> (p) }";
+  assert_true(source_has(plan_on(*state, "nvidia:sm_80", format(*state, graph, 101)), "row_to_column("));
+  assert_false(source_has(plan_on(*state, "nvidia:sm_80", format(*state, graph, 104)), "row_to_column("));
+}
+
 static void a_large_map_has_vectors_across_odd_rows(void **state) {
   const char *graph = "(float[%d, 19] x, float[19] scales) => (y) { y = Mul(x, scales) }";
   assert_int_equal(
@@ -67,10 +86,11 @@ static void a_large_map_has_vectors_across_odd_rows(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(top_k_sorts_no_whole_row),
                                      TEST(small_groups_of_channels_are_multiplied_side_by_side),
+                                     TEST(tensor_cores_fetch_the_input_of_a_narrow_convolution_once),
                                      TEST(only_a_large_transposition_goes_through_local_memory),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),
-
+                                     TEST(only_ragged_rows_leave_the_tensor_cores_as_columns),
                                      TEST(a_large_map_has_vectors_across_odd_rows)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

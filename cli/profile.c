@@ -20,6 +20,11 @@ static double unit_median_ms(const Profile *profile, uint32_t id) {
   return median(times, profile->passes);
 }
 
+/* At these sizes. */
+static bool is_launched(const Profile *profile, uint32_t id) {
+  return gfb_runtime_unit(profile->session->runtime, id)->global_size[0] > 0;
+}
+
 static double per_second(uint64_t amount, double ms) { return ms > 0 ? (double)amount / ms * 1e3 : 0; }
 static double greater(double a, double b) { return a > b ? a : b; }
 
@@ -28,7 +33,7 @@ static void note_bests(Profile *profile, uint32_t id) {
   double ms = profile->median_ms[id];
   profile->best_flops_per_second = greater(profile->best_flops_per_second, per_second(unit->flops, ms));
   profile->best_bytes_per_second = greater(profile->best_bytes_per_second, per_second(unit->bytes, ms));
-  if (id == profile->first || ms < profile->shortest_ms) profile->shortest_ms = ms;
+  if (profile->shortest_ms == 0 || ms < profile->shortest_ms) profile->shortest_ms = ms;
 }
 
 Profile profile_take(const Session *session) {
@@ -46,6 +51,7 @@ Profile profile_take(const Session *session) {
     MUST(gfb_profile(session->runtime, profile.start_ns + row, profile.end_ns + row, units, &error));
   }
   for (uint32_t id = profile.first; id < units; id++) {
+    if (!is_launched(&profile, id)) continue;
     profile.median_ms[id] = unit_median_ms(&profile, id);
     profile.total_ms += profile.median_ms[id];
     note_bests(&profile, id);
@@ -81,6 +87,7 @@ void profile_print(const Profile *profile) {
   putchar('\n');
   say("%5s %10s %6s %10s %8s %12s  %s", "unit", "us", "share", "GFLOP/s", "GB/s", "groups", "name and config id");
   for (uint32_t id = profile->first; id < profile->end; id++) {
+    if (!is_launched(profile, id)) continue;
     const gfb_unit *unit = gfb_runtime_unit(profile->session->runtime, id);
     double ms = profile->median_ms[id], share = profile->total_ms > 0 ? 100 * ms / profile->total_ms : 0;
     Phrase mark = {""};
@@ -150,8 +157,9 @@ static bool write_trace(FILE *file, size_t index, const void *user) {
   for (uint32_t pass = 0; pass < profile->passes && profile->first < profile->end; pass++) {
     write_slice(&json, profile, place(profile, pass, profile->first), place(profile, pass, profile->end - 1), NULL);
     for (uint32_t id = profile->first; id < profile->end; id++)
-      write_slice(&json, profile, place(profile, pass, id), place(profile, pass, id),
-                  gfb_runtime_unit(profile->session->runtime, id));
+      if (is_launched(profile, id))
+        write_slice(&json, profile, place(profile, pass, id), place(profile, pass, id),
+                    gfb_runtime_unit(profile->session->runtime, id));
   }
   json_close(&json, ']');
   json_close(&json, '}');

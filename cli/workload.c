@@ -1,13 +1,14 @@
 #include "workload.h"
 
 typedef struct {
-  uint64_t flops, bytes;
+  uint64_t launches, flops, bytes;
 } Work;
 
 static Work work_of_a_run(const gfb_workload *workload, const gfb_runtime *runtime) {
   Work work = {0};
   for (uint32_t id = workload->unit_count - workload->dispatches; id < workload->unit_count; id++) {
     const gfb_unit *unit = runtime ? gfb_runtime_unit(runtime, id) : gfb_workload_unit(workload, id);
+    work.launches += unit->global_size[0] && (unit->flops || unit->bytes); /* else it is for other sizes */
     work.flops += unit->flops;
     work.bytes += unit->bytes;
   }
@@ -29,8 +30,8 @@ void write_workload_totals(Json *json, const gfb_workload *workload, const gfb_r
 Phrase work_phrase(const gfb_workload *workload, const gfb_runtime *runtime) {
   Work work = work_of_a_run(workload, runtime);
   Phrase phrase = {""};
-  extend(&phrase, "%" PRIu32 " launch%s, %s and %s moved a run", workload->dispatches,
-         workload->dispatches == 1 ? "" : "es", amount_phrase(work.flops, "FLOP").text, bytes_phrase(work.bytes).text);
+  extend(&phrase, "%" PRIu64 " launch%s, %s and %s moved a run", work.launches, work.launches == 1 ? "" : "es",
+         amount_phrase(work.flops, "FLOP").text, bytes_phrase(work.bytes).text);
   if (workload->unit_count > workload->dispatches)
     extend(&phrase, "; %" PRIu32 " to prepare", workload->unit_count - workload->dispatches);
   return phrase;

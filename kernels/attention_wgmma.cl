@@ -4,6 +4,8 @@
  * A query or a key is D_PIECES of 16 bytes, and a value W_PIECES. Each matrix lies as panels of 8 pieces a row, which
  * are permuted by the row's number as in tensor_blocks.cl. The weights reach the second product in registers.
  *
+ * SPLIT groups share the keys of the same queries.
+ *
  * The hooks are those of attention_tensor.cl. */
 
 #define PANEL_BYTES(rows) ((rows)*128)
@@ -64,29 +66,55 @@ INLINE void multiply_values(float *out, float s[][4], const local uchar *values)
   EACH(i, 4 * W_PIECES) KEEP("+f", out[i]);
 }
 
+/* As gather_parts() of split_k.cl, but that each part is weighed by its greatest score. */
+INLINE bool join_parts(PARAMETERS, float out[][4], float *most, float *totals, int tile, int part) {
+#if SPLIT > 1
+  const int pitch = (W_PIECES + 1) * THREADS;
+  global float4 *parts = (global float4 *)PARTIALS + tile * SPLIT * pitch + THREAD;
+  parts[part * pitch] = (float4)(most[0], most[1], totals[0], totals[1]);
+  EACH(j, W_PIECES) parts[part * pitch + (j + 1) * THREADS] = (float4)(ELEMENTS(4, out[j]));
+  if (!arrives_last(ARRIVALS + tile, SPLIT)) return false;
+
+  float4 rows[SPLIT];
+  float2 greatest = -FLT_MAX, total = 0;
+  EACH(i, SPLIT) rows[i] = as_float4(load_fresh(parts + i * pitch));
+  EACH(i, SPLIT) greatest = max_2(greatest, rows[i].lo);
+  EACH(i, SPLIT) rows[i].lo = exp_2(rows[i].lo - greatest);
+  EACH(i, SPLIT) total += rows[i].lo * rows[i].hi;
+  UNPACK_2(totals, total);
+  EACH(j, W_PIECES) {
+    float4 sum = 0;
+    EACH(i, SPLIT) sum += rows[i].xxyy * as_float4(load_fresh(parts + i * pitch + (j + 1) * THREADS));
+    UNPACK_4(out[j], sum);
+  }
+#endif
+  return true;
+}
+
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int tiles = CEIL_DIV(QUERIES, GROUP_QUERIES), batch = index / tiles, top = index % tiles * GROUP_QUERIES;
+  const int whole = index / SPLIT, part = index % SPLIT;
+  const int tiles = CEIL_DIV(QUERIES, GROUP_QUERIES), batch = whole / tiles, top = whole % tiles * GROUP_QUERIES;
   const int query = top + THREAD / 32 * 16 + THREAD % 32 / 4;
   local uchar *queries = shared + (-local_address(shared) & (SWIZZLE_BYTES - 1));
   local uchar *stages = queries + CEIL_DIV(D_PIECES, 8) * PANEL_BYTES(GROUP_QUERIES);
   float out[W_PIECES][4], most[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
   EACH(j, W_PIECES) EACH(e, 4) out[j][e] = 0;
   FETCH(load_query, queries, top, GROUP_QUERIES, QUERIES, D_PIECES)
-  fetch_keys(ARGUMENTS, stages, batch, 0);
-
   const int seen = seen_keys(ARGUMENTS, batch, LESSER(top + GROUP_QUERIES, QUERIES) - 1);
+  if (!part || part * BLOCK < seen) fetch_keys(ARGUMENTS, stages, batch, part * BLOCK);
   NO_UNROLL
-  for (int block = 0; block < CEIL_DIV(seen, BLOCK); block++) {
-    const local uchar *stage = stages + (block & 1) * STAGE_BYTES;
+  for (int turn = 0, block = part; block < CEIL_DIV(seen, BLOCK); turn++, block += SPLIT) {
+    const local uchar *stage = stages + (turn & 1) * STAGE_BYTES;
     AWAIT_COPIES(0);
     WGMMA_PUBLISH();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if ((block + 1) * BLOCK < seen)
-      fetch_keys(ARGUMENTS, stages + (~block & 1) * STAGE_BYTES, batch, (block + 1) * BLOCK);
+    if ((block + SPLIT) * BLOCK < seen)
+      fetch_keys(ARGUMENTS, stages + (~turn & 1) * STAGE_BYTES, batch, (block + SPLIT) * BLOCK);
     float s[BLOCK / 8][4];
     multiply_keys(s[0], queries + THREAD / 128 * PANEL_BYTES(64), stage);
     weigh(ARGUMENTS, s, out, most, totals, batch, query, block * BLOCK);
     multiply_values(out[0], s, stage + VALUES_AT);
   }
-  store_rows(ARGUMENTS, out, totals, batch, query);
+  if (SPLIT > 1) AWAIT_COPIES(0); /* of the queries, where this part has no keys */
+  if (join_parts(ARGUMENTS, out, most, totals, whole, part)) store_rows(ARGUMENTS, out, totals, batch, query);
 }

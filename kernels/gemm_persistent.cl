@@ -1,8 +1,10 @@
-/* C[M x N] = A[M x K] * B[K x N] with wgmma, by GROUPS groups that each work through their share of the BLOCKS.
+/* C[M x N] = A[M x K] * B[K x N] with wgmma, by up to GROUPS groups that each work through their share of the BLOCKS.
  *
  * A group's first warpgroup only fetches. It fills a ring of STAGES, and runs ahead from one block into the next, so
  * the tensor cores never wait for a block to start. The other two multiply. With a TEAM of 2 they share each block;
  * with 1 they take blocks in turn, and one stores its results while the other has the tensor cores.
+ *
+ * With a SPLIT, each of the BLOCKS is one part of K of a block of C; see split_k.cl.
  *
  * Each stage has two barriers: `full` once its copies have landed, and `empty` once its products are done.
  * tensor_blocks.cl has the layout and the hooks. */
@@ -17,7 +19,8 @@ INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulon
     NO_UNROLL
     for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
       await_phase(empty + use % STAGES, !PARITY(use));
-      fetch(ARGUMENTS, stages + use % STAGES * STAGE_BYTES, block, iteration, true, true);
+      fetch(ARGUMENTS, stages + use % STAGES * STAGE_BYTES, block / SPLIT, block % SPLIT * ITERATIONS + iteration, true,
+            true);
       arrive_after_copies(full + use % STAGES);
       arrive_as_warp(full + use % STAGES); /* for what the hooks wrote without a copy */
     }
@@ -27,7 +30,7 @@ INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulon
 
 /* Starts the products of a block, from that use of the ring on. All but the last are done when it returns. */
 INLINE void multiply_block(Number *sums, int share, uint use, local uchar *stages, local ulong *full,
-                           local ulong *empty) {
+                           local ulong *empty SIZE_PARAMETERS) {
   NO_UNROLL
   for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
     const local uchar *stage = stages + use % STAGES * STAGE_BYTES;
@@ -37,6 +40,20 @@ INLINE void multiply_block(Number *sums, int share, uint use, local uchar *stage
     AWAIT_PRODUCTS(1);
     if (iteration) arrive_as_warp(empty + (use - 1) % STAGES);
   }
+}
+
+/* Whether this team has the block's whole sums, and so is to store them. */
+INLINE bool join_parts(PARAMETERS, Number *sums, uint block, uint part, uint self) {
+#if SPLIT > 1
+  const int items = TEAM * 128, item = (uint)(THREAD - 128) % items;
+  Vector vectors[COUNT];
+  EACH(i, COUNT) vectors[i] = (Vector)(ELEMENTS(4, sums + 4 * i));
+  leave_part(ARGUMENTS, vectors, block, part, item, items);
+  if (!team_arrives_last(ARRIVALS + block, SPLIT, 3 + self / TEAM, items, item == 0)) return false;
+  add_parts(ARGUMENTS, vectors, block, part, item, items);
+  EACH(i, COUNT) UNPACK_4(sums + 4 * i, vectors[i]);
+#endif
+  return true;
 }
 
 INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stages, local ulong *full,
@@ -51,13 +68,14 @@ INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stage
 
     /* Turns also keep a warpgroup from waiting a whole ring ahead, where a parity would mean an earlier phase. */
     if (TEAM == 1 && n) await_signal(1 + self);
-    multiply_block(sums, share, n * ITERATIONS, stages, full, empty);
+    multiply_block(sums, share, n * ITERATIONS, stages, full, empty SIZE_ARGUMENTS);
     if (TEAM == 1 && block + GROUPS < BLOCKS) signal(2 - self);
 
     AWAIT_PRODUCTS(0);
     settle(sums);
     arrive_as_warp(empty + ((n + 1) * ITERATIONS - 1) % STAGES);
-    store_block(ARGUMENTS, sums, block, share);
+    if (join_parts(ARGUMENTS, sums, block / SPLIT, block % SPLIT, self))
+      store_block(ARGUMENTS, sums, block / SPLIT, share);
   }
 }
 

@@ -2,7 +2,7 @@
  * work-items both fetch and multiply. STAGES of its ITERATIONS over K fit in local memory, and SPLIT groups share K.
  * tensor_blocks.cl has the layout and the hooks, and multiply_mma.cl or multiply_wgmma.cl does the arithmetic. */
 
-#define AHEAD (STAGES >= ITERATIONS ? ITERATIONS : STAGES - 1 - LAG)
+#define AHEAD (STAGES >= MOST_ITERATIONS ? MOST_ITERATIONS : STAGES - 1 - LAG)
 
 /* With EARLY_B, B is a weight, and can be on its way while A is still being computed. */
 INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
@@ -12,9 +12,9 @@ INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
   }
 #ifdef PREFETCHED
   /* With few rows, the time goes in waiting for the weight, so the rest of it is asked into the cache at once. */
-  const int block = index / SPLIT, first = index % SPLIT * ITERATIONS;
-  for (uint i = block / ACROSS * THREADS + THREAD; i < BN * ITERATIONS; i += DOWN * THREADS) {
-    const int n = WITHIN(block % ACROSS * BN + i % BN, N, BN), byte = LESSER((first + i / BN) * 128, ROW_BYTES - 1);
+  const uint block = index / SPLIT, first = index % SPLIT * ITERATIONS;
+  for (uint i = ROW_OF(block) * THREADS + THREAD; i < BN * ITERATIONS; i += DOWN * THREADS) {
+    const int n = WITHIN(LEFT_OF(block) + i % BN, N, BN), byte = LESSER((first + i / BN) * 128, ROW_BYTES - 1);
     prefetch_line((const global uchar *)PREFETCHED + (size_t)n * ROW_BYTES + byte);
   }
 #endif
@@ -44,6 +44,7 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
     END_COPIES();
     AWAIT_PRODUCTS(LAG);
   }
+  if (ITERATIONS < AHEAD) AWAIT_COPIES(0); /* a ranged K may end before the first copies do */
   AWAIT_PRODUCTS(0);
   settle(sums);
 #if SPLIT > 1

@@ -30,6 +30,19 @@ INLINE void arrive_after_copies(local ulong *barrier) {
 INLINE void await_signal(uint number) { ASM("bar.sync %0, 256;" ::"r"(number) : "memory"); }
 INLINE void signal(uint number) { ASM("bar.arrive %0, 256;" ::"r"(number) : "memory"); }
 
+/* arrives_last() for only the `items` work-items that meet at a numbered barrier, of which one `leads`. */
+INLINE bool team_arrives_last(global uint *count, uint parts, uint number, uint items, bool leads) {
+  uint before = 0, last;
+  ASM("bar.sync %0, %1;" ::"r"(number), "r"(items) : "memory");
+  if (leads)
+    ASM("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(count), "r"(parts - 1) : "memory");
+  ASM("{.reg .pred p; setp.eq.u32 p, %1, %2; bar.red.popc.u32 %0, %3, %4, p;}"
+      : "=r"(last)
+      : "r"(before), "r"(parts - 1), "r"(number), "r"(items)
+      : "memory");
+  return last;
+}
+
 /* The same value, which the compiler then knows to be one for the whole warp. */
 INLINE uint same_in_warp(uint x) {
   ASM("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x));

@@ -1,7 +1,7 @@
 /* The arithmetic of gemm_tensor.cl with wgmma, for sm_90a. It reads local memory itself and runs behind the work-items;
  * in a large block they let one iteration's products LAG, so that the tensor cores never wait for a barrier. */
 
-#define LAG (STAGES >= 4 && STAGES < ITERATIONS && BM * BN >= 128 * 128)
+#define LAG (STAGES >= 4 && STAGES < MOST_ITERATIONS && BM * BN >= 128 * 128)
 #define ALIGNED(shared) ((shared) + (-local_address(shared) & (SWIZZLE_BYTES - 1)))
 #define PUBLISH() WGMMA_PUBLISH()
 #define AWAIT_PRODUCTS(pending) WGMMA_AWAIT(pending)

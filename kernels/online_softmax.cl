@@ -4,18 +4,17 @@
  *
  * Hooks: score(batch, query, key, dot) with one lane, and store(batch, query, column, sum) with two along the WIDTH. */
 
-/* Turns the dot products of row h into weights, and scales what has been summed so far to match. */
-INLINE void weigh_row(PARAMETERS, float s[][4], float out[][4], float *most, float *total, int h, int batch, int query,
-                      int first) {
-  const int own = first + THREAD % 4 * 2;
-  EACH(j, BLOCK / 8) EACH(e, 2) {
-    s[j][2 * h + e] = score(ARGUMENTS, batch, query, WITHIN(own + j * 8 + e, KEYS, BLOCK), s[j][2 * h + e]);
+/* Turns dot products into scores. Only a `partial` block pays for the keys that it lacks. */
+INLINE void score_block(PARAMETERS, float s[][4], int batch, int query, int first, bool partial) {
+  EACH(h, 2) EACH(j, BLOCK / 8) EACH(e, 2) {
+    const int row = WITHIN(query + 8 * h, QUERIES, GROUP_QUERIES), key = first + THREAD % 4 * 2 + j * 8 + e;
+    const float value = score(ARGUMENTS, batch, row, partial ? LESSER(key, KEYS - 1) : key, s[j][2 * h + e]);
+    s[j][2 * h + e] = partial && key >= KEYS ? -INFINITY : value;
   }
-  if (KEYS % BLOCK && first + BLOCK > KEYS) {
-    EACH(j, BLOCK / 8) EACH(e, 2) {
-      if (j * 8 + THREAD % 4 * 2 + e >= KEYS % BLOCK) s[j][2 * h + e] = -INFINITY;
-    }
-  }
+}
+
+/* Turns the scores of row h into weights, and scales what has been summed so far to match. */
+INLINE void weigh_row(float s[][4], float out[][4], float *most, float *total, int h) {
   const float before = *most;
   EACH(j, BLOCK / 8) EACH(e, 2) *most = __builtin_fmaxf(*most, s[j][2 * h + e]);
   EACH(i, 2) *most = __builtin_fmaxf(*most, as_float(exchange(as_uint(*most), 1 << i)));
@@ -27,10 +26,11 @@ INLINE void weigh_row(PARAMETERS, float s[][4], float out[][4], float *most, flo
 
 INLINE void weigh(PARAMETERS, float s[][4], float out[][4], float *most, float *totals, int batch, int query,
                   int first) {
-  EACH(h, 2) {
-    const int row = WITHIN(query + 8 * h, QUERIES, GROUP_QUERIES);
-    weigh_row(ARGUMENTS, s, out, most + h, totals + h, h, batch, row, first);
-  }
+  if (KEYS % BLOCK && first + BLOCK > KEYS)
+    score_block(ARGUMENTS, s, batch, query, first, true);
+  else
+    score_block(ARGUMENTS, s, batch, query, first, false);
+  EACH(h, 2) weigh_row(s, out, most + h, totals + h, h);
 }
 
 /* The weights of the j-th 16 keys, as the tensor cores take a left factor from registers. */

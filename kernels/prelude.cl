@@ -48,7 +48,12 @@
 #endif
 
 /* `value`, or the last below `count`; free when blocks of `block` divide the count. */
+#if CAPABILITY
+#define WITHIN(value, count, block)                                                                                    \
+  (!__builtin_constant_p(count) || (count) % (block) ? LESSER(value, (count)-1) : (value))
+#else
 #define WITHIN(value, count, block) ((count) % (block) ? LESSER(value, (count)-1) : (value))
+#endif
 
 #if CPU
 /* A CPU indexes private arrays at no cost, and an app's buffer need not be aligned for its widest vector. */

@@ -1,15 +1,30 @@
 /* Finishes a product whose K is shared among SPLIT groups. Each leaves its COUNT vectors a work-item in PARTIALS; the
  * last to arrive adds them up, always in one order, and is the only one told to store. */
 
+#if SPLIT > 1
+/* `item` counts the `items` work-items that hold a block's sums. */
+INLINE void leave_part(PARAMETERS, const Vector *sums, int block, int part, int item, int items) {
+  global Vector *parts = (global Vector *)PARTIALS + block * SPLIT * COUNT * items + item;
+  EACH(i, COUNT) parts[(part * COUNT + i) * items] = sums[i];
+}
+
+/* Two parts have one sum in either order, so only the other one is read. */
+INLINE void add_parts(PARAMETERS, Vector *sums, int block, int part, int item, int items) {
+  global Vector *parts = (global Vector *)PARTIALS + block * SPLIT * COUNT * items + item;
+  EACH(i, COUNT) {
+    if (SPLIT > 2) sums[i] = 0;
+    EACH(j, SPLIT > 2 ? SPLIT : 1) {
+      sums[i] += __builtin_astype(load_fresh(parts + ((SPLIT > 2 ? j : 1 - part) * COUNT + i) * items), Vector);
+    }
+  }
+}
+#endif
+
 INLINE bool gather_parts(PARAMETERS, Vector *sums, int block, int part) {
 #if SPLIT > 1
-  global Vector *parts = (global Vector *)PARTIALS + block * SPLIT * COUNT * THREADS + THREAD;
-  EACH(i, COUNT) parts[(part * COUNT + i) * THREADS] = sums[i];
+  leave_part(ARGUMENTS, sums, block, part, THREAD, THREADS);
   if (!arrives_last(ARRIVALS + block, SPLIT)) return false;
-  EACH(i, COUNT) {
-    sums[i] = 0;
-    EACH(j, SPLIT) sums[i] += __builtin_astype(load_fresh(parts + (j * COUNT + i) * THREADS), Vector);
-  }
+  add_parts(ARGUMENTS, sums, block, part, THREAD, THREADS);
 #endif
   return true;
 }

@@ -106,11 +106,22 @@ static void print_unit(Text *out, const Unit *unit, int id) {
   for (int i = 0; i < unit->links.count; i++) print_step(out, unit->links.at[i], format(ctx, "%d.%d", id, i), true);
 }
 
+static void print_tier(Text *out, const Graph *graph, const Tier *tier) {
+  text_printf(out, "\nThe tier for runs about as large as");
+  for (int i = 0, listed = 0; i < graph->dimensions.count; i++) {
+    const Dimension *d = &graph->dimensions.at[i];
+    if (!d->size->ranged) continue;
+    text_printf(out, "%s%s=%lld..%lld", listed++ ? "," : " ", printable(out->ctx, d->name),
+                (long long)d->size->samples[tier->first], (long long)d->size->samples[tier->last]);
+  }
+  text_printf(out, "\n");
+}
+
 static void print_totals(Text *out, const Plan *plan) {
   Context *ctx = out->ctx;
   int64_t launches = 0, flops = 0, moved = 0, weights = 0, scratch = 0, persistent = 0;
   for (int i = 0; i < plan->units.count; i++) {
-    if (plan->units.at[i]->prepare) continue;
+    if (plan->units.at[i]->prepare || !runs_at_initial_sizes(plan->units.at[i])) continue;
     launches += likely_turns(plan->units.at[i]->region);
     flops += plan->units.at[i]->flops;
     moved += plan->units.at[i]->bytes;
@@ -131,6 +142,10 @@ void print_explanation(Text *out, const Plan *plan, const char *title) {
   print_totals(out, plan);
   for (int i = 0; i < plan->buffers.count; i++)
     if (plan->buffers.at[i]->kind == BUFFER_INPUT) print_buffer(out, "takes", plan->buffers.at[i]);
-  for (int i = 0; i < plan->units.count; i++) print_unit(out, plan->units.at[i], i);
+  for (int i = 0; i < plan->units.count; i++) {
+    const Unit *unit = plan->units.at[i];
+    if (unit->tier && (!i || unit->tier != plan->units.at[i - 1]->tier)) print_tier(out, plan->graph, unit->tier);
+    print_unit(out, unit, i);
+  }
   text_printf(out, "\n");
 }

@@ -8,6 +8,7 @@ DEFINE_TILE(TILE);
 #define COSTS(X)                                                                                                       \
   X(start, 2000, "cycles to load the queries and to store")                                                            \
   X(element, 0.125, "cycles for one element of a key or a value")                                                      \
+  X(score, 0, "the softmax of one key, as so many more elements")                                                      \
   X(block_keys, 24, "the barrier and the rescaling of a block, as so many more keys")                                  \
   X(spill, 1.3, "how much slower a block is when its scores leave too few registers")                                  \
   X(wave, 1500, "cycles for each further set of groups to start")                                                      \
@@ -60,7 +61,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   double blocks = (double)ceil_div(axes_likely(&q->a->keys), t->block);
-  double one_group = blocks * (t->block + c->block_keys) * (double)(q->depth + q->width) * c->element;
+  double one_group = blocks * (t->block + c->block_keys) * ((double)(q->depth + q->width) + c->score) * c->element;
   if (t->block + q->width > MOST_COLUMNS) one_group *= c->spill;
   double groups = (double)(axes_likely(&q->a->batch) * ceil_div(axes_likely(&q->a->queries), QUERIES_A_TILE));
   double waves = groups / (c->resident * q->machine->cores);

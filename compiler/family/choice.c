@@ -31,19 +31,20 @@ static double estimate_all(const Machine *machine, Tilings *valid) {
   return least;
 }
 
-/* One tiling serves all sizes, so it is judged by how far it lags behind the best one at each sample. The result is in
- * the cycles of the middle sample. */
+/* One tiling serves all of a tier's sizes, so it is judged by how far it lags behind the best one at three samples. The
+ * result is in the cycles of the usual one. */
 static void estimate_over_ranges(const Planner *p, Tilings *valid) {
   enum { UNNOTICED_CYCLES = 5000 }; /* a step is never over sooner, so less than this decides nothing */
   double *lags = NEW_ARRAY(p->ctx, double, valid->count), unit = 0;
-  for (int sample = 0; sample < SIZE_SAMPLES; sample++) {
-    p->graph->sample = sample;
+  const int samples[] = {p->graph->samples.small, p->graph->samples.usual, p->graph->samples.large};
+  for (int k = 0; k < COUNT_OF(samples); k++) {
+    p->graph->sample = samples[k];
     double least = estimate_all(p->machine, valid) + UNNOTICED_CYCLES;
     for (int i = 0; i < valid->count; i++) lags[i] += (valid->at[i].cycles + UNNOTICED_CYCLES) / least;
-    if (sample == SAMPLE_MIDDLE) unit = least;
+    if (samples[k] == p->graph->samples.usual) unit = least;
   }
-  p->graph->sample = SAMPLE_MIDDLE;
-  for (int i = 0; i < valid->count; i++) valid->at[i].cycles = unit * lags[i] / SIZE_SAMPLES;
+  p->graph->sample = p->graph->samples.usual;
+  for (int i = 0; i < valid->count; i++) valid->at[i].cycles = unit * lags[i] / COUNT_OF(samples);
 }
 
 static int cheaper_first(const void *left, const void *right) {
@@ -80,7 +81,8 @@ static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid
   else
     estimate_all(p->machine, valid);
   qsort(valid->at, (size_t)valid->count, sizeof *valid->at, cheaper_first);
-  return ranged ? format(p->ctx, "%s:ranged", id) : id;
+  if (!ranged) return id;
+  return p->tier->name ? format(p->ctx, "%s:ranged:%s", id, p->tier->name) : format(p->ctx, "%s:ranged", id);
 }
 
 /* For a short step, a launch of its own would cost more than any tiling that needs one saves. */

@@ -100,7 +100,7 @@ static double iteration_cycles(const Problem *q, const Tile *t, const Costs *c) 
   double multiplying = t->bm * t->bn / (q->machine->matrix == MATRIX_WGMMA ? c->wgmma_rate : c->mma_rate);
   double copying = (t->bm + t->bn) * c->copy + t->bm * (q->gathered * c->gather + q->windowed * c->window);
   double cycles = overlapped(multiplying, copying, c->copy_exposed) * (spills(q, t) ? c->spill : 1);
-  if (t->stages >= ceil_div(q->iterations, t->split)) return cycles;
+  if (t->stages >= ceil_div(likely_iterations(q), t->split)) return cycles;
   return cycles * (1 + c->shallow / (resident_groups(q, t, c) * (t->stages - 1) * (t->stages - 1)));
 }
 
@@ -110,7 +110,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Tile *t = tile;
   const Costs *c = costs;
   double area = t->bm * t->bn, sums = area / t->threads;
-  double iterations = (double)ceil_div(q->iterations, t->split);
+  double iterations = (double)ceil_div(likely_iterations(q), t->split);
   double groups = (double)ceil_div(count_blocks(q->gemm, t->bm, t->bn) * t->split, q->machine->cores);
   double waves = ceil(groups / resident_groups(q, t, c));
 

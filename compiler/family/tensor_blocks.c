@@ -5,6 +5,7 @@
 
 enum { SLICE_BYTES = 32 }; /* of K in one instruction */
 enum { STORE_LANES = 8 };
+enum { SMALL_WEIGHT_BYTES = 16 << 10 }; /* for whose few cache lines all cores would queue, unless each keeps a copy */
 
 /* Whether its pieces lie in memory as the tensor cores want them. */
 static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor) {
@@ -29,8 +30,8 @@ static void weigh_epilogue(const Planner *p, TensorGemm *q) {
 double tensor_gemm_bytes(const TensorGemm *q) {
   const Gemm *gemm = q->gemm;
   double results = (double)axes_likely(&gemm->group->domain);
-  double a = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->m)) * (double)axes_size(&gemm->k);
-  double b = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->n)) * (double)axes_size(&gemm->k);
+  double a = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->m)) * (double)axes_likely(&gemm->k);
+  double b = (double)(axes_likely(&gemm->batch) * axes_likely(&gemm->n)) * (double)axes_likely(&gemm->k);
   if (q->source) {
     Axes source = axes_of(&q->source->shape, 0);
     a = fmin(a, (double)axes_likely(&source)); /* windows overlap */
@@ -40,7 +41,7 @@ double tensor_gemm_bytes(const TensorGemm *q) {
 
 const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   const Gemm *gemm = work->gemm;
-  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count || axes_are_ranged(&gemm->k)) return NULL;
+  if (!gemm || p->machine->matrix == MATRIX_NONE || !gemm->k.count) return NULL;
   if (!multiplies_bytes(gemm) && !work->group->precision.half_operands) return NULL;
   int element_bytes = multiplies_bytes(gemm) ? 1 : 2;
   TensorGemm *q = KEEP(p->ctx, TensorGemm, p->machine, gemm, .lanes = PIECE_BYTES / element_bytes);
@@ -51,6 +52,31 @@ const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   Exprs loads = ex_loads(gemm->a);
   if (loads.count == 1) q->source = loads.at[0]->tensor;
   return q;
+}
+
+static int64_t bytes_of_b(const TensorGemm *q) {
+  return axes_likely(&q->gemm->n) * axes_likely(&q->gemm->k) * (PIECE_BYTES / q->lanes);
+}
+
+/* A B that the cache cannot keep is best read by all the rows of blocks at once, or by a square's worth of them. */
+static void define_panel(Planner *p, Step *step, const TensorGemm *q, int bm) {
+  enum { CACHED_BYTES = 12 << 20, MOST_ROWS = 2048 };
+  const Axes *m = &q->gemm->m;
+  int64_t down = ceil_div(axes_likely(m), bm), panel = bytes_of_b(q) > CACHED_BYTES ? MOST_ROWS / bm : 1;
+  if (axes_are_ranged(m)) {
+    define_text(p, step, "PANEL", panel > 1 && down <= panel ? "DOWN" : "1");
+    return;
+  }
+  while (down % panel) panel--;
+  define(p, step, "PANEL", panel);
+}
+
+/* Whether so much of the blocks is past the end that it pays to test what is fetched. A test would keep the loads of a
+ * gathered factor apart. */
+static bool has_few(const TensorGemm *q, const Axes *axes, int side) {
+  enum { FEW_BLOCKS = 16 };
+  bool overhangs = axes_are_ranged(axes) || axes_size(axes) % side;
+  return overhangs && !q->gathered && axes_likely(axes) <= FEW_BLOCKS * side;
 }
 
 static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, int split) {
@@ -66,7 +92,9 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, round_up(axes_size(&gemm->k), q->lanes)));
   if (multiplies_bytes(gemm)) how.type = gemm->b->type;
   how.packed = packed;
-  add_load_b(p, step, gemm, how)->staged = true;
+  Hook *load_b = add_load_b(p, step, gemm, how);
+  load_b->staged = true;
+  load_b->rereads = packed && packed->bytes <= SMALL_WEIGHT_BYTES;
   return packed;
 }
 
@@ -91,10 +119,17 @@ Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlo
   if (multiplies_bytes(gemm))
     define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(gemm->a), sign_letter(gemm->b)));
   define(p, step, "INTEGER", multiplies_bytes(gemm));
+  define(p, step, "BATCHED", gemm->batch.count > 0);
+  define(p, step, "MOST_DOWN", ceil_div(axes_size(&gemm->m), block.bm));
+  define_panel(p, step, q, block.bm);
+  define(p, step, "FEW_ROWS", has_few(q, &gemm->m, block.bm));
+  define(p, step, "FEW_COLUMNS", has_few(q, &gemm->n, block.bn));
   define(p, step, "LOADERS", block.loaders);
   define(p, step, "BANDS", block.bm / BAND_ROWS / (block.multipliers / WARPGROUP));
   define(p, step, "COUNT", block.bm * block.bn / (4 * block.multipliers));
-  define(p, step, "ITERATIONS", ceil_div(q->iterations, block.split));
+  Expr terms = ix_at_least(axes_count(p->graph, &gemm->k), 1); /* the hooks give 0 past the real ones */
+  define_size(p, step, "ITERATIONS", ix_ceil_div(terms, ROW_BYTES / PIECE_BYTES * q->lanes * block.split));
+  define(p, step, "MOST_ITERATIONS", ceil_div(q->iterations, block.split));
   define(p, step, "SLICES", ceil_div(min_i64(k_bytes, ROW_BYTES), SLICE_BYTES));
   define(p, step, "STAGE_BYTES", stage_bytes(block.bm, block.bn));
   define(p, step, "SWIZZLE_BYTES", SWIZZLE_BYTES);

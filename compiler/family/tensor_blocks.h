@@ -14,13 +14,17 @@ typedef struct {
   const Machine *machine;
   const Gemm *gemm;
   int lanes;            /* in a piece */
-  int64_t iterations;   /* over all of K */
+  int64_t iterations;   /* over all of K, at its bound */
   int gathered;         /* how many of the two factors pass through registers */
   bool windowed;        /* A's addresses have a convolution's window in them */
   double epilogue;      /* instructions an element */
   int late_loads;       /* of activations, in the store, where nothing hides their latency */
   const Tensor *source; /* the one tensor that A reads, or NULL */
 } TensorGemm;
+
+static inline int64_t likely_iterations(const TensorGemm *q) {
+  return ceil_div(axes_likely(&q->gemm->k) * (PIECE_BYTES / q->lanes), ROW_BYTES);
+}
 
 double tensor_gemm_bytes(const TensorGemm *q); /* to and from the device's memory, at the likely sizes */
 

@@ -107,8 +107,13 @@ typedef union {
   double f;
 } Scalar;
 
-/* The planner weighs its choices at a small, a middle and the largest value of the dimensions. */
-enum { SAMPLE_SMALL, SAMPLE_MIDDLE, SAMPLE_LARGEST, SIZE_SAMPLES };
+/* The planner weighs its choices at a few rising values of the dimensions, of which three have names. */
+enum { SAMPLE_SMALL = 1, SAMPLE_MIDDLE = 3, SAMPLE_LARGEST = 6, SIZE_SAMPLES };
+
+/* The three at which tilings are weighed. The usual one also decides what is short enough for a chain. */
+typedef struct {
+  int small, usual, large;
+} WeighedSamples;
 
 struct ExprNode {
   Graph *graph;

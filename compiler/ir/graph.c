@@ -7,7 +7,10 @@
 Graph *graph_create(Context *ctx) {
   static const Origin nowhere = {"", "", .keep_fp32 = false};
   Graph *graph = NEW(ctx, Graph);
-  *graph = (Graph){.ctx = ctx, .sample = SAMPLE_MIDDLE, .origin = &nowhere};
+  *graph = (Graph){.ctx = ctx,
+                   .samples = {SAMPLE_SMALL, SAMPLE_MIDDLE, SAMPLE_LARGEST},
+                   .sample = SAMPLE_MIDDLE,
+                   .origin = &nowhere};
   return graph;
 }
 

@@ -159,7 +159,8 @@ struct Graph {
   Vec(Dimension) dimensions;
   Vec(Count) counts;
   Demands demands, checks; /* those that the loader tests, and those with a count, which the device does */
-  int sample;              /* the SAMPLE_ at which likely sizes are taken */
+  WeighedSamples samples;  /* those that the steps now being planned are for */
+  int sample;              /* the one at which likely sizes are taken */
   const Origin *origin;    /* given to new tensors */
   Region *region;          /* the one that is being built */
   bool fp16;               /* --precision fp16 */

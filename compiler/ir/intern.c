@@ -57,7 +57,7 @@ static bool makes_sizes(Op op, Type type) {
 
 /* Spread over the range on a logarithmic scale. */
 static int64_t sample_of_dimension(Expr leaf, int sample) {
-  static const double shares[SIZE_SAMPLES] = {0.3, 0.65, 1};
+  static const double shares[SIZE_SAMPLES] = {0.15, 0.3, 0.5, 0.65, 0.8, 0.9, 1};
   double least = (double)max_i64(leaf->lo, 1);
   if (leaf->hi < 1) return leaf->hi;
   return min_i64(llround(least * pow((double)leaf->hi / least, shares[sample])), leaf->hi);

@@ -12,7 +12,7 @@ Expr add_dimension(Graph *graph, const char *name, SizeRange range);
 /* At least 2 for a ranged size, since an axis of 1 is left out everywhere. */
 static inline int64_t size_bound(Expr size) { return ex_is_const(size) ? size->lo : max_i64(size->hi, 2); }
 
-static inline int64_t size_usual(Expr size) { return size->samples[SAMPLE_MIDDLE]; }
+static inline int64_t size_usual(Expr size) { return size->samples[size->graph->samples.usual]; }
 
 /* For estimates: its value at the graph's present sample, and at least 1. */
 static inline int64_t size_likely(Expr size) { return max_i64(size->samples[size->graph->sample], 1); }

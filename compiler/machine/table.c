@@ -62,8 +62,13 @@ static bool is_anything(const DeviceFacts *device) { return device != NULL; }
 
 /* Fitted to timings on an H100. */
 static const CostOverride sm90_costs[] = {
-    {"gemm_tensor", "epilogue_rate", 130}, {"gemm_tensor", "lone_epilogue", 1.1}, {"gemm_tensor", "split_rate", 10},
-    {"attention_tensor", "element", 0.2},  {"attention_tensor", "wave", 2500},    {0},
+    {"gemm_tensor", "epilogue_rate", 130},
+    {"gemm_tensor", "lone_epilogue", 1.1},
+    {"gemm_tensor", "split_rate", 10},
+    {"attention_tensor", "element", 0.2},
+    {"attention_tensor", "wave", 2500},
+    {"attention_tensor", "score", 64},
+    {0},
 };
 
 /* From the peak rate of an Adreno 730. */
@@ -91,7 +96,7 @@ const MachineRow machine_rows[] = {
     {"nvidia:sm_90",
      {NVIDIA(90), .cores = 132, .local_memory = 227 * KB, .core_local_memory = 227 * KB, .matrix = MATRIX_WGMMA,
       .chains = CHAINS_ONE_QUEUE, .chain_steps = 14, .chain_threads = 128, .chain_local_memory = 110 * KB,
-      .chain_flops = 500000000, .launch_cycles = 5000, .costs = sm90_costs, .exact = true},
+      .chain_flops = 500000000, .launch_cycles = 5000, .tiered_work = 1000000000, .costs = sm90_costs, .exact = true},
      NULL},
 
     /* After a Mali-G610 in an RK3588. Past 32 registers a core holds half as many work-items. */

@@ -3,6 +3,7 @@
 #include "family/choice.h"
 #include "fuse/precision.h"
 #include "plan/overflow.h"
+#include "plan/tiers.h"
 #include "plan/verify.h"
 #include "rewrite/branches.h"
 #include "rewrite/pipeline.h"
@@ -28,6 +29,17 @@ static void add_run_steps(Planner *p, const PlanOptions *options) {
     const Work *work = work_of(p, group);
     add_group_buffers(p->memory, group, &work->order);
     build_best_family(p, work, &choices);
+  }
+}
+
+/* With several tiers each keeps its own steps. The largest has most to lose, and so chooses the weights' layouts. */
+static void add_steps_of_tiers(Planner *p, const Tiers *tiers, const PlanOptions *options) {
+  for (int i = tiers->count - 1; i >= 0; i--) {
+    enter_tier(p, &tiers->at[i]);
+    add_run_steps(p, options);
+    if (tiers->count == 1) return;
+    tiers->at[i].steps = p->steps;
+    p->steps = (Steps){0};
   }
 }
 
@@ -60,7 +72,8 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   add_port_buffers(&memory);
   lay_out_tied_weights(&planner);
   lay_out_fields(&planner);
-  add_run_steps(&planner, options);
+  Tiers tiers = cut_into_tiers(&fusion, machine, options->tuning || options->one_tier);
+  add_steps_of_tiers(&planner, &tiers, options);
   plan->report = add_size_tables(&planner);
   add_prepare_steps(&planner);
   drop_unclaimed_weights(&memory);
@@ -69,9 +82,10 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   plan->subgroup_sums = planner.subgroup_sums;
   plan->features = planner.features;
 
-  plan->units = form_units(&memory, &planner.steps, !options->tuning);
+  bool tiered = tiers.count > 1, chains = !options->tuning;
+  plan->units = tiered ? form_tiered_units(&planner, &tiers, chains) : form_units(&memory, &planner.steps, chains);
   add_overflow_flags(&memory, &plan->units);
-  int phases = mark_lifetimes(&memory, &plan->units);
+  int phases = tiered ? mark_tiered_lifetimes(&memory, &plan->units) : mark_lifetimes(&memory, &plan->units);
   if (plan->report.table) plan->report.table->last = phases - 1; /* the loader reads it after the run */
   plan->buffers = memory.buffers;
   plan->arenas = place_in_arenas(&memory, phases);

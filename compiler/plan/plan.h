@@ -15,8 +15,9 @@ typedef struct {
   /* From config id to settings. Settings that are not valid there get a warning and the default. They change weights'
    * layouts and scratch space, but not the list of Run steps nor the layout of the tensors that pass between them. */
   const Map *settings;
-  bool tuning; /* one step a unit, and candidates listed */
-  Text *log;   /* gets the graph after each rewrite; may be NULL */
+  bool tuning;   /* one step a unit, and candidates listed */
+  bool one_tier; /* only that of the initial sizes, whose steps are then those of a plan for tuning */
+  Text *log;     /* gets the graph after each rewrite; may be NULL */
 } PlanOptions;
 
 typedef struct {

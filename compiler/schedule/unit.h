@@ -27,6 +27,7 @@ typedef struct Unit {
   SizeArguments sizes;      /* which follow those */
   bool fixed_offsets;       /* its code has its buffers' offsets in their pools, which would be too many arguments */
   Expr ranged_groups;       /* NULL where their count is fixed; else `groups` is the likely one */
+  const Tier *tier;         /* NULL unless the plan has several */
   int64_t groups, group_size, local_memory;
   int64_t flops, bytes;      /* at the likely sizes, in all turns */
   int64_t loop_turns;        /* see Step */
@@ -43,6 +44,10 @@ typedef struct Unit {
 typedef Vec(Unit *) Units;
 
 static inline bool is_lone_step(const Unit *unit) { return unit->steps.count == 1 && !unit->loop; }
+
+static inline bool runs_at_initial_sizes(const Unit *unit) {
+  return !unit->tier || unit->tier->taken->samples[SAMPLE_MIDDLE];
+}
 
 /* The Prepare stage and then the Run stage, each in order. Without `chains`, each unit has one step. */
 Units form_units(Memory *memory, const Steps *steps, bool chains);

@@ -72,7 +72,7 @@ void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead h
   define(p, step, "GROUP_QUERIES", group_queries);
 }
 
-void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
+Expr define_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
   Expr queries = axes_count(p->graph, &a->queries), keys = axes_count(p->graph, &a->keys);
   define_size(p, step, "QUERIES", queries);
   define_size(p, step, "KEYS", keys);
@@ -82,5 +82,9 @@ void finish_attention(Planner *p, Step *step, const Attention *a, int64_t querie
     define(p, step, "NAN_IS_0", a->root->nan_is_0);
   else
     define_text(p, step, "NAN_IS_0", "(KEYS == 0)"); /* a sum over no keys */
-  finish_sized_step(p, step, ex_mul(axes_count(p->graph, &a->batch), ix_ceil_div(queries, queries_a_tile)));
+  return ex_mul(axes_count(p->graph, &a->batch), ix_ceil_div(queries, queries_a_tile));
+}
+
+void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile) {
+  finish_sized_step(p, step, define_attention(p, step, a, queries_a_tile));
 }

@@ -43,4 +43,7 @@ void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead h
 
 void finish_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile);
 
+/* The same, but that it returns the count of tiles and leaves the step open. */
+Expr define_attention(Planner *p, Step *step, const Attention *a, int64_t queries_a_tile);
+
 #endif

@@ -234,17 +234,13 @@ static Expr count_real_blocks(Graph *graph, const Gemm *gemm, int64_t bm, int64_
   return ex_mul(ex_mul(axes_count(graph, &gemm->batch), down), across);
 }
 
-void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split) {
+Expr define_gemm_blocks(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split) {
   Expr blocks = count_real_blocks(p->graph, gemm, bm, bn);
   define_gemm_sizes(p, step, gemm);
-  if (split > 1) {
-    Buffer *partials = new_buffer(p->memory, BUFFER_SCRATCH, gemm->type, SHAPE(blocks->hi, split, bm * bn));
-    Buffer *arrivals = new_buffer(p->memory, BUFFER_COUNTERS, TYPE_U32, SHAPE(blocks->hi));
-    partials->name = arrivals->name = gemm->group->root->origin->node;
-    partials->reason = "the partial sums of a product that is split along K";
-    arrivals->reason = "counts the parts of a split product that have arrived";
-    define_buffer(p, step, "PARTIALS", partials);
-    define_buffer(p, step, "ARRIVALS", arrivals);
-  }
-  finish_sized_step(p, step, ix_mul(blocks, split));
+  if (split > 1) define_partials(p, step, blocks, gemm->type, SHAPE(split, bm * bn));
+  return ix_mul(blocks, split);
+}
+
+void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split) {
+  finish_sized_step(p, step, define_gemm_blocks(p, step, gemm, bm, bn, split));
 }

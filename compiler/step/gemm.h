@@ -75,6 +75,9 @@ void define_gemm_sizes(Planner *p, Step *step, const Gemm *gemm); /* M, N and K 
 
 int64_t count_blocks(const Gemm *gemm, int64_t bm, int64_t bn); /* at the likely sizes */
 
+/* Those sizes, and the buffers of split_k.cl. Returns the count of all the blocks' parts. */
+Expr define_gemm_blocks(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split);
+
 /* For a step with a group for each block of C, or `split` of them that share its K. */
 void finish_gemm(Planner *p, Step *step, const Gemm *gemm, int64_t bm, int64_t bn, int64_t split);
 

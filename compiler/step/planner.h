@@ -10,6 +10,7 @@ typedef struct {
   const Machine *machine;
   const Fusion *fusion;
   Memory *memory;
+  Tier *tier; /* that is being planned */
   Steps steps;
   bool integer_dot;   /* whether a step would use cl_khr_integer_dot_product */
   bool half_math;     /* or cl_khr_fp16 */
@@ -30,6 +31,10 @@ void define_buffer(Planner *p, Step *step, const char *name, Buffer *buffer); /*
 /* For a weight that define_buffer() was given. The template gets `image`, whose texels from `first_texel` on are the
  * weight's floats, halves or words of bytes, four to each. */
 void read_through_image(Planner *p, Step *step, Buffer *weight);
+
+/* The buffers in which the groups that share a block meet; see kernels/split_k.cl. `parts` is [groups, sums of each].
+ */
+void define_partials(Planner *p, Step *step, Expr blocks, Type type, Shape parts);
 
 /* Finds the buffers that its hooks use, and adds it to the plan. */
 void finish_step(Planner *p, Step *step, int64_t tiles);

@@ -90,6 +90,26 @@ void read_through_image(Planner *p, Step *step, Buffer *weight) {
   p->features |= GFB_FEATURE_IMAGES;
 }
 
+/* The most that a size can be when the step runs. Larger ones are left to the next tier. */
+static int64_t bound_in_tier(Planner *p, Expr size) {
+  Tier *tier = p->tier;
+  if (!tier->fits) return size->hi;
+  int64_t bound = max_i64(size->samples[tier->last + 1], size_likely(size));
+  tier->fits = ex_and(tier->fits, ex_le(size, ex_index(p->graph, bound)));
+  return bound;
+}
+
+void define_partials(Planner *p, Step *step, Expr blocks, Type type, Shape parts) {
+  int64_t most = bound_in_tier(p, blocks);
+  Buffer *partials = new_buffer(p->memory, BUFFER_SCRATCH, type, SHAPE(most, parts.dim[0], parts.dim[1]));
+  Buffer *arrivals = new_buffer(p->memory, BUFFER_COUNTERS, TYPE_U32, SHAPE(most));
+  partials->name = arrivals->name = step->group->root->origin->node;
+  partials->reason = "the partial sums of a product that is split along K";
+  arrivals->reason = "counts the parts of a split product that have arrived";
+  define_buffer(p, step, "PARTIALS", partials);
+  define_buffer(p, step, "ARRIVALS", arrivals);
+}
+
 static Exprs nodes_of_hooks(Context *ctx, const Step *step) {
   Map seen = {0};
   Exprs nodes = {0};

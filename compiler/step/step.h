@@ -108,6 +108,16 @@ typedef struct Step {
 
 typedef Vec(Step *) Steps;
 
+/* The steps for a part of the ranges; see plan/tiers.h. */
+typedef struct {
+  int first, last; /* the samples that lie in it */
+  WeighedSamples samples;
+  Expr fits;        /* whether they can take the sizes; NULL if they can take all */
+  Expr taken;       /* whether they do, as no earlier tier can */
+  const char *name; /* ends their config ids; NULL in the tier of the initial sizes, which is the one that is tuned */
+  Steps steps;
+} Tier;
+
 static inline Region *step_region(const Step *step) { return step->group ? step->group->region : NULL; }
 
 #endif

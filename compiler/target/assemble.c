@@ -48,8 +48,8 @@ static BundleUnit describe_unit(Context *ctx, const Unit *unit, int first_progra
                     .dimensions = 1,
                     .global_size = {unit->groups * unit->group_size},
                     .local_size = {unit->group_size},
-                    .flops = unit->flops,
-                    .bytes = unit->bytes,
+                    .flops = runs_at_initial_sizes(unit) ? unit->flops : 0,
+                    .bytes = runs_at_initial_sizes(unit) ? unit->bytes : 0,
                     .loop_turns = unit->loop_turns};
   for (int i = 0; i < unit->signature.count; i++) {
     static const gfb_argument_kind kinds[] = {[PASS_POINTER] = GFB_ARGUMENT_TENSOR,

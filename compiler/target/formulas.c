@@ -129,6 +129,9 @@ static void add_totals(Formulas *f, const Unit *unit, BundleRangedUnit *ranged) 
       ranged->bytes = binary(f, GFB_FORMULA_ADD, ranged->bytes, formula_of(f, bytes));
     }
   }
+  if (!unit->tier) return;
+  ranged->flops = binary(f, GFB_FORMULA_MULTIPLY, ranged->flops, formula_of(f, unit->tier->taken));
+  ranged->bytes = binary(f, GFB_FORMULA_MULTIPLY, ranged->bytes, formula_of(f, unit->tier->taken));
 }
 
 static void add_repeats(Formulas *f, const Plan *plan, BundleWorkload *workload) {

@@ -152,7 +152,8 @@ static bool add_variant(Context *ctx, Contest *contest, bool *takes) {
   PlanOptions options = {.machine = search->target->machine,
                          .half = search->subject.half,
                          .weights = &variant->weights,
-                         .settings = variant_settings(ctx, contest, takes)};
+                         .settings = variant_settings(ctx, contest, takes),
+                         .one_tier = true};
   variant->takes = takes;
   variant->plan = search->subject.plan(ctx, search->subject.user, &options);
   variant->seconds = allocate_shared(ctx, sizeof(double));

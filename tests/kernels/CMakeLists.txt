@@ -6,6 +6,8 @@ file(GLOB large_models "${CMAKE_CURRENT_SOURCE_DIR}/large/*.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/ranged/large/*.onnxtxt")
 file(GLOB ranged_models "${CMAKE_CURRENT_SOURCE_DIR}/ranged/*.onnxtxt")
 gpufuse_add_test(kernels_ranges check_kernels cpu fp32 1 ${ranged_models} ranges:1:5)
+gpufuse_add_test(kernels_tiers env TIERS=1 $<TARGET_FILE:check_kernels> portable fp32 1
+  "${CMAKE_CURRENT_SOURCE_DIR}/ranged/images.onnxtxt")
 file(GLOB counted_models "${CMAKE_CURRENT_SOURCE_DIR}/counted/*.onnxtxt")
 gpufuse_add_test(kernels_counts check_kernels native fp32 1 ${counted_models})
 gpufuse_add_test(kernels_suppression_half check_kernels cpu fp16 1 "${CMAKE_CURRENT_SOURCE_DIR}/counted/boxes.onnxtxt")

@@ -6,7 +6,9 @@
  *
  * A dimension named NAME_MIN_MAX[_STEP] has that range. One runtime then goes from the largest sizes through drawn ones
  * to the smallest, so that whatever is read past the real size is stale. Where the data decides sizes, a scalar input
- * called `cut` does the same for those: it goes from below all other inputs' values to above them. */
+ * called `cut` does the same for those: it goes from below all other inputs' values to above them.
+ *
+ * With TIERS in the environment, wide ranges get tiers on any target, however little their work. */
 #include "base/hash.h"
 #include "device/device.h"
 #include "device/runner.h"
@@ -91,6 +93,7 @@ static Graph *make_graph(Context *ctx, const char *name, const int64_t *sizes, c
 
 static Plan *plan_trial(Context *ctx, const Trial *trial, Weights *weights, const Map *settings) {
   PlanOptions options = {trial->target->machine, trial->half, weights, settings, .tuning = !settings};
+  if (getenv("TIERS")) options.machine.tiered_work = 1;
   return plan_graph(make_graph(ctx, trial->name, NULL, NULL), &options);
 }
 

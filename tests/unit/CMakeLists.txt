@@ -10,6 +10,7 @@ add_library(all_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/all_headers.c")
 target_link_libraries(all_headers PRIVATE gpufusec_driver)
 
 gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpufusec_codegen)
+gpufuse_add_cmocka_test(unit_tiers SOURCES test_tiers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_rewrite SOURCES test_rewrite.c LIBRARIES gpufusec_ops gpufusec_target)

@@ -11,11 +11,10 @@
 #include <string.h>
 
 /* Inputs named w... become weights. */
-static inline Plan *plan_with(Context *ctx, const char *graph, PlanOptions options) {
+static inline Plan *plan_lowered_with(Context *ctx, const char *graph, LowerOptions lowering, PlanOptions options) {
   const char *text = format(ctx, "<ir_version: 8, opset_import: [\"\" : 21]> g %s", graph);
   const OnnxModel *model = onnx_parse_text(ctx, "test", text, strlen(text));
-  const Graph *open = lower_model(ctx, model, &(LowerOptions){0});
-  LowerOptions lowering = {0};
+  const Graph *open = lower_model(ctx, model, &lowering);
   for (int i = 0; i < open->inputs.count; i++) {
     const Tensor *t = open->inputs.at[i].tensor;
     if (*t->name != 'w') continue;
@@ -29,6 +28,10 @@ static inline Plan *plan_with(Context *ctx, const char *graph, PlanOptions optio
   }
   if (!options.weights) options.weights = NEW(ctx, Weights);
   return plan_graph(lower_model(ctx, model, &lowering), &options);
+}
+
+static inline Plan *plan_with(Context *ctx, const char *graph, PlanOptions options) {
+  return plan_lowered_with(ctx, graph, (LowerOptions){0}, options);
 }
 
 static inline Machine machine_of(Context *ctx, const char *target) {

@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 typedef struct {
   gfb_bundle *bundle;
   gfb_runtime *runtime;
   gfb_error error;
   int64_t past; /* the tokens in the cache */
+  void *logits;
 } Decoder;
 
 static void check(const Decoder *d, gfb_status status) {
@@ -56,18 +58,38 @@ static void set_input(Decoder *d, const gfb_tensor *input, const int64_t *tokens
   free(values);
 }
 
+/* Finite floats of one sign are in the order of their bits, so these integers are in the order of the logits. */
+static int32_t rank_of_float(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+static int16_t rank_of_half(int16_t bits) { return (int16_t)(bits ^ (bits >> 15 & INT16_MAX)); }
+
+/* A block's greatest is found with vector instructions, and only the best block is searched. */
+#define DEFINE_LIKELIEST(name, Bits, rank)                                                                             \
+  static int64_t name(const Bits *logits, int64_t words) {                                                             \
+    enum { BLOCK = 256 };                                                                                              \
+    int64_t best = 0;                                                                                                  \
+    Bits greatest = rank(logits[0]);                                                                                   \
+    for (int64_t first = 0; first < words; first += BLOCK) {                                                           \
+      Bits most = greatest;                                                                                            \
+      for (int64_t i = first, end = first + BLOCK < words ? first + BLOCK : words; i < end; i++)                       \
+        most = rank(logits[i]) > most ? rank(logits[i]) : most;                                                        \
+      if (most > greatest) best = first, greatest = most;                                                              \
+    }                                                                                                                  \
+    while (rank(logits[best]) != greatest) best++;                                                                     \
+    return best;                                                                                                       \
+  }
+DEFINE_LIKELIEST(likeliest_float, int32_t, rank_of_float)
+DEFINE_LIKELIEST(likeliest_half, int16_t, rank_of_half)
+
 /* After the last of the tokens. */
 static int64_t likeliest_word(Decoder *d) {
   const gfb_tensor *output = gfb_runtime_output(d->runtime, 0);
-  require(output->type == GFB_FLOAT32 && output->rank == 3, output, "float32[1, tokens, words]");
-  float *logits = allocate((size_t)output->size);
-  check(d, gfb_get_output(d->runtime, output->name, logits, (size_t)output->size, &d->error));
-  int64_t words = output->dims[2], best = 0;
-  const float *last = logits + (output->dims[1] - 1) * words;
-  for (int64_t word = 1; word < words; word++)
-    if (last[word] > last[best]) best = word;
-  free(logits);
-  return best;
+  require((output->type == GFB_FLOAT32 || output->type == GFB_FLOAT16) && output->rank == 3, output,
+          "float[1, tokens, words]");
+  if (!d->logits) d->logits = allocate((size_t)output->size); /* the prompt's are the most */
+  check(d, gfb_get_output(d->runtime, output->name, d->logits, (size_t)output->size, &d->error));
+  int64_t words = output->dims[2], last = (output->dims[1] - 1) * words;
+  if (output->type == GFB_FLOAT16) return likeliest_half((const int16_t *)d->logits + last, words);
+  return likeliest_float((const int32_t *)d->logits + last, words);
 }
 
 static int64_t next_token(Decoder *d, const int64_t *tokens, int64_t count) {
@@ -79,8 +101,14 @@ static int64_t next_token(Decoder *d, const int64_t *tokens, int64_t count) {
   return likeliest_word(d);
 }
 
+static double now_ms(void) {
+  struct timespec now;
+  (void)timespec_get(&now, TIME_UTC);
+  return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+
 int main(int argc, char **argv) {
-  enum { FIRST_TOKEN = 3 };
+  enum { FIRST_TOKEN = 3, UNTIMED = 2 /* the prompt, and the first run of a single token */ };
   if (argc <= FIRST_TOKEN) {
     (void)fputs("usage: generate BUNDLE COUNT TOKEN...\n", stderr);
     return 2;
@@ -91,11 +119,16 @@ int main(int argc, char **argv) {
 
   int64_t count = argc - FIRST_TOKEN, *tokens = allocate((size_t)count * sizeof *tokens);
   for (int i = 0; i < count; i++) tokens[i] = strtoll(argv[FIRST_TOKEN + i], NULL, 10);
-  for (long left = strtol(argv[2], NULL, 10); left > 0; left--) {
+  long wanted = strtol(argv[2], NULL, 10);
+  double start = 0;
+  for (long i = 0; i < wanted; i++) {
+    if (i == UNTIMED) start = now_ms();
     tokens[0] = next_token(&d, tokens, count);
     count = 1;
-    printf("%lld%c", (long long)tokens[0], left > 1 ? ' ' : '\n');
+    printf("%lld%c", (long long)tokens[0], i + 1 < wanted ? ' ' : '\n');
   }
+  if (wanted > UNTIMED) (void)fprintf(stderr, "%.3f ms a token\n", (now_ms() - start) / (double)(wanted - UNTIMED));
+  free(d.logits);
   free(tokens);
   gfb_runtime_release(d.runtime);
   gfb_bundle_close(d.bundle);

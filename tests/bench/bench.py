@@ -7,6 +7,7 @@
   ./dev bench layers --seed 7                      hundreds of single layers on an H100, ranked by time over floor
   ./dev bench cpu-layers --count 116               the same in fp32 on the CPU, beside ONNX Runtime
   ./dev bench decode smollm2-int4 whisper          generation on the CPU, from exporters' folders; see decode.py
+  ./dev bench nvidia-decode llama:512,4096         the same on an H100, at those positions; see decode_nvidia.py
   ./dev bench report results.json --chart chart.svg
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
@@ -129,6 +130,12 @@ def parse() -> argparse.Namespace:
     command.add_argument("folders", nargs="+", type=absolute, metavar="FOLDER", help="of an exported model")
     command.add_argument("--rounds", type=int, default=9, help="how many turns each side takes")
     add_folders(command)
+    command = commands.add_parser("nvidia-decode", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    command.add_argument("folders", nargs="+", metavar="FOLDER[:POSITIONS]", help="of an exported model")
+    command.add_argument("--peers", nargs="+", choices=["torch-compile", "none"], default=["torch-compile"])
+    command.add_argument("--seconds", type=float, default=0.2, help="the length of a turn")
+    add_common_options(command)
+    command.set_defaults(step_limit=300, device="NVIDIA")
     command = commands.add_parser("report")
     command.add_argument("files", nargs="+", type=Path, help="results of one machine; a later file's rows win")
     command.add_argument("--chart", type=Path, help="a picture to draw, .svg or .png")
@@ -139,7 +146,7 @@ def parse() -> argparse.Namespace:
         except ValueError as error:
             parser.error(str(error))
         options.rows = list(dict.fromkeys(rows))
-    if options.machine in MACHINES | SWEEPS:
+    if "peers" in options:
         options.peers = [peer for peer in options.peers if peer != "none"]
         options.log = options.out / "log.txt"
     return options
@@ -193,6 +200,10 @@ def main() -> int:
             import decode
 
             return decode.measure(options)
+        if options.machine == "nvidia-decode":
+            import decode_nvidia
+
+            return decode_nvidia.measure(options)
         return print_report(options) if options.machine == "report" else measure(options)
     except (Failure, OSError, ValueError) as error:
         print(f"bench: {error}", file=sys.stderr)

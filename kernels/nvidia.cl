@@ -172,6 +172,12 @@ INLINE uint pack_bytes(int4 x) {
   return bits;
 }
 
+/* One instruction, which clang cannot copy into each use of the result as it would a shift. */
+INLINE uint top_byte(uint word) {
+  __asm__("prmt.b32 %0, %0, 0, 0x4443;" : "+r"(word));
+  return word;
+}
+
 #define DOT_OF(signs, types)                                                                                           \
   INLINE int dot_##signs(uint a, uint b, uint c) {                                                                     \
     __asm__("dp4a." types " %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));                                              \
@@ -236,10 +242,68 @@ INLINE void await_tiles(global uint *queue, uint count) {
   ASM("bar.sync 0;" ::: "memory");
 }
 
+/* What a step's begin() may ask while it prepares: whether the tiles that it will wait for are done. That orders no
+ * memory. All of a group ask together. */
+typedef struct {
+  const global uint *queue;
+  uint count;
+} Gate;
+
+#define OPEN_GATE                                                                                                      \
+  (Gate) { 0, 0 }
+
+INLINE bool is_open(Gate gate) {
+  if (!gate.count) return true;
+  uint done = 0, open;
+  if (get_local_id(0) == 0) ASM("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(gate.queue + QUEUE_ROW));
+  ASM("{.reg .pred p; setp.ge.u32 p, %1, %2; bar.red.popc.u32 %0, 0, p;}" : "=r"(open) : "r"(done), "r"(gate.count));
+  return open;
+}
+
 INLINE void finish_tile(global uint *queue, uint tiles) {
   ASM("bar.sync 0;" ::: "memory");
   if (get_local_id(0) == 0)
     ASM("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(queue + QUEUE_ROW), "r"(tiles - 1) : "memory");
+}
+
+/* A long chain's table has a row for each step: this, and then each buffer's pointer and offset. */
+#define STEP(kind, starts_phase, buffers)                                                                              \
+  { kind, (starts_phase) << 16 | (buffers) }
+
+/* How far a group has come in that table. The last four count tiles. */
+typedef struct {
+  constant uint2 *row;
+  uint step;
+  uint first;   /* of that step */
+  uint awaited; /* those of the earlier phases */
+  uint near;    /* and of all but the last of them */
+  uint seen;    /* the most that the group has waited for */
+} Place;
+
+/* Goes on to the tile's step, and returns its kind. */
+INLINE uint find_step(Place *place, uint tile, const local uint *tiles_of_kind) {
+  NO_UNROLL
+  while (tile - place->first >= tiles_of_kind[place->row->x]) {
+    place->first += tiles_of_kind[place->row->x];
+    place->row += 1 + (place->row->y & 0xffff);
+    place->step++;
+    if (place->row->y >> 16) place->near = place->awaited, place->awaited = place->first;
+  }
+  return place->row->x;
+}
+
+/* A group that is far ahead sleeps between its looks, and so leaves the count's cache line to those whose turn is next.
+ */
+INLINE void await_phase(global uint *queue, Place *place) {
+  if (place->seen == place->awaited) return;
+  place->seen = place->awaited;
+  while (get_local_id(0) == 0) {
+    uint done;
+    ASM("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + QUEUE_ROW) : "memory");
+    if (done >= place->near) break;
+    ASM("nanosleep.u32 256;");
+  }
+  await_tiles(queue, place->awaited);
 }
 
 /* Past this multiprocessor's own cache. */
@@ -249,11 +313,11 @@ INLINE uint4 load_fresh(const global void *from) {
   return (uint4)(x, y, z, w);
 }
 
+INLINE void prefetch_line(const global void *from) { ASM("prefetch.global.L2 [%0];" ::"l"(from)); }
+
 #if CAPABILITY >= 80
 
 INLINE uint local_address(const local void *pointer) { return (uint)(size_t)pointer; }
-
-INLINE void prefetch_line(const global void *from) { ASM("prefetch.global.L2 [%0];" ::"l"(from)); }
 
 /* Staging puts 16 bytes in local memory. A copy is asynchronous, and gives zeros after its first `bytes`. */
 INLINE void stage_copy(local uchar *to, const global void *from, int bytes) {

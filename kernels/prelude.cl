@@ -96,6 +96,8 @@ DECLARE_UNALIGNED(uchar);
  * for drivers that compile straight to a CPU's code, and for Intel's CPU runtime, which alone has this extension. */
 #if defined(__x86_64__) || defined(__aarch64__) || defined(cl_intel_vec_len_hint)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#elif CAPABILITY
+#define PREFETCH(address) prefetch_line(address)
 #else
 #define PREFETCH(address) ((void)0)
 #endif

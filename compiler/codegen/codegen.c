@@ -83,9 +83,12 @@ static const char *step_text(Generator *g, const Step *step) {
 }
 
 /* A function around a template's, which gives the hooks their watch and returns whether a half overflowed. */
-static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, const char *name, const char *inner) {
-  text_printf(out, "%s bool %s_%s(BUFFERS, int index, local uchar *shared) {\n", qualifiers, prefix, name);
-  text_printf(out, "  Watch seen = {0}, *watch = &seen;\n  %s(ARGUMENTS, index, shared);\n", inner);
+static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, const char *name, const char *inner,
+                         bool gate) {
+  text_printf(out, "%s bool %s_%s(BUFFERS, %sint index, local uchar *shared) {\n", qualifiers, prefix, name,
+              gate ? "Gate gate, " : "");
+  text_printf(out, "  Watch seen = {0}, *watch = &seen;\n  %s(ARGUMENTS, %sindex, shared);\n", inner,
+              gate ? "gate, " : "");
   text_printf(out, "  return overflowed(watch);\n}\n\n");
 }
 
@@ -95,9 +98,9 @@ static void emit_watcher(Text *out, const char *qualifiers, const char *prefix, 
 static void emit_wrappers(Text *out, const Machine *machine, const Step *step, const char *prefix) {
   const char *apart = "static __attribute__((noinline))";
   if (step->watched) {
-    if (step->begins) emit_watcher(out, "INLINE", prefix, "watched_begin", "begin");
-    emit_watcher(out, "INLINE", prefix, "watched_tile", "tile");
-    if (machine->cpu) emit_watcher(out, apart, prefix, "watched_link", "tile");
+    if (step->begins) emit_watcher(out, "INLINE", prefix, "watched_begin", "begin", step->takes_gate);
+    emit_watcher(out, "INLINE", prefix, "watched_tile", "tile", false);
+    if (machine->cpu) emit_watcher(out, apart, prefix, "watched_link", "tile", false);
     text_printf(out, "#undef BUFFERS\n");
   } else if (machine->cpu) {
     text_printf(out, "%s void %s_link(PARAMETERS, int index, local uchar *shared) {\n", apart, prefix);
@@ -189,7 +192,7 @@ static void generate_cpu_chains(Generator *g) {
   Vec(Units) kernels = {0};
   for (int i = 0; i < g->plan->units.count; i++) {
     Unit *unit = g->plan->units.at[i];
-    if (!unit->fixed_offsets) continue;
+    if (!shares_its_kernel(unit)) continue;
     int k = 0;
     while (k < kernels.count && !can_share_kernel(&g->plan->machine, &kernels.at[k], unit)) k++;
     if (k == kernels.count) PUSH(g->ctx, kernels, (Units){0});
@@ -219,7 +222,7 @@ Strings generate_programs(Plan *plan, int parts) {
   Generator g = {ctx, plan, .programs = NEW_ARRAY(ctx, Program, parts), .parts = parts};
   for (int i = 0; i < parts; i++) g.programs[i].text.ctx = ctx;
   for (int i = 0; i < plan->units.count; i++)
-    if (!plan->units.at[i]->fixed_offsets) generate_unit(&g, plan->units.at[i]);
+    if (!shares_its_kernel(plan->units.at[i])) generate_unit(&g, plan->units.at[i]);
   generate_cpu_chains(&g);
   Strings sources = {0};
   for (int i = 0; i < parts && g.programs[i].text.length; i++) PUSH(ctx, sources, with_prelude(&g, &g.programs[i]));

@@ -1,13 +1,7 @@
 #include "codegen/entry.h"
 
+#include "codegen/long_chain.h"
 #include "codegen/regions.h"
-#include "codegen/spelling.h"
-#include <gpufuse/format.h>
-
-static const char *pointer_type(Context *ctx, Argument argument) {
-  const char *element = argument.passing == PASS_POOL ? "uchar" : spell_memory_type(argument.buffer->type);
-  return format(ctx, "%sglobal %s *", argument.written ? "" : "const ", element);
-}
 
 static void emit_parameters(Text *out, const Unit *unit) {
   /* What another work-item writes would break restrict's promise that only this pointer changes the memory. */
@@ -37,60 +31,16 @@ static const char *pool_offset(Context *ctx, const Machine *machine, const Unit 
 static void emit_pooled_buffers(Text *out, const Machine *machine, const Unit *unit) {
   for (int i = 0; i < unit->arguments.count; i++) {
     Argument a = unit->arguments.at[i];
-    if (buffer_is_port(a.buffer)) continue;
-    int pool = 0;
-    while (!same_pool(unit, unit->signature.at[pool], a)) pool++;
+    bool is_own = a.buffer == unit->queue || a.buffer == unit->overflows || a.buffer == unit->any_overflow;
+    if (buffer_is_port(a.buffer) || (unit->is_long && !is_own)) continue;
     const char *type = pointer_type(out->ctx, a);
     const char *offset = pool_offset(out->ctx, machine, unit, i);
-    text_printf(out, "  %sb%d = (%s)(pool%d + %s);\n", type, i, type, pool, offset);
+    text_printf(out, "  %sb%d = (%s)(pool%d + %s);\n", type, i, type, find_pointer(unit, a), offset);
   }
 }
 
-typedef struct {
-  Text *out;
-  const Unit *unit;
-  const char *const *prefixes;
-  const char *tile; /* the function that computes one */
-} Entry;
-
-static const char *table_word(const Entry *entry, const Step *step, int word) {
-  return format(entry->out->ctx, "b%d[%d]", find_argument(&entry->unit->arguments, step->size_table), word);
-}
-
-static const char *spell_size(const Entry *entry, const Step *step, SizeArgument argument) {
-  if (argument.size->has_turn) return spell_turn(argument.size->region);
-  if (argument.size->counted) return table_word(entry, step, argument.word);
-  return format(entry->out->ctx, "size%d", find_size_argument(&entry->unit->sizes, argument));
-}
-
-/* NULL where their count is fixed. */
-static const char *spell_tiles(const Entry *entry, const Step *step) {
-  if (step->size_table) return table_word(entry, step, step->tiles_word);
-  return step->ranged_tiles ? spell_size(entry, step, (SizeArgument){step->ranged_tiles, .form = SIZE_ITSELF}) : NULL;
-}
-
-/* function(the step's buffers, tile, local memory). A watched step's says whether to raise its flags. */
-static void emit_call(const Entry *entry, const char *indent, int index, const char *function, const char *tile) {
-  const Unit *unit = entry->unit;
-  const Step *step = unit->steps.at[index];
-  text_printf(entry->out, step->watched ? "%sif (%s_watched_%s(" : "%s%s_%s(", indent, entry->prefixes[index],
-              function);
-  for (int i = 0; i < step->arguments.count; i++)
-    text_printf(entry->out, "b%d, ", find_argument(&unit->arguments, step->arguments.at[i].buffer));
-  if (step->image)
-    text_printf(entry->out, "image, at%d * %d, ", find_argument(&unit->arguments, step->image),
-                POOL_ALIGNMENT / (int)GFB_FILE_TEXEL_BYTES(step->image->type == TYPE_F16));
-  for (int i = 0; i < step->sizes.count; i++)
-    text_printf(entry->out, "%s, ", spell_size(entry, step, step->sizes.at[i]));
-  text_printf(entry->out, "%s, %s)", tile, unit->local_memory ? "(local uchar *)shared" : "0");
-  if (step->watched)
-    text_printf(entry->out, ") b%d[0] = b%d[%d] = 1", find_argument(&unit->arguments, unit->any_overflow),
-                find_argument(&unit->arguments, unit->overflows), index);
-  text_printf(entry->out, ";\n");
-}
-
 static void emit_lone_step(const Entry *entry) {
-  if (entry->unit->steps.at[0]->begins) emit_call(entry, "  ", 0, "begin", "get_group_id(0)");
+  emit_begin(entry, "  ", 0, "get_group_id(0)", NULL);
   emit_call(entry, "  ", 0, entry->tile, "get_group_id(0)");
 }
 
@@ -100,48 +50,25 @@ static void emit_counted_step(const Entry *entry) {
   text_printf(entry->out, "  const int tiles = %s;\n", spell_tiles(entry, step));
   text_printf(entry->out,
               "  NO_UNROLL\n  for (int tile = get_group_id(0); tile < tiles; tile += get_num_groups(0)) {\n");
-  if (step->begins) emit_call(entry, "    ", 0, "begin", "tile");
+  emit_begin(entry, "    ", 0, "tile", NULL);
   emit_call(entry, "    ", 0, entry->tile, "tile");
   if (step->local_memory && step->threads > 1) text_printf(entry->out, "    barrier(CLK_LOCAL_MEM_FENCE);\n");
   text_printf(entry->out, "  }\n");
 }
 
-static bool starts_phase(const Unit *unit, int index) {
-  return index && unit->steps.at[index]->phase != unit->steps.at[index - 1]->phase;
-}
-
-/* `more` and the tiles of the steps from `first` to before `end`. */
-static const char *count_tiles(const Entry *entry, int first, int end, long long more) {
-  const Unit *unit = entry->unit;
-  const char *ranged = "";
-  for (int i = first; i < end; i++) {
-    const Step *step = unit->steps.at[i];
-    const char *tiles = spell_tiles(entry, step);
-    if (tiles)
-      ranged = format(entry->out->ctx, "%s%s + ", ranged, tiles);
-    else
-      more += step->tiles;
-  }
-  return format(entry->out->ctx, *ranged ? "(%s%lld)" : "%s%lld", ranged, more);
-}
-
-/* The tiles of all steps have one numbering. Each group's last draw is past the end; see kernels/nvidia.cl. */
 static void emit_queue_chain(const Entry *entry) {
   Text *out = entry->out;
   const Unit *unit = entry->unit;
   int queue = find_argument(&unit->arguments, unit->queue);
-  const char *tiles = count_tiles(entry, 0, unit->steps.count, 0);
-  const char *draws = count_tiles(entry, 0, unit->steps.count, unit->groups), *awaited = NULL;
-  text_printf(out, "  local uint drawn;\n");
-  text_printf(out, "  for (uint tile; (tile = draw_tile(b%d, %s, &drawn)) < %s; finish_tile(b%d, %s)) {\n    ", queue,
-              draws, tiles, queue, tiles);
+  const char *awaited = NULL;
+  begin_drawing(entry);
   for (int i = 0; i < unit->steps.count; i++) {
     const Step *step = unit->steps.at[i];
     const char *first = count_tiles(entry, 0, i, 0), *tile = format(out->ctx, "(tile - %s)", first);
     if (!step->ranged_tiles) tile = format(out->ctx, "%s %% %lld", tile, (long long)step->tiles); /* tells its range */
     if (starts_phase(unit, i)) awaited = first;
-    text_printf(out, "%sif (tile < %s) {\n", i ? " else " : "", count_tiles(entry, 0, i + 1, 0));
-    if (step->begins) emit_call(entry, "      ", i, "begin", tile);
+    text_printf(out, "%sif (tile < %s) {\n", i ? " else " : "    ", count_tiles(entry, 0, i + 1, 0));
+    emit_begin(entry, "      ", i, tile, awaited);
     if (awaited) text_printf(out, "      await_tiles(b%d, %s);\n", queue, awaited);
     emit_call(entry, "      ", i, entry->tile, tile);
     text_printf(out, "    }");
@@ -209,7 +136,9 @@ void emit_kernel_of_chains(Text *out, const Machine *machine, const Units *chain
 }
 
 void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char *name, const char *const *prefixes) {
-  if (unit->fixed_offsets)
+  Entry entry = {out, unit, prefixes, machine->cpu ? "link" : "tile"};
+  if (unit->is_long) emit_chain_table(&entry, name);
+  if (shares_its_kernel(unit))
     text_printf(out, "\nAPART void %s(uint group,", name);
   else
     begin_kernel(out, machine, unit->group_size, name);
@@ -220,7 +149,6 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
     text_printf(out, "  local uint4 shared[%lld] __attribute__((aligned(128)));\n",
                 (long long)ceil_div(unit->local_memory, 16));
   emit_limit_tests(out, unit);
-  Entry entry = {out, unit, prefixes, machine->cpu ? "link" : "tile"};
   if (!unit->queue && unit->loop)
     emit_solo_loop(&entry);
   else if (!unit->queue && unit->steps.at[0]->size_table)
@@ -229,6 +157,8 @@ void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char 
     emit_lone_step(&entry);
   else if (machine->chains == CHAINS_SLICES)
     emit_sliced_chain(&entry);
+  else if (unit->is_long)
+    emit_long_chain(&entry, name);
   else
     emit_queue_chain(&entry);
   text_printf(out, "}\n");

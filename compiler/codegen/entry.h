@@ -4,7 +4,7 @@
 
 #include "plan/plan.h"
 
-/* `prefixes` start the names of each step's functions. A chain with fixed offsets gets a plain function. */
+/* `prefixes` start the names of each step's functions. A chain that shares its kernel gets a plain function. */
 void emit_entry(Text *out, const Machine *machine, const Unit *unit, const char *name, const char *const *prefixes);
 
 /* The kernel that such chains share, which calls one of those. Their signatures must be equally long. */

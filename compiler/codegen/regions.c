@@ -21,7 +21,7 @@ static void emit_limit_test(Text *out, const Unit *unit, Limit limit) {
     text_printf(out, "%sif (%s >= b%d[0]) %s;\n", indent, turn, rows, exit);
     return;
   }
-  const char *item = unit->fixed_offsets ? "group" : "get_global_id(0)";
+  const char *item = shares_its_kernel(unit) ? "group" : "get_global_id(0)";
   const char *who = is_own ? "" : format(out->ctx, "if (%s == 0) ", item); /* group 0 may have left a chain */
   text_printf(out, "%sif (%s >= b%d[%s & 1]) {\n", indent, turn, rows, turn);
   text_printf(out, "%s  %sb%d[~%s & 1] = b%d[%s & 1];\n", indent, who, rows, turn, rows, turn);

@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "ir/sizes.h"
 #include "memory/address.h"
+#include "step/early_loads.h"
 #include <string.h>
 
 enum { MOST_DEPTH = 512, MOST_STREAMED_DEPTH = 4096 };

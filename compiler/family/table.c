@@ -19,9 +19,11 @@
   X(gemm_persistent)                                                                                                   \
   X(gemm_grouped)                                                                                                      \
   X(gemm_halo)                                                                                                         \
+  X(gemm_stream)                                                                                                       \
   X(attention_tensor)                                                                                                  \
   X(attention)                                                                                                         \
   X(attention_wgmma)                                                                                                   \
+  X(attention_split)                                                                                                   \
   X(scan)                                                                                                              \
   X(scan_lanes)                                                                                                        \
   X(heap)                                                                                                              \

@@ -81,6 +81,7 @@ typedef struct {
   bool weight_images;                /* a weight is best read through one */
   bool slow_local_memory;            /* staging a product's factors there gains nothing over the cache */
   bool device_atomics;               /* groups can hand results to one another within a launch */
+  bool async_copies;                 /* a work-item can start copies to local memory, and wait for them later */
 
   /* Arithmetic. */
   bool fp64;
@@ -116,6 +117,11 @@ typedef struct {
 static inline bool machine_can_chain(const Machine *machine, int64_t flops, int64_t threads, int64_t local_memory) {
   return machine->chains == CHAINS_ONE_QUEUE && flops < machine->chain_flops && threads == machine->chain_threads &&
          local_memory <= machine->chain_local_memory;
+}
+
+/* Whether the groups that share an attention's keys can add up their results within a step. */
+static inline bool machine_can_split_keys(const Machine *machine) {
+  return machine->subgroup_size && machine->device_atomics;
 }
 
 /* The machine of a --target other than `native`; false where there is no such target. */

@@ -33,7 +33,7 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
   .registers = 65536, .resident_items = 2048, .local_memory = 48 * KB, .core_local_memory = 100 * KB,                  \
   .buffer_bytes = 1024 * MB, .arguments = 500, .byte_words = true, .images = true, .device_atomics = true,             \
   .fp64 = true, .half_math = true, .fast_functions = true, .nan_extremes = true, .dot = DOT_BUILT_IN,                  \
-  .prelude = "nvidia", .capability = number, .cubin = true, .name = "sm" #number
+  .prelude = "nvidia", .async_copies = number >= 80, .capability = number, .cubin = true, .name = "sm" #number
 
 /* For PTX that the driver assembles. */
 #define NVIDIA_PTX(number)                                                                                             \

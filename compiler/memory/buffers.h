@@ -51,9 +51,10 @@ typedef struct {
   const Machine *machine;
   struct Weights *weights;
   Buffers buffers;
-  Map buffer_of;  /* from a tensor of the graph, or from a buffer's memory */
-  Map content_of; /* from a constant to the key of its contents */
-  Map copies_of;  /* from that key and a type to a buffer of the weight */
+  Map buffer_of;     /* from a tensor of the graph, or from a buffer's memory */
+  Map content_of;    /* from a constant to the key of its contents */
+  Map copies_of;     /* from that key and a type to a buffer of the weight */
+  int table_entries; /* of its long chains, which lie in constant memory */
 } Memory;
 
 Buffer *new_buffer(Memory *memory, BufferKind kind, Type type, Shape shape);

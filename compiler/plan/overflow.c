@@ -8,7 +8,7 @@ bool store_may_overflow(const Store *store) {
 }
 
 bool staging_may_overflow(const Hook *hook) {
-  return hook->staged && hook->result->type == TYPE_F32 && may_overflow_half(hook->result);
+  return hook->staged && !hook->verbatim && hook->result->type == TYPE_F32 && may_overflow_half(hook->result);
 }
 
 static void add_node(Text *list, const char *node) {

@@ -90,11 +90,12 @@ static bool take_dot(const Match *match, Expr score, Expr dot) {
   return true;
 }
 
-/* A template for attention gives a tile many queries and all the keys. One query, as in decoding, is better off as the
- * three steps that it is: their work is spread along the keys, and its scores are few. On a CPU it would use one
- * lane of each vector. */
+/* Most templates for attention give a tile many queries and all the keys. Without attention_split, one query, as in
+ * decoding, is better off as the three steps that it is: their work is spread along the keys, and its scores are few.
+ * On a CPU it would use one lane of each vector. */
 static bool is_better_split(const Tensor *t, const Machine *machine) {
   enum { MANY_KEYS = 256 };
+  if (machine_can_split_keys(machine)) return false;
   Axes outer = axes_of(&t->shape, 0), queries = axes_among(&outer, t->lhs->vars & ~t->rhs->vars);
   Axes heads = axes_among(&outer, t->lhs->vars & t->rhs->vars);
   bool fills_device = axes_likely(&heads) >= machine->cores;

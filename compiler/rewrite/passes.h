@@ -13,6 +13,7 @@ void factor_quantized_products(Graph *graph, const Machine *machine);
 void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph, const Machine *machine);
 void merge_siblings(Graph *graph);
+void spread_thin_products(Graph *graph, const Machine *machine);
 void widen_few_channels(Graph *graph);
 void spread_few_outputs(Graph *graph, const Machine *machine);
 void copy_planar_images(Graph *graph, const Machine *machine);

@@ -37,6 +37,8 @@ static const struct {
     {PASS(pad_ragged_channels), .for_tensor_cores = true},
     /* Late, since it turns contractions into plain reductions. */
     {.name = "split_long_reductions", .run_for = split_long_reductions},
+    /* After merging, so that all sets of shapes read the same weights; and after that, which would cut its sums. */
+    {.name = "spread_thin_products", .run_for = spread_thin_products},
     {.name = "narrow_top_k", .run_for = narrow_top_k},
     /* Anywhere after inline_scalars, which leaves more maps with one load. */
     {PASS(move_maps_before_scatters)},

@@ -2,8 +2,6 @@
 
 #include "schedule/repeats.h"
 
-enum { SIZES_A_POINTER = 2 };
-
 typedef struct {
   bool (*takes)(const Machine *machine, const Step *step);
   bool (*is_long_enough)(const Machine *machine, const Unit *chain);
@@ -42,13 +40,18 @@ static int64_t count_buffers_and_sizes(const Unit *chain, const Step *step, int 
   return chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
 }
 
-/* As many as can run at once. The limit on a link's local memory leaves room for two on a core. */
+/* The limit on a link's local memory leaves room for two. */
+static int count_groups_a_core(const Machine *machine, const Unit *chain) {
+  enum { FEWEST = 2, MOST = 3 };
+  int64_t fitting = FEWEST * machine->chain_local_memory / (chain->local_memory + 1);
+  return (int)max_i64(min_i64(fitting, MOST), FEWEST);
+}
+
+/* As many as can run at once. */
 static int64_t count_resident_groups(const Machine *machine, const Unit *chain) {
-  enum { FEWEST_A_CORE = 2, MOST_A_CORE = 3 };
-  int64_t fitting = FEWEST_A_CORE * machine->chain_local_memory / (chain->local_memory + 1);
   int64_t tiles = 0;
   for (int i = 0; i < chain->steps.count; i++) tiles += most_tiles_of(chain->steps.at[i]);
-  return min_i64(tiles, machine->cores * max_i64(min_i64(fitting, MOST_A_CORE), FEWEST_A_CORE));
+  return min_i64(tiles, (int64_t)machine->cores * count_groups_a_core(machine, chain));
 }
 
 static Shape drawn_and_done(const Machine *machine, const Unit *chain) {
@@ -185,7 +188,8 @@ void finish_chain(Memory *memory, Unit *chain) {
   const Policy *policy = &policies[memory->machine->chains];
   chain->name = format(memory->ctx, "%s_chain", chain->name);
   chain->groups = policy->count_groups(memory->machine, chain);
-  chain->fixed_offsets = memory->machine->chains == CHAINS_SLICES;
+  chain->fixed_offsets = memory->machine->chains == CHAINS_SLICES || chain->is_long;
+  if (chain->is_long) chain->groups_a_core = count_groups_a_core(memory->machine, chain);
   chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, policy->queue_shape(memory->machine, chain));
   chain->queue->name = chain->name;
   chain->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";

@@ -26,6 +26,8 @@ typedef struct Unit {
   Arguments signature;      /* its kernel's parameters */
   SizeArguments sizes;      /* which follow those */
   bool fixed_offsets;       /* its code has its buffers' offsets in their pools, which would be too many arguments */
+  bool is_long;             /* a chain whose steps come from a table; see long_chains.h */
+  int groups_a_core;        /* that its registers must leave room for; or 0 */
   Expr ranged_groups;       /* NULL where their count is fixed; else `groups` is the likely one */
   const Tier *tier;         /* NULL unless the plan has several */
   int64_t groups, group_size, local_memory;
@@ -44,6 +46,7 @@ typedef struct Unit {
 typedef Vec(Unit *) Units;
 
 static inline bool is_lone_step(const Unit *unit) { return unit->steps.count == 1 && !unit->loop; }
+static inline bool shares_its_kernel(const Unit *unit) { return unit->fixed_offsets && !unit->is_long; } /* on a CPU */
 
 static inline bool runs_at_initial_sizes(const Unit *unit) {
   return !unit->tier || unit->tier->taken->samples[SAMPLE_MIDDLE];
@@ -61,7 +64,7 @@ void write_signature(const Memory *memory, Unit *unit);
 int count_pointers_of(const Unit *unit); /* which start its signature */
 int count_turns_of(const Unit *unit);    /* which end its parameters */
 
-/* For chains with fixed offsets. Those of one kernel get equally long signatures, with arguments that are not used. */
+/* For chains that share kernels. Those of one get equally long signatures, with arguments that are not used. */
 bool can_share_kernel(const Machine *machine, const Units *chains, const Unit *another);
 void equalize_signatures(Context *ctx, const Units *chains);
 

@@ -4,6 +4,7 @@
 #include "memory/arenas.h"
 #include "schedule/chains.h"
 #include "schedule/inner_loops.h"
+#include "schedule/long_chains.h"
 #include "schedule/names.h"
 #include "schedule/repeats.h"
 
@@ -34,7 +35,8 @@ Expr bytes_moved(const Step *step, const Buffer *buffer) {
   if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return ex_index(graph, 0);
   Expr elements = shape_count(graph, &buffer->shape);
   if (buffer->kind == BUFFER_STATE) elements = state_elements_moved(step, buffer);
-  if (step->group && !step->group->root) elements = ex_min(elements, axes_count(graph, &step->group->domain));
+  if (step->group && !step->group->root)
+    elements = ex_min(elements, ix_mul(axes_count(graph, &step->group->domain), max_i64(step->group->passes.count, 1)));
   return ix_mul(elements, type_size(buffer->type));
 }
 
@@ -118,6 +120,17 @@ static Unit *solo_loop(Context *ctx, Step *const *steps, int count, int *phase) 
   return unit;
 }
 
+static Unit *long_chain(Context *ctx, Step *const *steps, int count, int *phase) {
+  Unit *unit = new_unit(ctx, steps[0]);
+  unit->is_long = true;
+  for (int i = 0; i < count; i++) {
+    if (!i || depends_on_last_phase(unit, steps[i])) ++*phase;
+    steps[i]->phase = *phase;
+    add_step(ctx, unit, steps[i]);
+  }
+  return unit;
+}
+
 static Steps in_stage_order(Context *ctx, const Steps *steps) {
   Steps ordered = {0};
   for (int i = 0; i < steps->count; i++)
@@ -135,9 +148,10 @@ Units form_units(Memory *memory, const Steps *steps, bool chains) {
   int phase = -1;
   for (int i = 0; i < ordered.count; i++) {
     int solo = chains ? count_solo_steps(memory->machine, &ordered, i) : 0;
-    if (solo) {
-      PUSH(memory->ctx, units, solo_loop(memory->ctx, &ordered.at[i], solo, &phase));
-      i += solo - 1;
+    int whole = chains && !solo ? count_long_chain(memory, &ordered, i) : solo;
+    if (whole) {
+      PUSH(memory->ctx, units, (solo ? solo_loop : long_chain)(memory->ctx, &ordered.at[i], whole, &phase));
+      i += whole - 1;
       chain = NULL;
       continue;
     }

@@ -15,20 +15,16 @@ static bool is_same_for(Expr e, Axis k, int neighbours) {
   return true;
 }
 
-/* The one load in `code`, if it runs over a matrix of bytes by N and K, so many fields to a byte. */
-static GemmWeight matrix_of_bytes(const Gemm *gemm, Expr code, int *per_byte) {
+/* The one load in `code`, if it runs along the rows of a matrix of bytes, so many fields to a byte; else NULL. */
+static Expr load_of_bytes(Expr code, Axis k, int *per_byte) {
   Exprs loads = ex_loads(code);
   Expr load = loads.count == 1 ? loads.at[0] : NULL;
-  if (!load || !type_is_byte(load->type) || load->tensor->shape.rank != 2 || !ex_is(load_guard(load), 1))
-    return (GemmWeight){0};
-  Axis n = gemm->n.at[0], k = gemm->k.at[0];
+  if (!load || !type_is_byte(load->type) || load->tensor->shape.rank != 2 || !ex_is(load_guard(load), 1)) return NULL;
   int k_axis = has_slot(load->arg[1]->vars, k.slot);
-  const Shape *shape = &load->tensor->shape;
-  if (load->arg[1 - k_axis] != axis_var(code->graph, n) || shape->dim[1 - k_axis] != n.extent) return (GemmWeight){0};
+  if (!load->tensor->constant || has_slot(load->arg[1 - k_axis]->vars, k.slot)) return NULL;
   for (*per_byte = 1; *per_byte <= 4; *per_byte *= 2)
-    if (load->arg[k_axis] == ix_div(axis_var(code->graph, k), *per_byte))
-      return (GemmWeight){load->tensor, load->type, .batch_axis = -1, .k_axis = k_axis, .n_axis = 1 - k_axis};
-  return (GemmWeight){0};
+    if (load->arg[k_axis] == ix_div(axis_var(code->graph, k), *per_byte)) return load;
+  return NULL;
 }
 
 /* Whether `code` is a field plus `offset`, however it is spelled: it is tried on every byte. */
@@ -65,19 +61,21 @@ static Expr take_apart(Expr b, Fields *f) {
   return type_is_integer(code->type) ? code : NULL;
 }
 
-Fields fields_of(const Gemm *gemm) {
-  if (gemm->type != TYPE_F32 || gemm->weight.constant || gemm->batch.count || gemm->b->ranged) return (Fields){0};
-  if (gemm->n.count != 1 || gemm->k.count != 1) return (Fields){0};
+bool fields_share_blocks(const Fields *f, Axis k, int neighbours) {
+  return k.extent % neighbours == 0 && is_same_for(f->scale, k, neighbours) && is_same_for(f->zero, k, neighbours);
+}
+
+Fields fields_in(Expr b, Axis k) {
   Fields f = {0};
   int per_byte = 1;
-  Expr code = take_apart(gemm->b, &f);
-  if (code) f.bytes = matrix_of_bytes(gemm, code, &per_byte);
-  if (!f.bytes.constant || !f.bytes.constant->constant) return (Fields){0};
+  Expr code = take_apart(b, &f);
+  if (code) f.load = load_of_bytes(code, k, &per_byte);
+  if (!f.load) return (Fields){0};
+  int k_axis = has_slot(f.load->arg[1]->vars, k.slot);
+  f.bytes = (GemmWeight){f.load->tensor, f.load->type, .batch_axis = -1, .k_axis = k_axis, .n_axis = 1 - k_axis};
   f.bits = BYTE_BITS / per_byte;
 
-  Axis k = gemm->k.at[0];
-  int word = fields_a_word(&f);
-  if (k.extent % word || !is_same_for(f.scale, k, word) || !is_same_for(f.zero, k, word)) return (Fields){0};
+  if (!fields_share_blocks(&f, k, fields_a_word(&f))) return (Fields){0};
   int64_t offset = 0;
   if (!reads_fields(code, k, &f, &offset)) {
     for (int i = 1; i <= per_byte; i++) f.flip |= 1 << (i * f.bits - 1); /* each field's sign bit */
@@ -85,6 +83,15 @@ Fields fields_of(const Gemm *gemm) {
   }
   f.zero = ex_sub(f.zero, ex_like(f.zero, (double)offset));
   return f;
+}
+
+Fields fields_of(const Gemm *gemm) {
+  if (gemm->type != TYPE_F32 || gemm->weight.constant || gemm->batch.count || gemm->b->ranged) return (Fields){0};
+  if (gemm->n.count != 1 || gemm->k.count != 1) return (Fields){0};
+  Fields f = fields_in(gemm->b, gemm->k.at[0]);
+  Axis n = gemm->n.at[0];
+  if (!f.load || f.load->arg[f.bytes.n_axis] != axis_var(gemm->b->graph, n)) return (Fields){0};
+  return f.bytes.constant->shape.dim[f.bytes.n_axis] == n.extent ? f : (Fields){0};
 }
 
 /* Panels as wide as a CPU's widest tiles, of which one row takes an eighth of the registers. */

@@ -8,11 +8,16 @@
 /* B = (field - zero) * scale, where a field counts from 0 once `flip` is xor-ed into its byte. */
 typedef struct {
   GemmWeight bytes; /* its constant is NULL where B is not so */
+  Expr load;        /* of those */
   int bits, flip;
   Expr zero, scale; /* floats on the variables of N and K, the same for all the fields of a 32-bit word */
 } Fields;
 
 Fields fields_of(const Gemm *gemm);
+Fields fields_in(Expr b, Axis k); /* the same for a factor that may take its rows in any order */
+
+/* Whether each so many neighbours along K have one scale and one zero point. */
+bool fields_share_blocks(const Fields *fields, Axis k, int neighbours);
 
 static inline int fields_a_word(const Fields *fields) { return 32 / fields->bits; }
 

@@ -133,36 +133,6 @@ int store_alignment(const Planner *p, const Group *group, const Axes *along, int
   return least;
 }
 
-static void add_prefetch(const Planner *p, Hook *hook, Expr load) {
-  const Buffer *buffer = buffer_of(p->memory, load->tensor);
-  int64_t stride;
-  if (buffer->weight || buffer->bytes < p->machine->second_cache || type_size(buffer->type) < 4) return;
-  if (load->arg[0]->loads || load_guard(load)->loads || load->vars & ~slots_below(SLOT_RESULT)) return;
-  if (!index_stride(load->arg[0], SLOT_LANE, &stride) || stride != 1) return;
-  load = ex_bind(load, SLOT_LANE, ex_index(p->graph, 0));
-  if (load->op == OP_LOAD) PUSH(p->ctx, hook->prefetches, load);
-}
-
-bool add_prefetch_hook(Planner *p, Step *step, const char *name, const Hook *later) {
-  Hook *hook = KEEP(p->ctx, Hook, .name = name, .lanes = 1);
-  for (int i = 0; i < later->inputs.count; i++)
-    if (later->inputs.at[i].type == TYPE_INDEX) PUSH(p->ctx, hook->inputs, later->inputs.at[i]);
-
-  Map seen = {0};
-  Exprs nodes = {0};
-  if (later->result) ex_collect(later->result, &seen, &nodes);
-  for (int i = 0; i < later->stores.count; i++) {
-    Store store = later->stores.at[i];
-    ex_collect(store.value, &seen, &nodes);
-    ex_collect(load_buffer(store.guard, store.buffer, store.position), &seen, &nodes);
-  }
-  map_release(p->ctx, &seen);
-  for (int i = 0; i < nodes.count; i++)
-    if (nodes.at[i]->op == OP_LOAD) add_prefetch(p, hook, nodes.at[i]);
-  if (hook->prefetches.count) PUSH(p->ctx, step->hooks, hook);
-  return hook->prefetches.count > 0;
-}
-
 int widest_vector(const Machine *machine, const Group *group) {
   return group && group->precision.small_elements ? machine->small_lanes : machine->lanes;
 }

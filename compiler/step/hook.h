@@ -45,10 +45,6 @@ void hook_store_member(HookBuilder *b, const Tensor *t, Expr value); /* of one, 
 /* The least vector_alignment() of those stores, and at most `lanes`. */
 int store_alignment(const Planner *p, const Group *group, const Axes *along, int lanes);
 
-/* A hook with the indices of `later`, which prefetches what that will move in vectors, where a CPU's second cache
- * would not hold it. Returns false, and adds none, if there is nothing of that kind. */
-bool add_prefetch_hook(Planner *p, Step *step, const char *name, const Hook *later);
-
 Axes axes_in_vectors(const Axes *axes, int lanes, Graph *graph); /* with the last one counting vectors */
 int widest_vector(const Machine *machine, const Group *group);   /* in lanes */
 int vector_lanes(const Machine *machine, const Axes *axes, int most);

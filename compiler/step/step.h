@@ -50,6 +50,7 @@ typedef struct {
   Exprs prefetches; /* loads that it only starts, for another hook */
   bool staged;      /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
   bool rereads;     /* a staged piece is soon wanted again, as by the next tap of a window */
+  bool verbatim;    /* or is copied as it lies, whatever its type */
 } Hook;
 
 typedef struct {
@@ -95,6 +96,7 @@ typedef struct Step {
   int phase; /* it may start once every earlier phase is over */
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
+  bool takes_gate;    /* which takes a Gate before its index; see kernels/nvidia.cl */
   bool communicates;  /* its work-items read what others have written to global memory */
   bool watched;       /* its hooks note a half that overflows; set by plan/overflow.c */
   const Group *group; /* NULL in the Prepare stage */

@@ -1,6 +1,7 @@
 #include "step/work.h"
 
 #include "memory/address.h"
+#include "memory/weights.h"
 #include "step/fields.h"
 
 static void see_as_maps(Planner *p, Work *work) {
@@ -20,10 +21,19 @@ static void see_as_maps(Planner *p, Work *work) {
   work->transposition = transposition_of(p, group, &work->order);
 }
 
+/* A weight that a product of another set of shapes has laid out already, as it lies. */
+static Expr as_laid_out(void *user, Expr load) {
+  const Planner *p = user;
+  Tensor *t = load->tensor;
+  bool has_layout =
+      t->constant && t->shape.rank == 2 && weight_layout_in_use(p->memory, t, fused(p->fusion, t)->storage);
+  return has_layout ? to_memory(p->memory, load) : load;
+}
+
 static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, const Pass *passes, int pass_count) {
   enum { SHORT_RUN = 4 };
   Exprs terms = {0};
-  for (int i = 0; i < pass_count; i++) PUSH(p->ctx, terms, passes[i].term);
+  for (int i = 0; i < pass_count; i++) PUSH(p->ctx, terms, ex_map_loads(passes[i].term, as_laid_out, p));
   Axes space = axes_join(&rows, &columns);
   Expr address = main_address(p->memory, &terms, &space);
   sort_by_stride(address, &space, &rows);

@@ -76,7 +76,7 @@ static Units share_of_launches(Context *ctx, const Plan *plan, int share, int sh
   Map seen = {0};
   for (int i = 0; i < plan->units.count; i++) {
     Unit *unit = plan->units.at[i];
-    long long groups = unit->fixed_offsets ? 0 : unit->groups; /* such a chain always has few */
+    long long groups = shares_its_kernel(unit) ? 0 : unit->groups; /* such a chain always has few */
     const char *launch = format(ctx, "%s %lld %lld", unit->kernel, groups, (long long)unit->group_size);
     if (map_get_string(&seen, launch)) continue;
     if (seen.count % shares == share) PUSH(ctx, kept, unit);

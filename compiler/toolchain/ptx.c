@@ -31,21 +31,22 @@ static const char *without_body_prefix(Context *ctx, const char *text) {
   return text_string(&out);
 }
 
-static int64_t group_size_of(const Plan *plan, const char *kernel) {
+static const Unit *unit_of(const Plan *plan, const char *kernel) {
   for (int i = 0; i < plan->units.count; i++)
-    if (!strcmp(plan->units.at[i]->kernel, kernel)) return plan->units.at[i]->group_size;
-  return 0;
+    if (!strcmp(plan->units.at[i]->kernel, kernel)) return plan->units.at[i];
+  return NULL;
 }
 
 /* Clang drops a kernel's group size, without which ptxas may use more registers than a group can have. */
 static void append_entry(Text *out, const Plan *plan, const PtxPiece *entry) {
-  int64_t group_size = group_size_of(plan, without_body_prefix(out->ctx, entry->name));
+  const Unit *unit = unit_of(plan, without_body_prefix(out->ctx, entry->name));
   bool is_body = starts_with(entry->name, BODY_PREFIX);
   const char *line = is_body ? without_body_prefix(out->ctx, entry->text) : entry->text;
   for (; *line && *line != '{'; line = next_line(line))
     if (!starts_with(line, ".reqntid") && !starts_with(line, ".maxntid"))
       text_append(out, line, (size_t)(next_line(line) - line));
-  if (group_size) text_printf(out, ".reqntid %lld, 1, 1\n", (long long)group_size);
+  if (unit) text_printf(out, ".reqntid %lld, 1, 1\n", (long long)unit->group_size);
+  if (unit && unit->groups_a_core) text_printf(out, ".minnctapersm %d\n", unit->groups_a_core);
   if (strstr(line, "setmaxnreg")) text_printf(out, ".minnctapersm 1\n"); /* without which ptxas ignores it */
   text_printf(out, "%s", line);
 }

@@ -50,12 +50,13 @@ gpufuse_add_cmocka_test(kernels_exact_division SOURCES test_exact_division.c LIB
 gpufuse_add_test(kernels_integer_dot "${CMAKE_CURRENT_SOURCE_DIR}/integer_dot.sh" $<TARGET_FILE_DIR:check_kernels>)
 
 # These need the card, and skip without it.
+file(GLOB decoding_models "${CMAKE_CURRENT_SOURCE_DIR}/decoding/*.onnxtxt")
 foreach(target nvidia nvidia:sm_80 nvidia:sm_90)
   string(REPLACE ":" "_" name ${target})
   gpufuse_add_test(kernels_${name}_fp32 check_kernels ${target} fp32 2 ${models} random:3:30 integers:3:32
-    ${ranged_models} ${counted_models} ranges:3:20)
+    ${ranged_models} ${decoding_models} ${counted_models} ranges:3:20)
   gpufuse_add_test(kernels_${name}_fp16 check_kernels ${target} fp16 4 ${models} ${large_models}
-    ${ranged_models})
+    ${ranged_models} ${decoding_models})
 endforeach()
 
 gpufuse_add_test(kernels_subgroups "${CMAKE_CURRENT_SOURCE_DIR}/subgroups/any_size.sh" $<TARGET_FILE:check_kernels>)

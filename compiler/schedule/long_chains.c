@@ -1,0 +1,55 @@
+#include "schedule/long_chains.h"
+
+#include "memory/arenas.h"
+#include "schedule/chains.h"
+
+enum { MOST_ENTRIES = 6000 };  /* of 8 bytes, for all of a plan's tables in 64 KB of constant memory */
+enum { MOST_KINDS = 24 };      /* which bounds the kernel's code */
+enum { FEWEST_OF_A_KIND = 3 }; /* on average; else the table would cost more than the launches that it saves */
+enum { SPARE_POINTERS = 4 };   /* for the queue's offset, and the arenas of counters */
+
+typedef struct {
+  Context *ctx;
+  Map kinds, pointers, sizes;
+  int entries;
+} Needs;
+
+static void add_needs(Needs *needs, const Step *step) {
+  Context *ctx = needs->ctx;
+  map_put_string(ctx, &needs->kinds, format(ctx, "%s %s", step->config_id, step->settings), step);
+  for (int i = 0; i < step->arguments.count; i++) {
+    const Buffer *buffer = step->arguments.at[i].buffer;
+    if (buffer_is_in_arena(buffer)) continue;
+    const char *name = buffer_is_port(buffer) ? format(ctx, "port %d", buffer->id) : format(ctx, "%d", buffer->pool);
+    map_put_string(ctx, &needs->pointers, name, buffer);
+  }
+  for (int i = 0; i < step->sizes.count; i++)
+    map_put_string(ctx, &needs->sizes, format(ctx, "%d %d", step->sizes.at[i].size->id, step->sizes.at[i].form), step);
+  if (step->ranged_tiles) map_put_string(ctx, &needs->sizes, format(ctx, "%d", step->ranged_tiles->id), step);
+  needs->entries += 1 + step->arguments.count;
+}
+
+static bool can_be_in_table(const Machine *machine, const Step *step) {
+  return can_be_link(machine, step) && !step_region(step) && !step->size_table && !step->ends_level;
+}
+
+int count_long_chain(Memory *memory, const Steps *steps, int first) {
+  const Machine *machine = memory->machine;
+  if (machine->chains != CHAINS_ONE_QUEUE) return 0;
+  Needs needs = {memory->ctx, .entries = 0};
+  int length = 0, entries = 0, arenas = most_arenas(memory), room = MOST_ENTRIES - memory->table_entries;
+  for (int i = first; i < steps->count && can_be_in_table(machine, steps->at[i]); i++) {
+    add_needs(&needs, steps->at[i]);
+    int64_t pointers = needs.pointers.count + arenas + SPARE_POINTERS + ceil_div(needs.sizes.count, SIZES_A_POINTER);
+    if (needs.kinds.count > MOST_KINDS || pointers > machine->arguments || needs.entries > room) break;
+    int count = i + 1 - first;
+    if (count <= machine->chain_steps || count < FEWEST_OF_A_KIND * needs.kinds.count) continue;
+    length = count;
+    entries = needs.entries;
+  }
+  map_release(memory->ctx, &needs.kinds);
+  map_release(memory->ctx, &needs.pointers);
+  map_release(memory->ctx, &needs.sizes);
+  memory->table_entries += entries;
+  return length;
+}

@@ -1,5 +1,5 @@
 /* generate BUNDLE COUNT TOKEN...: continues a prompt of token ids by COUNT more, taking the likeliest each time.
- * The bundle is a decoder whose cache is state; docs/chat.md makes one. */
+ * The bundle is a decoder whose cache is state; docs/chat.md makes one. A second graph may pick the token. */
 #include <gpufuse/gpufuse.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,13 +92,26 @@ static int64_t likeliest_word(Decoder *d) {
   return likeliest_float((const int32_t *)d->logits + last, words);
 }
 
+/* The bundle's second graph takes the logits as state, so that they never leave the device. */
+static int64_t picked_word(Decoder *d, const gfb_graph *picker) {
+  int64_t word = 0;
+  check(d, gfb_select_graph(d->runtime, picker->name, &d->error));
+  check(d, gfb_run(d->runtime, &d->error));
+  const gfb_tensor *output = gfb_runtime_output(d->runtime, 0);
+  require(output->type == GFB_INT64, output, "int64[1]");
+  check(d, gfb_get_output(d->runtime, output->name, &word, sizeof word, &d->error));
+  check(d, gfb_select_graph(d->runtime, gfb_bundle_graph(d->bundle, 0)->name, &d->error));
+  return word;
+}
+
 static int64_t next_token(Decoder *d, const int64_t *tokens, int64_t count) {
   set_sizes(d, count);
   const gfb_tensor *input;
   for (uint32_t i = 0; (input = gfb_runtime_input(d->runtime, i)); i++) set_input(d, input, tokens);
   check(d, gfb_run(d->runtime, &d->error));
   d->past += count;
-  return likeliest_word(d);
+  const gfb_graph *picker = gfb_bundle_graph(d->bundle, 1);
+  return picker ? picked_word(d, picker) : likeliest_word(d);
 }
 
 static double now_ms(void) {

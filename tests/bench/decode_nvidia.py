@@ -13,6 +13,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,11 @@ PROMPT_TOKENS = 512
 LOOP_TOKENS = 128  # half of them before that many positions, and half after
 CHECKED_PROMPT, CHECKED_STEPS = 9, 64
 ERROR_LIMIT = 1e-2
+PICKER = """<ir_version: 8, opset_import: ["" : 21]>
+pick (float16[1, tokens, {words}] scores) => (int64[1] token) <int64 last = {{-1}}> {{
+  newest = Gather <axis = 1> (scores, last)
+  token = ArgMax <axis = 1, keepdims = 0> (newest)
+}}"""
 
 
 @dataclass
@@ -40,7 +46,7 @@ class Model:
         folder, _, positions = text.partition(":")
         self.ours, self.folder = ours, Path(folder).resolve()
         self.work = ours.work / "decoders" / self.folder.name
-        self.bundle = self.work / "decoder.gfb"
+        self.bundle, self.picking_bundle = self.work / "decoder.gfb", self.work / "picking.gfb"
         self.rows = [Row(1, int(count)) for count in (positions or str(PROMPT_TOKENS)).split(",")]
         self.rows.append(Row(PROMPT_TOKENS, PROMPT_TOKENS))
         self.work.mkdir(parents=True, exist_ok=True)
@@ -55,13 +61,20 @@ class Model:
     def new_peer(self) -> Worker:
         return Worker(self.ours.options.log, "decoder_torch", self.file, "cuda")
 
-    def compile(self) -> None:
+    def compile(self, bundle: Path, *graphs: str | Path) -> None:
         most = max(row.positions for row in self.rows) + LOOP_TOKENS
         dims = {"batch_size": 1, "sequence_length": f"1,2..{PROMPT_TOKENS}", "past_sequence_length": f"0..{most - 1}"}
         dims |= {"total_sequence_length": f"1..{most}", "kv_cache_dim": decoder_config(self.folder)["head_size"]}
         flags = [f"--dim={name}={value}" for name, value in dims.items()]
         flags += ["--precision", "fp16", "--state", "present.*=past_key_values.*", *self.ours.common_flags()]
-        self.ours.start([self.ours.options.bin / "gpufusec", self.file, "-o", self.bundle, *flags])
+        self.ours.start([self.ours.options.bin / "gpufusec", *graphs, "-o", bundle, *flags])
+
+    def compile_with_picker(self) -> None:
+        """The likeliest word is found on the device."""
+        words = json.loads((self.folder / "genai_config.json").read_text())["model"]["vocab_size"]
+        (self.work / "pick.onnxtxt").write_text(PICKER.format(words=words))
+        graphs = [f"--graph=decoder={self.file}", f"--graph=pick={self.work / 'pick.onnxtxt'}"]
+        self.compile(self.picking_bundle, *graphs, "--state=logits=scores", f"--dim=tokens=1..{PROMPT_TOKENS}")
 
     def find_expected(self) -> None:
         worker = self.new_peer()
@@ -81,8 +94,8 @@ class Model:
 
     def tasks(self) -> list[Callable[[], None]]:
         has_peer = self.ours.options.peers and b"MatMulNBits" not in self.file.read_bytes()
-        peers = [lambda row=row: self.prepare_peer(row) for row in self.rows if has_peer]
-        return [self.compile, self.find_expected, *peers]
+        peers = [partial(self.prepare_peer, row) for row in self.rows if has_peer]
+        return [*peers, partial(self.compile, self.bundle, self.file), self.compile_with_picker, self.find_expected]
 
     def error(self, gpufuse: Any) -> float:
         """The worst over the steps."""
@@ -104,9 +117,9 @@ class Model:
         )
         return record
 
-    def loop_ms(self) -> float:
+    def loop_ms(self, bundle: Path) -> float:
         prompt = map(str, range(PROMPT_TOKENS - LOOP_TOKENS // 2))
-        words: Words = [self.ours.options.bin / "generate", self.bundle, str(LOOP_TOKENS), *prompt]
+        words: Words = [self.ours.options.bin / "generate", bundle, str(LOOP_TOKENS), *prompt]
         done = subprocess.run(words, env=self.ours.environment, capture_output=True, text=True, check=False)
         if not (found := re.search(r"([\d.]+) ms a token", done.stderr)):
             raise Failure(done.stderr)
@@ -120,9 +133,8 @@ class Model:
             peer_ms = self.ask(row.peer, "time", self.ours.options.seconds) if row.peer else None
             beside = f"{peer_ms:.3f} | {ms / peer_ms:.2f}" if peer_ms else " | "
             print(f"| {self.folder.name}, {what} | {ms:.3f} | {beside} | {record['load_ms']:.0f} |", flush=True)
-        print(
-            f"| {self.folder.name}, the loop from C around {PROMPT_TOKENS} | {self.loop_ms():.3f} | | | |", flush=True
-        )
+        for what, bundle in (("the host", self.bundle), ("the device", self.picking_bundle)):
+            print(f"| {self.folder.name}, the loop from C, picking on {what} | {self.loop_ms(bundle):.3f} | | | |")
 
 
 def measure(options: Namespace) -> int:

@@ -41,9 +41,24 @@ decoder (int64[1, sequence_length] input_ids, int64[1, total_sequence_length] at
   logits = OneHot(word, words, scores)
 }
 END
-exits 0 gpufusec decoder.onnxtxt -o decoder.gfb --target portable --state all_tokens=tokens \
-  --dim sequence_length=1..4 --dim past=0..6 --dim total_sequence_length=1..10
+decoder=(--target portable --state all_tokens=tokens --dim sequence_length=1..4 --dim past=0..6
+  --dim total_sequence_length=1..10)
+exits 0 gpufusec decoder.onnxtxt -o decoder.gfb "${decoder[@]}"
 exits 0 generate decoder.gfb 5 1 2 5
 holds out "1 2 4 1 2"
 exits 1 generate decoder.gfb 6 1 2 5
 holds err "the state 'tokens' is full"
+
+# The same tokens from negative logits in halves, and from a graph that picks them on the device.
+sed 's/float\[2\] scores = {0, 1}/float[2] scores = {-3, -2}/; s/logits = OneHot(word, words, scores)/wide = OneHot(word, words, scores) logits = Cast <to = 10> (wide)/' \
+  decoder.onnxtxt >halves.onnxtxt
+exits 0 gpufusec halves.onnxtxt -o halves.gfb "${decoder[@]}"
+exits 0 generate halves.gfb 5 1 2 5
+holds out "1 2 4 1 2"
+cat >pick.onnxtxt <<'END'
+<ir_version: 8, opset_import: ["" : 17]>
+pick (float[1, 1, 7] scores) => (token) { token = ArgMax <axis = 2> (scores) }
+END
+exits 0 gpufusec --graph decoder=decoder.onnxtxt --graph pick=pick.onnxtxt -o picking.gfb --state logits=scores "${decoder[@]}"
+exits 0 generate picking.gfb 5 1 2 5
+holds out "1 2 4 1 2"

@@ -12,6 +12,7 @@ void inline_scalars(Graph *graph);
 void factor_quantized_products(Graph *graph, const Machine *machine);
 void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph, const Machine *machine);
+void tie_tables(Graph *graph);
 void merge_siblings(Graph *graph);
 void spread_thin_products(Graph *graph, const Machine *machine);
 void widen_few_channels(Graph *graph);

@@ -26,6 +26,8 @@ static const struct {
     {PASS(fold_scales)},
     /* Before its two contractions are merged or split beyond recognition. */
     {.name = "recognise_attention", .run_for = recognise_attention},
+    /* While each product has a weight of its own. */
+    {PASS(tie_tables)},
     {PASS(merge_siblings)},
     /* After merging, so that siblings share one copy of their input. */
     {PASS(widen_few_channels), .for_tensor_cores = true},

@@ -67,6 +67,17 @@ static void a_token_in_floats_runs_along_those_panels(void **state) {
   assert_non_null(strstr(token->units.at[0]->config_id, ":p3:r4"));
 }
 
+static void an_embedding_that_is_the_transposed_projection_is_stored_once(void **state) {
+  const char *graph =
+      "(int64[1] ids, float[64, 500] w) => (y) { t = Transpose(w) x = Gather(t, ids) y = MatMul(x, w) }";
+  static const char *const targets[] = {"nvidia:sm_90", "cpu"};
+  for (int i = 0; i < COUNT_OF(targets); i++) {
+    Weights weights = {0};
+    plan_with(*state, graph, (PlanOptions){machine_of(*state, targets[i]), .half = true, .weights = &weights});
+    assert_int_equal(weights.stored.count, 1);
+  }
+}
+
 static void repeated_layers_are_one_launch_whose_code_does_not_grow(void **state) {
   int calls[2];
   for (int i = 0; i < 2; i++) {
@@ -110,6 +121,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_norm_and_a_gate_share_their_products_step),
                                      TEST(a_token_reads_the_weights_as_a_prompt_leaves_them),
                                      TEST(a_token_in_floats_runs_along_those_panels),
+                                     TEST(an_embedding_that_is_the_transposed_projection_is_stored_once),
                                      TEST(repeated_layers_are_one_launch_whose_code_does_not_grow),
                                      TEST(tables_stay_within_constant_memory),
                                      TEST(one_query_has_its_keys_split_and_grouped_heads_read_together)};

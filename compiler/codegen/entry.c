@@ -31,8 +31,9 @@ static const char *pool_offset(Context *ctx, const Machine *machine, const Unit 
 static void emit_pooled_buffers(Text *out, const Machine *machine, const Unit *unit) {
   for (int i = 0; i < unit->arguments.count; i++) {
     Argument a = unit->arguments.at[i];
+    if (buffer_is_port(a.buffer)) continue;
     bool is_own = a.buffer == unit->queue || a.buffer == unit->overflows || a.buffer == unit->any_overflow;
-    if (buffer_is_port(a.buffer) || (unit->is_long && !is_own)) continue;
+    if (unit->is_long && !is_own) continue; /* the table has it */
     const char *type = pointer_type(out->ctx, a);
     const char *offset = pool_offset(out->ctx, machine, unit, i);
     text_printf(out, "  %sb%d = (%s)(pool%d + %s);\n", type, i, type, find_pointer(unit, a), offset);

@@ -61,11 +61,14 @@ INLINE void load_queries(PARAMETERS, int set, float8 *queries, local uchar *shar
 #endif
 }
 
-/* A key past the last is a copy of that one, and gets no weight. */
+/* A key past the last is a copy of that one, with no value and no weight. */
 INLINE void load_block(PARAMETERS, int set, int first, float8 *keys, float8 *values) {
   const int batch = set / SETS * HEADS;
   EACH(i, K0) keys[i] = load_key(ARGUMENTS, batch, LESSER(key_of(first, i), KEYS - 1), THREAD % TEAM);
-  EACH(i, K0) values[i] = load_value(ARGUMENTS, batch, LESSER(key_of(first, i), KEYS - 1), THREAD % TEAM);
+  EACH(i, K0) {
+    values[i] = 0;
+    if (key_of(first, i) < KEYS) values[i] = load_value(ARGUMENTS, batch, key_of(first, i), THREAD % TEAM);
+  }
 }
 
 INLINE void add_block(PARAMETERS, int set, int first, const float8 *keys, const float8 *values, const float8 *queries,

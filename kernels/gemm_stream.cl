@@ -194,9 +194,10 @@ INLINE void add_block(PARAMETERS, int index, int chunk, int block, const float *
   const uint stage = chunk * BLOCKS + block;
   float sums[N0][WEIGHTS][M] = {0};
   AWAIT_COPIES(STAGES - 1);
-  EACH(i, N0)
-  EACH(turn, TURNS){EACH_WEIGHT(MULTIPLY)} EACH(i, N0) EACH(w, WEIGHTS) EACH(m, M) sums[i][w][m] =
-      add_among(sums[i][w][m], PART_ITEMS);
+  EACH(i, N0) {
+    EACH(turn, TURNS) { EACH_WEIGHT(MULTIPLY); }
+  }
+  EACH(i, N0) EACH(w, WEIGHTS) EACH(m, M) sums[i][w][m] = add_among(sums[i][w][m], PART_ITEMS);
   fetch(ARGUMENTS, index, stage + STAGES, shared);
   if (THREAD % PART_ITEMS) return;
   EACH(i, N0) EACH(w, WEIGHTS) EACH(m, M) {

@@ -294,7 +294,7 @@ INLINE uint find_step(Place *place, uint tile, const local uint *tiles_of_kind) 
 
 /* A group that is far ahead sleeps between its looks, and so leaves the count's cache line to those whose turn is next.
  */
-INLINE void await_phase(global uint *queue, Place *place) {
+INLINE void await_earlier_phases(global uint *queue, Place *place) {
   if (place->seen == place->awaited) return;
   place->seen = place->awaited;
   while (get_local_id(0) == 0) {

@@ -81,7 +81,7 @@ void emit_long_chain(const Entry *entry, const char *kernel) {
     if (!step->ranged_tiles) tile = format(out->ctx, "%s %% %lld", tile, (long long)step->tiles); /* tells its range */
     text_printf(out, "    case %d:\n", kind);
     emit_begin(entry, "      ", index, tile, "place.awaited");
-    text_printf(out, "      await_phase(b%d, &place);\n", find_argument(&unit->arguments, unit->queue));
+    text_printf(out, "      await_earlier_phases(b%d, &place);\n", find_argument(&unit->arguments, unit->queue));
     emit_call(entry, "      ", index, entry->tile, tile);
     text_printf(out, "      break;\n");
   }

@@ -119,6 +119,8 @@ static inline bool machine_can_chain(const Machine *machine, int64_t flops, int6
          local_memory <= machine->chain_local_memory;
 }
 
+enum { THIN_ROWS = 4 }; /* the most of a GPU's product that is seen as reductions, and whose weight may stream */
+
 /* Whether the groups that share an attention's keys can add up their results within a step. */
 static inline bool machine_can_split_keys(const Machine *machine) {
   return machine->subgroup_size && machine->device_atomics;

@@ -3,10 +3,13 @@
  *
  * - A norm's scale leaves the sum, and its statistic becomes a further sum of each result:
  *     sum(x * scale(sum(x * x)) * w)  ->  sum(x * w) * scale(sum(x * x))
- * - A map that reads the product in several places, as a gate or a rotation does, gets a sum for each. */
+ * - A map that reads the product in several places, as a gate or a rotation does, gets a sum for each:
+ *     y[i] = p[i] * p[i + 512]  ->  y[i] = sum(x * w[i]) * sum(x * w[i + 512])
+ *   Here y is one of p's *maps*, and its *spelling* in loads of p has two *places*. It is an *end*, since something
+ *   that is no such map reads it. The other ends of a product that is taken apart get sums for their slices. */
 #include "rewrite/passes.h"
 
-enum { MOST_ROWS = 4, WHOLE_VECTOR = 8, MOST_MAPS = 8, MOST_NODES = 200, MOST_PLACES = 3 };
+enum { WHOLE_VECTOR = 8, MOST_MAPS = 8, MOST_NODES = 200, MOST_PLACES = 3 };
 
 typedef struct {
   Tensor *product;
@@ -26,12 +29,13 @@ typedef struct {
 
 static bool is_thin(const Tensor *t) {
   if (t->kind != TENSOR_CONTRACT || t->constant || t->region || value_type(t->type) != TYPE_F32) return false;
+  if (t->origin->keep_fp32) return false; /* which fuse/precision.c heeds in a contraction's weight */
   if (t->inner.rank != 1 || shape_is_ranged(&t->shape) || shape_is_ranged(&t->inner)) return false;
   if (t->rhs->op != OP_LOAD || !t->rhs->tensor->constant || t->lhs->type != TYPE_F32 || t->rhs->type != TYPE_F32)
     return false;
   Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, ~t->rhs->vars);
   bool has_batch = t->lhs->vars & t->rhs->vars & slots_below(t->shape.rank);
-  return tensor_elements(t) && !has_batch && axes_size(&rows) <= MOST_ROWS && t->inner.dim[0] &&
+  return tensor_elements(t) && !has_batch && axes_size(&rows) <= THIN_ROWS && t->inner.dim[0] &&
          t->inner.dim[0] % WHOLE_VECTOR == 0;
 }
 
@@ -41,9 +45,16 @@ static bool is_load_of_map(Expr e) {
   return e->op == OP_LOAD && e->tensor->kind == TENSOR_MAP && !e->tensor->constant && ex_is(load_guard(e), 1);
 }
 
+/* A reduction's term, if that is a square; else NULL. */
+static Expr square_in(const Tensor *t) {
+  Expr term = is_load_of_map(t->body) ? ex_inline(t->body) : t->body;
+  return term->op == OP_MUL && term->arg[0] == term->arg[1] ? term : NULL;
+}
+
+/* What has a finite sum of squares is small enough to be multiplied before it is scaled. */
 static bool is_statistic(const Tensor *product, const Tensor *t) {
-  return t->kind == TENSOR_REDUCE && t->combine == OP_ADD && t->type == TYPE_F32 && !t->constant &&
-         !shape_is_ranged(&t->inner) && shape_elements(&t->inner) == product->inner.dim[0];
+  if (t->kind != TENSOR_REDUCE || t->combine != OP_ADD || t->type != TYPE_F32 || t->constant) return false;
+  return !shape_is_ranged(&t->inner) && shape_elements(&t->inner) == product->inner.dim[0] && square_in(t);
 }
 
 static Expr inline_map(void *user, Expr load) {
@@ -107,12 +118,6 @@ static Expr own_sum(Taker *taker, Expr term) {
   return ex_load(sum, tensor_coords(sum));
 }
 
-/* A square is better made by its sum than stored beside its operand. */
-static Expr with_square(Expr term) {
-  Expr body = is_load_of_map(term) ? ex_inline(term) : term;
-  return body->op == OP_MUL && body->arg[0] == body->arg[1] ? body : term;
-}
-
 static Expr take_statistic(void *user, Expr load) {
   Taker *taker = user;
   const Tensor *statistic = load->tensor;
@@ -121,7 +126,12 @@ static Expr take_statistic(void *user, Expr load) {
   Bindings bindings = {0};
   bind_coords(&bindings, 0, load_coords(load));
   bind_axes(&bindings, &inner, own_column(taker));
-  return own_sum(taker, with_square(ex_substitute(statistic->body, &bindings)));
+  return own_sum(taker, ex_substitute(square_in(statistic), &bindings));
+}
+
+/* A half's load goes, and with it the chance for exactness.c to round it where that matters. */
+static Expr as_loaded(Expr load, Expr value) {
+  return load->tensor->type == TYPE_F16 ? ex_cast(value, TYPE_F16) : value;
 }
 
 /* Where the load's guard fails, some other element is summed, so that the sum needs none. */
@@ -135,7 +145,7 @@ static Expr take_product(void *user, Expr load) {
   Expr value = own_sum(taker, ex_substitute(taker->thin->term, &bindings));
   if (taker->thin->scale)
     value = ex_mul(value, ex_map_loads(ex_substitute(taker->thin->scale, &bindings), take_statistic, taker));
-  return ex_select(load_guard(load), value, ex_like(value, 0));
+  return ex_select(load_guard(load), as_loaded(load, value), ex_like(value, 0));
 }
 
 static void give_own_sums(const Thin *thin, Tensor *reader, Expr spelling) {
@@ -156,7 +166,10 @@ static Expr spell_operand(void *user, Expr load) {
   if (operand->source != speller->source) return load;
   Bindings bindings = {0};
   bind_coords(&bindings, 0, load_coords(load));
-  return ex_guarded(load_guard(load), ex_substitute(operand->spelling, &bindings), ex_like(load, 0));
+  Expr value = ex_substitute(operand->spelling, &bindings);
+  return ex_guarded(load_guard(load),
+                    value->op == OP_LOAD && value->tensor->type == load->tensor->type ? value : as_loaded(load, value),
+                    ex_like(load, 0));
 }
 
 /* In how many places an element of t reads its product. */

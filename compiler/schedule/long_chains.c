@@ -4,7 +4,7 @@
 #include "schedule/chains.h"
 
 enum { MOST_ENTRIES = 6000 };  /* of 8 bytes, for all of a plan's tables in 64 KB of constant memory */
-enum { MOST_KINDS = 24 };      /* which bounds the kernel's code */
+enum { MOST_KINDS = 24 };      /* by config id and settings, which roughly bounds the kernel's code */
 enum { FEWEST_OF_A_KIND = 3 }; /* on average; else the table would cost more than the launches that it saves */
 enum { SPARE_POINTERS = 4 };   /* for the queue's offset, and the arenas of counters */
 

@@ -44,6 +44,7 @@ Expr bytes_moved(const Step *step, const Buffer *buffer) {
 static Expr count_groups(const Step *step) {
   Expr tiles = step->ranged_tiles;
   if (!tiles || !tiles->counted) return tiles;
+  if (step->taken_tiles) tiles = step->taken_tiles;
   return ix_at_least(ex_max(with_counts_at(tiles, COUNTS_AT_LEAST), with_counts_at(tiles, COUNTS_AT_LIMITS)), 1);
 }
 

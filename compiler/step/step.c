@@ -167,6 +167,7 @@ static void skip_unless_taken(Step *step) {
   if (!branch) return;
   Graph *graph = branch->taken->graph;
   Expr tiles = step->ranged_tiles ? step->ranged_tiles : ex_index(graph, step->tiles);
+  step->taken_tiles = tiles;
   step->ranged_tiles = ex_select(branch->taken, tiles, ex_index(graph, 0));
 }
 

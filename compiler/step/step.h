@@ -82,6 +82,7 @@ typedef struct Step {
   Buffer *image; /* the one of those that its template reads through an image, or NULL */
   SizeArguments sizes;
   Expr ranged_tiles;  /* NULL where their count is fixed */
+  Expr taken_tiles;   /* in a branch, their count if that is taken; else NULL */
   int64_t tiles;      /* at the likely sizes */
   Buffer *size_table; /* NULL at level 0; see plan/size_tables.c */
   int tiles_word;     /* where that has the count of tiles, in place of the two above */

@@ -3,7 +3,7 @@
 #include "ir/constants.h"
 #include "memory/weights.h"
 
-enum { MOST_ROWS = 4, BYTE_BITS = 8 };
+enum { BYTE_BITS = 8 };
 
 static bool reads_only_constants(Expr e) {
   Exprs loads = ex_loads(e);
@@ -116,5 +116,5 @@ const Streams *streams_of(Planner *p, const Work *work) {
   if (!r || r->columns.count != 1) return NULL;
   Streams *s = KEEP(p->ctx, Streams, r, .k = r->columns);
   bool seen = work->group->root ? work->gemm && see_contraction(p, s, work->gemm) : see_passes(p, s);
-  return seen && axes_size(&s->m) <= MOST_ROWS ? s : NULL;
+  return seen && axes_size(&s->m) <= THIN_ROWS ? s : NULL;
 }

@@ -31,11 +31,27 @@ static Layout usual_layout(const Machine *machine, const Gemm *gemm) {
   return weight_along_k(gemm, axes_size(&gemm->k));
 }
 
+/* Of a product that rewrite/thin_products.c has made passes of. */
+static void lay_out_along_columns(Planner *p, const Group *group, const Map *tables) {
+  for (int i = 0; i < group->passes.count && p->machine->async_copies; i++) {
+    Exprs loads = ex_loads(group->passes.at[i].term);
+    for (int k = 0; k < loads.count; k++) {
+      Tensor *t = loads.at[k]->tensor;
+      if (!t->constant || t->shape.rank != 2 || is_looked_up(loads.at[k])) continue;
+      if (!map_get_string(tables, content_key(&p->memory->content_of, t))) continue;
+      Layout layout = layout_plain(&t->shape);
+      layout_make_fastest(&layout, loads.at[k]->arg[1]->vars & group->columns ? 1 : 0);
+      settle_layout(p->memory, t, fused(p->fusion, t)->storage, layout);
+    }
+  }
+}
+
 void lay_out_tied_weights(Planner *p) {
   Map tables = find_tables(p);
   if (!tables.count) return;
   for (int i = 0; i < p->fusion->groups.count; i++) {
     const Group *group = p->fusion->groups.at[i];
+    if (group->live) lay_out_along_columns(p, group, &tables);
     if (!group->live || !group->root || group->root->kind != TENSOR_CONTRACT) continue;
     if (group->root->inner.rank != 1) continue; /* a convolution */
     Gemm gemm = gemm_of(p, group);

@@ -77,7 +77,7 @@ static void see_contraction(Planner *p, Work *work) {
   enum { FEW = 4 };
   Gemm *gemm = NEW(p->ctx, Gemm);
   *gemm = gemm_of(p, work->group);
-  int64_t few_rows = FEW;
+  int64_t few_rows = THIN_ROWS;
   /* A CPU streams a weight's panels as fast for one row. */
   if (p->machine->cpu) few_rows = gemm->weight.constant || fields_of(gemm).bytes.constant ? 0 : 1;
 

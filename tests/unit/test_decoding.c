@@ -78,6 +78,42 @@ static void an_embedding_that_is_the_transposed_projection_is_stored_once(void *
   }
 }
 
+static const char TIED_HEAD[] =
+    "(int64[1] ids, float[256, 5000] w) => (y) <int64[1] last = {-1}> { t = Transpose(w) x = Gather(t, ids) "
+    "squares = Mul(x, x) mean = ReduceMean(squares, last) root = Sqrt(mean) n = Div(x, root) y = MatMul(n, w) }";
+
+static void a_tied_projection_after_a_norm_streams(void **state) {
+  assert_non_null(strstr(families_of(*state, plan_on(*state, "nvidia:sm_90", TIED_HEAD)), "gemm_stream"));
+}
+
+static void a_kept_product_keeps_its_weight_in_floats(void **state) {
+  LowerOptions lowering = {0};
+  PUSH(*state, lowering.keep_fp32, "y");
+  const char *graph =
+      "(float[1, 256] x, float[500, 256] w) => (y) <int64[1] last = {-1}> { t = Transpose(w) "
+      "squares = Mul(x, x) mean = ReduceMean(squares, last) root = Sqrt(mean) n = Div(x, root) y = MatMul(n, t) }";
+  const Plan *plan =
+      plan_lowered_with(*state, graph, lowering, (PlanOptions){machine_of(*state, "nvidia:sm_90"), .half = true});
+  int in_floats = 0;
+  for (int i = 0; i < plan->buffers.count; i++)
+    in_floats += plan->buffers.at[i]->weight && plan->buffers.at[i]->type == TYPE_F32;
+  assert_int_equal(in_floats, 1);
+}
+
+static void halves_are_rounded_before_they_are_compared(void **state) {
+  Plan *plan = plan_on(*state, "nvidia:sm_90",
+                       "(float16[1, 64] x, float16[64, 128] w) => (y) { p = MatMul(x, w) "
+                       "a, b = Split <axis = 1, num_outputs = 2> (p) y = Equal(a, b) }");
+  assert_string_equal(families_of(*state, plan), "gemm_stream ");
+  assert_int_equal(count_in(strstr(generate_programs(plan, 1).at[0], "#define PARAMETERS"), "round_half_1("), 2);
+}
+
+static void only_a_sum_of_squares_leaves_the_product(void **state) {
+  const char *graph = "(float[1, 256] x, float[256, 512] w) => (y) <int64[1] last = {-1}> "
+                      "{ e = Exp(x) total = ReduceSum(e, last) p = Div(e, total) y = MatMul(p, w) }";
+  assert_string_equal(families_of(*state, plan_on(*state, "nvidia:sm_90", graph)), "rows gemm_stream ");
+}
+
 static void repeated_layers_are_one_launch_whose_code_does_not_grow(void **state) {
   int calls[2];
   for (int i = 0; i < 2; i++) {
@@ -122,6 +158,10 @@ int main(void) {
                                      TEST(a_token_reads_the_weights_as_a_prompt_leaves_them),
                                      TEST(a_token_in_floats_runs_along_those_panels),
                                      TEST(an_embedding_that_is_the_transposed_projection_is_stored_once),
+                                     TEST(a_tied_projection_after_a_norm_streams),
+                                     TEST(a_kept_product_keeps_its_weight_in_floats),
+                                     TEST(halves_are_rounded_before_they_are_compared),
+                                     TEST(only_a_sum_of_squares_leaves_the_product),
                                      TEST(repeated_layers_are_one_launch_whose_code_does_not_grow),
                                      TEST(tables_stay_within_constant_memory),
                                      TEST(one_query_has_its_keys_split_and_grouped_heads_read_together)};

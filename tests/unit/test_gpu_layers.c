@@ -83,10 +83,26 @@ static void a_large_map_has_vectors_across_odd_rows(void **state) {
                    1);
 }
 
+/* It is taken neither when both conditions are false nor when both are true. */
+static void a_step_in_an_inner_else_has_a_group_for_each_tile(void **state) {
+  const Plan *plan =
+      plan_on(*state, "nvidia:sm_90",
+              "(float[4096, 256] x, bool c, bool d, float[256, 4096] w) => (y) <int64[2] s = {4096, 4096}> {"
+              "y = If(c) <then_branch = t () => (float[4096, 4096] o) {"
+              "  o = If(d) <then_branch = tt () => (float[4096, 4096] a) { a = ConstantOfShape(s) },"
+              "             else_branch = te () => (float[4096, 4096] b) { b = MatMul(x, w) }> },"
+              "else_branch = e () => (float[4096, 4096] z) { z = ConstantOfShape(s) }> }");
+  int products = 0;
+  for (int i = 0; i < plan->units.count; i++)
+    if (strstr(plan->units.at[i]->config_id, "gemm")) products += plan->units.at[i]->groups >= plan->machine.cores;
+  assert_int_equal(products, 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(top_k_sorts_no_whole_row),
                                      TEST(small_groups_of_channels_are_multiplied_side_by_side),
                                      TEST(tensor_cores_fetch_the_input_of_a_narrow_convolution_once),
+                                     TEST(a_step_in_an_inner_else_has_a_group_for_each_tile),
                                      TEST(only_a_large_transposition_goes_through_local_memory),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),

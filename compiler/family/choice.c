@@ -31,19 +31,28 @@ static double estimate_all(const Machine *machine, Tilings *valid) {
   return least;
 }
 
+/* Only a long sum has much to gain from tilings that suit the smallest sizes. Other steps were no faster with those on
+ * an H100, and much slower at the top of their tier. */
+static bool has_long_sums(const Work *work) {
+  enum { MANY_TERMS = 256 };
+  const Gemm *gemm = work->reduction ? NULL : work->gemm;
+  return work->attention || (gemm && gemm->k.count == 1 && axes_size(&gemm->k) >= MANY_TERMS);
+}
+
 /* One tiling serves all of a tier's sizes, so it is judged by how far it lags behind the best one at three samples. The
  * result is in the cycles of the usual one. */
-static void estimate_over_ranges(const Planner *p, Tilings *valid) {
+static void estimate_over_ranges(const Planner *p, const Work *work, Tilings *valid) {
   enum { UNNOTICED_CYCLES = 5000 }; /* a step is never over sooner, so less than this decides nothing */
   double *lags = NEW_ARRAY(p->ctx, double, valid->count), unit = 0;
-  const int samples[] = {p->graph->samples.small, p->graph->samples.usual, p->graph->samples.large};
+  WeighedSamples of_tier = p->graph->samples;
+  const int samples[] = {of_tier.small, of_tier.usual, has_long_sums(work) ? of_tier.large : SAMPLE_LARGEST};
   for (int k = 0; k < COUNT_OF(samples); k++) {
     p->graph->sample = samples[k];
     double least = estimate_all(p->machine, valid) + UNNOTICED_CYCLES;
     for (int i = 0; i < valid->count; i++) lags[i] += (valid->at[i].cycles + UNNOTICED_CYCLES) / least;
-    if (samples[k] == p->graph->samples.usual) unit = least;
+    if (samples[k] == of_tier.usual) unit = least;
   }
-  p->graph->sample = p->graph->samples.usual;
+  p->graph->sample = of_tier.usual;
   for (int i = 0; i < valid->count; i++) valid->at[i].cycles = unit * lags[i] / COUNT_OF(samples);
 }
 
@@ -77,7 +86,7 @@ static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid
   }
   CHECK(p->ctx, valid->count > 0);
   if (ranged)
-    estimate_over_ranges(p, valid);
+    estimate_over_ranges(p, work, valid);
   else
     estimate_all(p->machine, valid);
   qsort(valid->at, (size_t)valid->count, sizeof *valid->at, cheaper_first);

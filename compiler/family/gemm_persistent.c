@@ -18,7 +18,7 @@ DEFINE_TILE(TILE);
   X(epilogue_exposed, 0.32, "the share of an epilogue and the next block's products that does not overlap")            \
   X(byte, 0.075, "a core's cycles for a byte of the device's memory")                                                  \
   X(exposed, 0.29, "the share of that and of the work that does not overlap")                                          \
-  X(split_start, 2500, "cycles for the parts of a split block to meet")                                                \
+  X(split_start, 1500, "cycles for the parts of a split block to meet")                                                \
   X(split_rate, 10, "partial sums that are written or read in a cycle")                                                \
   X(start, 2550, "cycles until the first stage is full")
 DEFINE_COSTS(COSTS);

@@ -25,6 +25,7 @@ DEFINE_TILE(TILE);
   X(other_registers, 56, "registers of a work-item beside its sums")                                                   \
   X(exposed, 0.2, "the share of waiting and working that does not overlap")                                            \
   X(split_start, 3000, "cycles for the parts of a split block to meet")                                                \
+  X(crowded_split, 0, "more cycles for a partial sum of each further group on a core, in a launch of its own")         \
   X(split_rate, 5, "partial sums that are added in a cycle")
 DEFINE_COSTS(COSTS);
 
@@ -104,6 +105,8 @@ static double iteration_cycles(const Problem *q, const Tile *t, const Costs *c) 
   return cycles * (1 + c->shallow / (resident_groups(q, t, c) * (t->stages - 1) * (t->stages - 1)));
 }
 
+static bool may_be_chained(const Problem *q) { return size_usual(q->gemm->flops) < q->machine->chain_flops; }
+
 /* A core is either busy with its groups' work, or has too few of them, and each waits for memory. */
 static double estimate(const void *problem, const void *tile, const void *costs) {
   const Problem *q = problem;
@@ -125,6 +128,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
                             c->late_load * sums * q->late_loads);
 
   double meeting = t->split > 1 ? (c->split_start + t->split * area / c->split_rate) * waves : 0;
+  if (t->split > 1 && !may_be_chained(q)) meeting += (groups - 1) * area * c->crowded_split;
   return overlapped(busy, waiting, c->exposed) + meeting + t->stages; /* of equals, the one with less memory */
 }
 

@@ -25,7 +25,8 @@ static int64_t most_tiles_of(const Step *step) {
 
 static bool is_short_step(const Machine *machine, const Step *step) {
   enum { MOST_TILES_A_CORE = 4 };
-  return machine_can_chain(machine, size_usual(step->flops), step->threads, step->local_memory) &&
+  int64_t flops = step->takes_gate ? 0 : size_usual(step->flops); /* a stream is as fast there at any length */
+  return machine_can_chain(machine, flops, step->threads, step->local_memory) &&
          step->tiles <= MOST_TILES_A_CORE * machine->cores;
 }
 

@@ -1,6 +1,6 @@
-/* How tensor_blocks.cl stores rows that are not aligned, and so must go element by element. As the
- * sums lie, a warp would touch some 20 sectors of memory with each such store. So it exchanges them until it has 32
- * neighbours, which touch 3.
+/* How tensor_blocks.cl stores rows that are not aligned, and so must go element by element. As the sums lie, a warp
+ * would touch some 20 sectors of memory with each such store. So it exchanges them until it has 32 neighbours, which
+ * touch 3.
  *
  * Hook: store(batch, m, n, sum), with 8 lanes along M. */
 

@@ -6,8 +6,7 @@
 
 enum { FEWEST_IN_A_RUN = 4 };
 
-/* Rows that are worth four steps: where one step would select by keys (family/radix_select.c), and where it would sort.
- */
+/* Rows that are worth four steps: where one would select by keys (family/radix_select.c), and where it would sort. */
 enum { LONG_TO_SELECT_FROM = 16384, LONG_TO_SORT = 256 };
 
 static Shape with_last(Shape shape, int64_t extent) {

@@ -53,7 +53,7 @@ END
 
 # Nothing is assembled, so any program will do as ptxas.
 targets=(--target={native,portable,adreno,cpu,nvidia,nvidia:sm_80,nvidia:sm_90})
-for model in {conv,few_bits,product,grouped}.onnxtxt "$here"/../kernels/{*,large/{transformer,halos}}.onnxtxt; do
+for model in {conv,few_bits,product,grouped}.onnxtxt "$here"/../kernels/{*,gpu/*,large/{transformer,halos}}.onnxtxt; do
   for precision in fp32 fp16; do
     exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" --precision $precision \
       --emit-cl "cl/$(basename "$model" .onnxtxt)_$precision"

@@ -29,7 +29,8 @@ check_driver() {
   local chosen=cpu
   check "$1" native check_kernels native fp32 1 "${graphs[@]}" "$here"/../kernels/cpu/*.onnxtxt random:4:12 \
     integers:4:8
-  check "$1" portable check_kernels portable fp32 1 "${graphs[@]}" random:5:12 integers:5:8
+  check "$1" portable check_kernels portable fp32 1 "${graphs[@]}" "$here/../kernels/gpu/channels_last.onnxtxt" \
+    random:5:12 integers:5:8
   if [[ $1 == mesa-* ]]; then
     chosen=portable
     check "$1" loops python3 "$here/long_loops.py"

@@ -2,6 +2,7 @@ add_executable(check_kernels check_kernels.c integer_products.c random_graph.c r
 target_link_libraries(check_kernels PRIVATE gpufusec_driver)
 
 file(GLOB models "${CMAKE_CURRENT_SOURCE_DIR}/*.onnxtxt")
+file(GLOB gpu_models "${CMAKE_CURRENT_SOURCE_DIR}/gpu/*.onnxtxt")
 file(GLOB large_models "${CMAKE_CURRENT_SOURCE_DIR}/large/*.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/ranged/large/*.onnxtxt")
 file(GLOB ranged_models "${CMAKE_CURRENT_SOURCE_DIR}/ranged/*.onnxtxt")
@@ -28,7 +29,7 @@ foreach(target cpu:avx512-vnni cpu:avx512 cpu:avx-vnni cpu:avx2 cpu:neon-dot cpu
 endforeach()
 
 # Oclgrind starts its log anew in each process, so each graph is a test of its own.
-foreach(graph ${models} ${ranged_models} ${counted_models} random:2:12 integers:2:8 ranges:2:5)
+foreach(graph ${models} ${gpu_models} ${ranged_models} ${counted_models} random:2:12 integers:2:8 ranges:2:5)
   get_filename_component(name ${graph} NAME_WE)
   string(REGEX REPLACE ":.*" "" name ${name})
   gpufuse_add_test(kernels_portable_${name} "${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind.sh"
@@ -54,9 +55,9 @@ file(GLOB decoding_models "${CMAKE_CURRENT_SOURCE_DIR}/decoding/*.onnxtxt")
 foreach(target nvidia nvidia:sm_80 nvidia:sm_90)
   string(REPLACE ":" "_" name ${target})
   gpufuse_add_test(kernels_${name}_fp32 check_kernels ${target} fp32 2 ${models} random:3:30 integers:3:32
-    ${ranged_models} ${decoding_models} ${counted_models} ranges:3:20)
+    ${gpu_models} ${ranged_models} ${decoding_models} ${counted_models} ranges:3:20)
   gpufuse_add_test(kernels_${name}_fp16 check_kernels ${target} fp16 4 ${models} ${large_models}
-    ${ranged_models} ${decoding_models})
+    ${gpu_models} ${ranged_models} ${decoding_models})
 endforeach()
 
 gpufuse_add_test(kernels_subgroups "${CMAKE_CURRENT_SOURCE_DIR}/subgroups/any_size.sh" $<TARGET_FILE:check_kernels>)

@@ -3,6 +3,10 @@
 
 #define ASM __asm__ volatile
 
+/* Clang 14 takes the built-in to leave a local variable alone if no pointer to it escapes, and loads it too early. */
+INLINE void group_barrier(void) { ASM("bar.sync 0;" ::: "memory"); }
+#define barrier(fence) group_barrier()
+
 INLINE uint pack_halves(float low, float high) {
   uint bits;
 #if CAPABILITY >= 80
@@ -239,7 +243,7 @@ INLINE uint draw_tile(global uint *queue, uint draws, local uint *drawn) {
 INLINE void await_tiles(global uint *queue, uint count) {
   for (uint done = 0; get_local_id(0) == 0 && done < count;)
     ASM("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + QUEUE_ROW) : "memory");
-  ASM("bar.sync 0;" ::: "memory");
+  group_barrier();
 }
 
 /* What a step's begin() may ask while it prepares: whether the tiles that it will wait for are done. That orders no
@@ -261,7 +265,7 @@ INLINE bool is_open(Gate gate) {
 }
 
 INLINE void finish_tile(global uint *queue, uint tiles) {
-  ASM("bar.sync 0;" ::: "memory");
+  group_barrier();
   if (get_local_id(0) == 0)
     ASM("red.release.gpu.global.inc.u32 [%0], %1;" ::"l"(queue + QUEUE_ROW), "r"(tiles - 1) : "memory");
 }

@@ -25,6 +25,7 @@ TARGETS = [
 ]
 PRECISIONS = ["fp32", "fp16"]
 LINES_SHOWN = 12
+BOUND = 200  # of the sizes that the data decides, as in check_kernels.c
 CLANG = shlex.split("clang -x cl -cl-std=CL1.2 -target nvptx64-nvidia-nvcl -cl-no-stdinc -include opencl-c.h -w")
 CLANG += shlex.split("-O0 -Xclang -disable-llvm-passes -fdiscard-value-names -S -emit-llvm -o -")
 FUNCTION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
@@ -32,6 +33,8 @@ NUMBERED_NOTE = re.compile(r",? ![\w.]+ !\d+| #\d+|(?<=anon)\.\d+")  # what each
 
 # An input of a test graph whose name starts with w is a weight.
 WEIGHT = re.compile(r"\b(float|int8|uint8)\[([0-9, ]+)\] (w\w*)(?=\s*[,)])")
+# A dimension's name ends with its range and perhaps a step, as in batch_1_8 or side_32_96_32.
+RANGED = re.compile(r"\b([a-z]+_(\d+)_(\d+)(?:_(\d+))?)(?=\s*[,\]])")
 NUMPY_CODES = {"float": "<f4", "int8": "|i1", "uint8": "|u1"}
 
 
@@ -44,7 +47,12 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.model.parent.name}-{self.model.stem}-{self.target.replace(':', '_')}-{self.precision}"
+        return f"{label(self.model)}-{self.target.replace(':', '_')}-{self.precision}"
+
+
+def label(model: Path) -> str:
+    """With two folders, since large/ and ranged/large/ have graphs of one name."""
+    return "-".join(model.resolve().with_suffix("").parts[1:][-3:])
 
 
 def write_random_weight(path: Path, onnx_type: str, shape: tuple[int, ...]) -> None:
@@ -60,12 +68,16 @@ def write_random_weight(path: Path, onnx_type: str, shape: tuple[int, ...]) -> N
     path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + data)
 
 
-def weight_flags(model: Path, folder: Path) -> tuple[str, ...]:
+def input_flags(model: Path, folder: Path) -> tuple[str, ...]:
     if model.suffix != ".onnxtxt":
         return ()
-    flags: list[str] = []
-    for onnx_type, extents, name in WEIGHT.findall(model.read_text().split("=>")[0]):
-        path = folder / f"{model.stem}-{name}.npy"
+    inputs = model.read_text().split("=>")[0]
+    ranges = sorted(set(RANGED.findall(inputs)))
+    flags = [f"--dim={name}={least}..{most}/{step or 1}" for name, least, most, step in ranges]
+    if model.parent.name == "counted":
+        flags.append(f"--bound={BOUND}")
+    for onnx_type, extents, name in WEIGHT.findall(inputs):
+        path = folder / f"{label(model)}-{name}.npy"
         write_random_weight(path, onnx_type, tuple(int(extent) for extent in extents.split(",")))
         flags += ["--const", f"{name}={path}"]
     return tuple(flags)
@@ -116,9 +128,8 @@ def main() -> int:
     weights = ROOT / "build/compare/weights"
     weights.mkdir(parents=True, exist_ok=True)
     jobs: list[Job] = []
-    graphs = [path for path in ROOT.glob("tests/kernels/**/*.onnxtxt") if "ranged" not in path.parts[-3:]]
-    for model in [*sorted(graphs), *args.models]:
-        flags = weight_flags(model, weights)
+    for model in [*sorted(ROOT.glob("tests/kernels/**/*.onnxtxt")), *args.models]:
+        flags = input_flags(model, weights)
         jobs += [Job(model, flags, target, precision) for target in args.target or TARGETS for precision in PRECISIONS]
 
     def compare(job: Job) -> list[str]:

@@ -73,7 +73,7 @@
   UNROLL                                                                                                               \
   for (int distance = SPLIT / 2; distance >= SHUFFLED; distance /= 2) {                                                \
     barrier(CLK_LOCAL_MEM_FENCE);                                                                                      \
-    if (part < distance) *mine = join##n(ARGUMENTS, *mine, mine[distance * PITCH]);                                    \
+    if (part < distance) *mine = total = join##n(ARGUMENTS, total, mine[distance * PITCH]);                            \
   }                                                                                                                    \
   barrier(CLK_LOCAL_MEM_FENCE);                                                                                        \
   total = ((LOADED_ONCE local Result##n *)mine)[(part % SHUFFLED - part) * PITCH];                                     \

@@ -2,6 +2,7 @@
 
 #include "ir/graph.h"
 #include "ir/intern.h"
+#include "ir/narrowing.h"
 #include "ir/polynomial.h"
 #include <string.h>
 
@@ -100,9 +101,9 @@ static Expr plain_expr(const Sum *sum) {
         term.factor == 1 ? term.atom : intern_binary(OP_MUL, TYPE_INDEX, term.atom, ex_index(sum->graph, term.factor));
     e = e ? intern_binary(OP_ADD, TYPE_INDEX, e, part) : part;
   }
-  if (e && !sum->constant) return e;
-  Expr constant = ex_index(sum->graph, sum->constant);
-  return e ? intern_binary(OP_ADD, TYPE_INDEX, e, constant) : constant;
+  if (!e) return ex_index(sum->graph, sum->constant);
+  if (sum->constant) e = intern_binary(OP_ADD, TYPE_INDEX, e, ex_index(sum->graph, sum->constant));
+  return e->ranged ? with_narrowed_range(sum, e) : e;
 }
 
 static bool join_any_digit(Sum *sum) {

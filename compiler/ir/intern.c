@@ -123,10 +123,6 @@ Expr intern_turn(Region *region, int64_t hi) {
   return intern(region->turns->graph, OP_TURN, TYPE_INDEX, payload.scalar, 0, hi, 0, NULL);
 }
 
-typedef struct {
-  int64_t lo, hi;
-} Range;
-
 static int64_t saturating_product(int64_t a, int64_t b) {
   int64_t product;
   return __builtin_mul_overflow(a, b, &product) ? UNBOUNDED : product;

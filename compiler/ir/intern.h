@@ -4,6 +4,10 @@
 
 #include "ir/expr.h"
 
+typedef struct {
+  int64_t lo, hi;
+} Range;
+
 /* `payload` is the node's union. An index whose range is one number becomes that constant. */
 Expr intern(Graph *graph, Op op, Type type, Scalar payload, int64_t lo, int64_t hi, int count, const Expr *args);
 

@@ -1,31 +1,16 @@
 #include "ir/polynomial.h"
 
 #include "ir/intern.h"
+#include "ir/monomial.h"
+#include "ir/narrowing.h"
 #include "ir/region.h"
+#include "ir/sizes.h"
 
 /* ---- Products ---- */
-
-/* An atom as part * monomial. Either is 1 where it has none. */
-typedef struct {
-  Expr part, monomial;
-} Product;
-
-static Product product_of(Expr atom) {
-  Expr one = ex_index(atom->graph, 1);
-  if (atom->is_size) return (Product){one, atom};
-  if (atom->op == OP_MUL && atom->arg[1]->is_size) return (Product){atom->arg[0], atom->arg[1]};
-  return (Product){atom, one};
-}
 
 static Expr raw_product(Expr a, Expr b) {
   if (ex_is(a, 1)) return b;
   return ex_is(b, 1) ? a : intern_binary(OP_MUL, TYPE_INDEX, a, b);
-}
-
-/* A monomial is its last factor, times the rest. */
-static Expr last_factor(Expr monomial) { return monomial->op == OP_MUL ? monomial->arg[1] : monomial; }
-static Expr other_factors(Expr monomial) {
-  return monomial->op == OP_MUL ? monomial->arg[0] : ex_index(monomial->graph, 1);
 }
 
 static Expr monomial_product(Expr a, Expr b) {
@@ -99,13 +84,28 @@ bool read_linear_index(Expr index, LinearIndex *linear) {
 
 static Expr upper_bound(Expr index);
 
+/* What stays below k * size has a quotient below k. */
+static Expr upper_bound_of_quotient(Expr x, Expr size) {
+  Expr bound = upper_bound(x), multiple = exact_quotient(ix_add(bound, 1), size);
+  return multiple ? ix_add(multiple, -1) : size_div(bound, size);
+}
+
 static Expr upper_bound_of_part(Expr part) {
   if (part->limit) return ix_add(part->limit, -1);
   if (part->op == OP_TURN) return ix_add(part->region->count, -1);
   if (part->op == OP_SIZE_MOD) return ix_add(part->arg[1], -1);
   if (part->op == OP_FLOORDIV && part->ranged) return ix_div(upper_bound(part->arg[0]), part->arg[1]->lo);
+  if (part->op == OP_SIZE_DIV) return upper_bound_of_quotient(part->arg[0], part->arg[1]);
   if (part->op == OP_MIN && part->arg[1]->is_size && part->arg[1]->ranged) return part->arg[1];
   return ex_index(part->graph, part->hi);
+}
+
+/* Whether the sum grows with the part of this term. The terms of one part go together, where their total has a sign. */
+static bool grows_with(const Sum *sum, Term term) {
+  Expr part = product_of(term.atom).part;
+  if (term.atom->is_size || !has_opposed_products(sum)) return term.factor > 0;
+  Expr coefficient = coefficient_of(sum, part);
+  return coefficient->lo >= 0 || (coefficient->hi > 0 && term.factor > 0);
 }
 
 /* A size that the index never passes. */
@@ -118,14 +118,12 @@ static Expr upper_bound(Expr index) {
     Product product = product_of(term.atom);
     if (term.atom->op == OP_TURN) product = (Product){term.atom, product.part}; /* which varies as a variable does */
     if (!term.atom->is_size && product.monomial->lo < 0) return ex_index(index->graph, index->hi);
-    Expr extreme = term.factor > 0 ? upper_bound_of_part(product.part) : ex_index(index->graph, product.part->lo);
+    Expr extreme =
+        grows_with(&sum, term) ? upper_bound_of_part(product.part) : ex_index(index->graph, product.part->lo);
     bound = ex_add(bound, ix_mul(ex_mul(extreme, product.monomial), term.factor));
   }
   return bound;
 }
-
-/* Beyond this the bounds' own arithmetic could wrap. */
-static bool is_moderate(Expr index) { return index->lo > -MAX_ELEMENTS * 4 && index->hi < MAX_ELEMENTS * 4; }
 
 bool always_negative(Expr index) {
   return index->hi < 0 || (index->ranged && is_moderate(index) && upper_bound(index)->hi < 0);
@@ -196,45 +194,62 @@ static Split split_by_size(Expr x, Expr size) {
 
 static bool is_digit(Expr low, Expr size) { return never_negative(low) && always_negative(ex_sub(low, size)); }
 
-/* The largest constant that divides it. Dividing by that first keeps the lanes of a vector together. */
-static int64_t content_of(Expr size) {
+/* The largest constant that divides it. */
+static int64_t content_of(Expr index) {
   Sum sum;
-  sum_of(&sum, size);
+  sum_of(&sum, index);
   int64_t content = sum.constant;
   for (int i = 0; i < sum.count; i++) content = gcd(content, sum.terms[i].factor);
   return content;
+}
+
+/* A size as unit * base, with a constant base, and x as high * unit + low with low below the unit. So c * n + i, over
+ * 8 * n, is c / 8. */
+typedef struct {
+  Split x;
+  Expr unit;
+  int64_t base;
+} Cancelling;
+
+static bool cancels(Expr x, Expr size, Cancelling *c) {
+  int64_t content = content_of(size);
+  Split split = split_by_size(x, ix_div(size, content));
+  int64_t shared = gcd(content, content_of(split.high));
+  *c = (Cancelling){{ix_div(split.high, shared), split.low}, ix_div(size, content / shared), content / shared};
+  return ex_is(split.low, 0) || is_digit(split.low, c->unit);
 }
 
 static Expr raw_quotient(Expr x, Expr size, int64_t most) {
   int64_t least_size = max_i64(size->lo, 1), greatest_size = max_i64(size->hi, 1);
   int64_t lo = floor_div(x->lo, x->lo < 0 ? least_size : greatest_size);
   int64_t hi = floor_div(x->hi, x->hi < 0 ? greatest_size : least_size);
+  if (!x->is_size && is_moderate(x)) hi = min_i64(hi, upper_bound_of_quotient(x, size)->hi);
   hi = max_i64(min_i64(hi, most), lo);
   return intern(x->graph, OP_SIZE_DIV, TYPE_INDEX, (Scalar){0}, lo, hi, 2, (Expr[]){x, size});
 }
 
+/* Where nothing cancels, dividing by the size's content first keeps the lanes of a vector together. */
 Expr divide_by_size(Expr x, Expr size, int64_t most) {
   CHECK(x->graph->ctx, size->is_size);
   if (ex_is_const(size)) return ix_div(x, max_i64(size->lo, 1));
   int64_t content = content_of(size);
   Expr multiple = x->is_size ? exact_quotient(x, ix_div(size, content)) : NULL;
   if (multiple) return ix_div(multiple, content);
+  Cancelling c;
+  if (cancels(x, size, &c)) return ix_div(c.x.high, c.base);
   if (content > 1) return divide_by_size(ix_div(x, content), ix_div(size, content), most);
-  Split split = split_by_size(x, size);
-  if (ex_is(split.low, 0) || is_digit(split.low, size)) return split.high;
-  return ex_add(split.high, raw_quotient(split.low, size, split.high->lo >= 0 ? most : INT64_MAX));
+  return ex_add(c.x.high, raw_quotient(c.x.low, size, c.x.high->lo >= 0 ? most : INT64_MAX));
 }
 
 Expr modulo_by_size(Expr x, Expr size) {
   CHECK(x->graph->ctx, size->is_size);
   if (ex_is_const(size)) return ix_mod(x, max_i64(size->lo, 1));
+  Cancelling c;
+  if (cancels(x, size, &c)) return ex_add(ex_mul(ix_mod(c.x.high, c.base), c.unit), c.x.low);
   int64_t content = content_of(size);
-  if (content > 1) {
-    Expr high = modulo_by_size(ix_div(x, content), ix_div(size, content));
-    return ex_add(ix_mul(high, content), ix_mod(x, content));
-  }
-  Expr low = split_by_size(x, size).low;
-  return ex_is(low, 0) || is_digit(low, size) ? low : intern_binary(OP_SIZE_MOD, TYPE_INDEX, low, size);
+  if (content == 1) return intern_binary(OP_SIZE_MOD, TYPE_INDEX, c.x.low, size);
+  Expr high = modulo_by_size(ix_div(x, content), ix_div(size, content));
+  return ex_add(ix_mul(high, content), ix_mod(x, content));
 }
 
 /* ---- Joining digits ---- */

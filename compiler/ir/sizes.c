@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "ir/region.h"
 #include "ir/rewrite.h"
+#include "ir/staircase.h"
 
 /* The leaf counts steps, so that index algebra sees which constants divide the size. */
 Expr add_dimension(Graph *graph, const char *name, SizeRange range) {
@@ -29,6 +30,7 @@ bool graph_is_ranged(const Graph *graph) {
 
 void shape_set_size(Shape *shape, int axis, Expr size) {
   CHECK(size->graph->ctx, size->is_size && size->type == TYPE_INDEX);
+  size = as_staircase(size);
   shape->dim[axis] = size_bound(size);
   shape->size[axis] = ex_is_const(size) ? NULL : size;
 }

@@ -5,6 +5,7 @@
 #include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "ir/scalar.h"
+#include "ir/staircase.h"
 #include "ops/build.h"
 
 enum { MOST_ELEMENTS = 64, MOST_DATA_TERMS = 4, MOST_DEPTH = 64 };
@@ -186,6 +187,7 @@ static Expr as_size(Map *done, Expr e) {
   Expr size = map_get(done, e);
   if (!size) size = convert_to_size(done, e);
   if (!size || !size->is_size) return NULL;
+  size = as_staircase(size);
   if (!ex_is_const(e) && !type_is_float(e->type) && !fits_type(size, e->type)) return NULL;
   map_put(e->graph->ctx, done, e, size);
   return size;

@@ -78,11 +78,11 @@ static Interval of_operator(Analysis *a, Expr e) {
   switch (e->op) {
   case OP_CAST: return x;
   case OP_NEG: return negated(x);
-  case OP_ABS: return (Interval){0, fmax(-x.lo, x.hi)};
+  case OP_ABS: return (Interval){fmax(fmax(x.lo, -x.hi), 0), fmax(-x.lo, x.hi)};
   case OP_FLOOR: return (Interval){floor(x.lo), floor(x.hi)};
   case OP_CEIL: return (Interval){ceil(x.lo), ceil(x.hi)};
   case OP_ROUND: return (Interval){rint(x.lo), rint(x.hi)};
-  case OP_SQRT: return (Interval){0, sqrt(fmax(x.hi, 0))};
+  case OP_SQRT: return (Interval){sqrt(fmax(x.lo, 0)), sqrt(fmax(x.hi, 0))};
   case OP_ADD: return sum(x, y);
   case OP_SUB: return sum(x, negated(y));
   case OP_MUL: return product(x, y);

@@ -137,7 +137,15 @@ Expr load_or(Expr guard, Tensor *t, Coords at, Expr otherwise) {
   return ex_is(otherwise, 0) ? value : ex_select(guard, value, otherwise);
 }
 
+/* A root is much faster than a power, and can be exact where a size is made of it. They differ at -0 and -infinity. */
+static Expr power_of_a_half(Expr x) {
+  Expr is_lowest = ex_le(x, ex_lowest(x->graph, x->type));
+  return ex_abs(ex_sqrt(ex_select(is_lowest, ex_abs(x), x)));
+}
+
 Expr ex_power(Expr x, double exponent) {
+  if (exponent == 0.5) return power_of_a_half(x);
+  if (exponent == -0.5) return ex_inverse(power_of_a_half(x));
   if (exponent == 1) return x;
   if (exponent == 2) return ex_square(x);
   if (exponent == 3) return ex_mul(ex_square(x), x);

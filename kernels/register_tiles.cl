@@ -6,7 +6,7 @@
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M. Otherwise it is read from A_MEMORY. Either its rows are A_STRIDE apart there, and the last tile
  * overlaps the one before it; or they are runs of RUN words, such as the channels at each tap of a convolution, and the
- * block starts with a TABLE of where those lie.
+ * block starts with a TABLE of where those lie. A tile SKIPS_PADDING that is zeros, if that is worth a test.
  *
  * PACK_B copies each panel of B likewise. A weight lies in PANELS already, of PANEL_BYTES for each k; where it STREAMS
  * from memory, the next panel is prefetched a line at a time. A lone tile only waits for memory, which is
@@ -57,6 +57,17 @@ INLINE void ready_a(PARAMETERS, VectorA *table, int batch, int top, int rows, in
     for (int piece = 0; piece < depth / PIECE; piece++)
       table[piece * TABLE_ROW + i] = place_a(ARGUMENTS, batch, LESSER(top + i * A_LANES, M - 1), k0 / RUN + piece);
   }
+#endif
+}
+
+/* Whether a piece lies in the padding for all the rows of a tile, as most do under a wide dilation. */
+INLINE bool is_all_zeros(const Entry *table, int i, int piece) {
+#if SKIPS_PADDING
+  int places = -1;
+  EACH(y, M0) places &= (table + piece * TABLE_ROW * A_LANES)[i + y];
+  return places < 0;
+#else
+  return false;
 #endif
 }
 
@@ -117,6 +128,7 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
 #if !PACK
     typedef Word __attribute__((aligned(1))) LooseWord; /* rows of bytes may start anywhere */
     const global LooseWord *rows[M0];
+    if (is_all_zeros(a, i, piece)) continue;
     EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
 #endif
 #if FIELDS > 1 && !PACK_B

@@ -206,6 +206,12 @@ static bool prefetch_for(Planner *p, Step *step, const char *later, const char *
   return false;
 }
 
+static bool skips_padding(const RegisterTiles *q, const Tile *t) {
+  enum { LONG_PIECE_WORDS = 32 };
+  bool has_zeros = !q->product && !ex_is(load_guard(q->a.load), 1) && ex_is(q->a.padding, 0);
+  return has_zeros && piece_words(q, t) >= LONG_PIECE_WORDS;
+}
+
 void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const Tile *t, bool packs_b) {
   const Gemm *gemm = q->gemm;
   bool table = has_table(q, t);
@@ -214,6 +220,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   if (!t->pack) add_place_hook(p, step, gemm, &q->a, table ? a_lanes : 1);
   (turns_c(q, t) ? add_gemm_store_along_m : add_gemm_store)(p, step, gemm, q->lanes);
   define(p, step, "TABLE", table);
+  define(p, step, "SKIPS_PADDING", table && skips_padding(q, t));
   define(p, step, "TURNS_C", turns_c(q, t));
   define(p, step, "PREFETCH_C", !turns_c(q, t) && prefetch_for(p, step, "store", "prefetch_c"));
   define(p, step, "PREFETCH_A", q->a_along_k && prefetch_for(p, step, "load_a", "prefetch_a"));

@@ -46,8 +46,12 @@ int64_t convolution_groups(const Node *n, const Tensor *weights) {
 
 Tensor *checked_convolution(const Node *n, Type type) {
   Tensor *x = n->in[0], *weights = n->in[1];
-  Window w = window_over(n, read_kernel(n, weights), spatial_shape(x));
-  return convolve(type, x, weights, convolution_groups(n, weights), &w);
+  Window whole = window_over(n, read_kernel(n, weights), spatial_shape(x));
+  int64_t groups = convolution_groups(n, weights), first[MAX_RANK];
+  Window w = without_idle_taps(&whole, spatial_shape(x), first);
+  for (int i = 0; i < w.rank; i++)
+    if (w.kernel.dim[i] < whole.kernel.dim[i]) weights = sliced(weights, 2 + i, first[i], w.kernel.dim[i]);
+  return convolve(type, x, weights, groups, &w);
 }
 
 Tensor *with_bias(const Node *n, Tensor *y, Tensor *bias, Type type) {

@@ -11,13 +11,15 @@ static Pool read_pool(const Node *n) {
   Tensor *x = n->in[0];
   Pool p = {.window = pool_window_over(n, read_kernel(n, NULL), spatial_shape(x)), .inside = ex_bool(n->graph, true)};
   p.over.shape = shape_join(n->ctx, shape_part(x->shape, 0, 2), p.window.out);
-  p.over.inner = p.window.kernel;
+  int64_t first[MAX_RANK];
+  Window busy = without_idle_taps(&p.window, spatial_shape(x), first);
+  p.over.inner = busy.kernel;
   p.over.at = coords_over(n->graph, p.over.shape);
   Coords taps = coords_inner(n->graph, p.over.shape, p.over.inner);
   for (int i = 0; i < taps.rank; i++) {
     REQUIRE(n, demand(ix_below(ex_max(p.window.before[i], p.window.after[i]), window_span(&p.window, i))),
             "the pads of spatial axis %d must be smaller than the window", i);
-    p.over.at.at[2 + i] = window_tap(&p.window, i, p.over.at.at[2 + i], taps.at[i]);
+    p.over.at.at[2 + i] = window_tap(&busy, i, p.over.at.at[2 + i], taps.at[i]);
     p.inside = ex_and(p.inside, ix_inside(p.over.at.at[2 + i], size_of(x, 2 + i)));
   }
   p.value = ex_load_if(p.inside, x, p.over.at);

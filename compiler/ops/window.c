@@ -58,7 +58,7 @@ static Window slide(const Node *n, Shape kernel, Shape input, bool is_pool) {
     REQUIRE(n, demand(ex_or(empty, ex_le(ex_index(n->graph, 1), windows))),
             "the window spans %" PRId64 ", but spatial axis %d has size %s with its pads", span, i,
             expr_string(ix_add(room, span)));
-    shape_set_size(&w.out, i, !ex_is(empty, 0) ? ix_at_least(windows, 0) : windows);
+    shape_set_size(&w.out, i, ix_at_least(windows, 0));
   }
   checked_shape(n->ctx, w.out);
   return w;
@@ -80,6 +80,21 @@ Shape read_kernel(const Node *n, const Tensor *weights) {
     expect_shape(n, weights, "for that kernel_shape the weight",
                  shape_join(n->ctx, shape_part(weights->shape, 0, 2), kernel));
   return checked_shape(n->ctx, kernel);
+}
+
+Window without_idle_taps(const Window *w, Shape input, int64_t *first) {
+  Window kept = *w;
+  for (int i = 0; i < w->rank; i++) {
+    int64_t dilation = w->dilation[i], taps = w->kernel.dim[i];
+    int64_t last_start = (w->out.dim[i] - 1) * w->stride[i] - w->before[i]->lo; /* of any window, in the input */
+    int64_t end = min_i64(floor_div(input.dim[i] - 1 + w->before[i]->hi, dilation) + 1, taps);
+    first[i] = max_i64(-floor_div(last_start, dilation), 0);
+    if (first[i] >= end || !input.dim[i]) first[i] = 0, end = taps; /* none meets the input */
+    kept.kernel.dim[i] = end - first[i];
+    kept.before[i] = ix_add(w->before[i], -first[i] * dilation);
+    kept.after[i] = ix_add(w->after[i], (end - taps) * dilation);
+  }
+  return kept;
 }
 
 Expr window_tap(const Window *w, int axis, Expr position, Expr tap) {

@@ -35,6 +35,10 @@ Shape read_kernel(const Node *n, const Tensor *weights);
 /* Divides an axis's padding. The odd element goes after for SAME_UPPER, and otherwise before. */
 void share_padding(Window *w, int axis, Expr total);
 
+/* The same window less the outer taps that only ever meet padding, as most do where a dilation or a pool is larger
+ * than the input. `first` gets the first that is kept along each axis. */
+Window without_idle_taps(const Window *w, Shape input, int64_t *first);
+
 /* Where a tap of the window at `position` falls in the unpadded input. */
 Expr window_tap(const Window *w, int axis, Expr position, Expr tap);
 

@@ -1,14 +1,14 @@
-/* A reduction gets two levels where its rows alone would leave cores idle, where a float sum would grow inaccurate, or
- * where it runs over a group of channels, which lie beside those of the other groups. The first level reduces chunks
- * of each row, and the second their results. */
-#include "ir/index.h"
+/* A reduction gets two levels where its rows alone would leave cores idle or outrun a cache, where a float sum would
+ * grow inaccurate, or where it runs over a group of channels, which lie beside those of the other groups. The first
+ * level reduces chunks of each row, and the second their results. */
+#include "ir/polynomial.h"
 #include "rewrite/passes.h"
 
 /* How a row is cut: into `channels` parts of `length` elements, and each of those into chunks. */
 typedef struct {
   int64_t channels;
   Expr length;
-  int64_t chunk;
+  Expr chunks, chunk; /* how many, and the elements of each but the last */
 } Cut;
 
 /* What a row's place in memory will be, as far as the graph tells. */
@@ -48,26 +48,26 @@ static Expr largest_load(Expr e, Expr position) {
 }
 
 /* ONNX has the channels in axis 1. A row that spans some has position / pixels there. */
-static void look_for_channels(Expr load, Expr position, Row *row) {
-  if (load->tensor->shape.rank < 3 || row->channels > 1) return;
-  Sum channel;
-  sum_of(&channel, load->arg[1]);
-  for (int i = 0; i < channel.count; i++) {
-    Expr atom = channel.terms[i].atom;
-    if (atom->op != OP_FLOORDIV || atom->arg[0] != position || (position->hi + 1) % atom->arg[1]->lo) continue;
-    row->channels = atom->hi + 1;
-    row->grouped = channel.count > 1;
-  }
+static void look_for_channels(Expr load, Expr position, Expr length, Row *row) {
+  const Shape *shape = &load->tensor->shape;
+  if (shape->rank < 3 || row->channels > 1 || !(load->arg[1]->vars & position->vars)) return;
+  Axes all = axes_of(shape, 0), image = axes_among(&all, ~slots_below(2));
+  Expr pixels = axes_count(load->graph, &image), channels = exact_quotient(length, pixels);
+  if (!channels || !ex_is_const(channels)) return;
+  int slot = (int)position->slot;
+  if (has_slot(ex_bind(load->arg[1], slot, ex_var_below(slot, pixels))->vars, slot)) return;
+  row->channels = channels->lo;
+  row->grouped = load->arg[1]->vars & ~position->vars;
 }
 
 static Row trace_row(const Tensor *t) {
   enum { MOST_MAPS = 12 };
-  Expr position = ex_var_below(t->shape.rank, shape_count(t->graph, &t->inner));
+  Expr length = shape_count(t->graph, &t->inner), position = ex_var_below(t->shape.rank, length);
   Expr load = largest_load(at_position(t, term_of(t), position), position);
   Row row = {.channels = 1, .contiguous = true};
   for (int i = 0; load && i < MOST_MAPS; i++) {
     const Tensor *source = load->tensor;
-    look_for_channels(load, position, &row);
+    look_for_channels(load, position, length, &row);
     if (source->kind == TENSOR_MAP) {
       load = largest_load(ex_inline(load), position);
       continue;
@@ -91,39 +91,57 @@ static int64_t chunk_for(int64_t length, int64_t wanted) {
   return wanted;
 }
 
+/* A ranged length is shared evenly, so that a short row takes few turns. A chunk is a multiple of `unit`. */
+static Cut cut_ranged(int64_t channels, Expr length, int64_t most, int64_t unit) {
+  Expr chunks = ix_ceil_div(length, most), units = size_ceil_div(ix_ceil_div(length, unit), chunks);
+  return (Cut){channels, length, chunks, ix_mul(ix_clamp(units, 1, most / unit), unit)};
+}
+
+static Cut cut_fixed(int64_t channels, Expr length, int64_t chunk) {
+  return (Cut){channels, length, ix_ceil_div(length, chunk), ex_index(length->graph, chunk)};
+}
+
+/* Whether rows that lie side by side, as an image's channels do, are slow as wholes. A GPU takes several to a
+ * work-group, so many more are needed to fill it. A CPU takes one vector from each pixel, and would go through more
+ * than its cache holds for each. */
+static bool are_slow_side_by_side(const Machine *machine, int64_t rows, int64_t length) {
+  enum { LONG_ON_A_CPU = 512, LONG = 1 << 11, ROWS_A_CORE = 32, LARGE = 1 << 20 };
+  if (machine->cpu) return length >= LONG_ON_A_CPU && rows * length * (int64_t)sizeof(float) > machine->second_cache;
+  return rows < ROWS_A_CORE * machine->cores && length >= LONG && rows * length >= LARGE;
+}
+
 static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
-  enum { FEW_PIXELS = 16, SHORT = 256, LONG = 1 << 11, VERY_LONG = 1 << 16, LONG_CHUNK = 4096, SHORT_CHUNK = 256 };
-  enum { FEW_ROWS = 64, ROWS_A_CORE = 32, LARGE = 1 << 20 };
+  enum { FEW_ROWS = 64, FEW_PIXELS = 16, SHORT = 256, VERY_LONG = 1 << 16, WIDEST_VECTOR = 16 };
+  enum { RUN_CHUNK = 4096, PIXELS_CHUNK = 256, PIXELS_CHUNK_ON_A_CPU = 64 };
   int64_t rows = tensor_elements(t), length = shape_elements(&t->inner);
   if (t->kind == TENSOR_CONTRACT && (rows >= FEW_ROWS || length <= VERY_LONG)) return false;
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  bool ranged = shape_is_ranged(&t->inner);
-  if (ranged || length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
-  /* Rows that lie side by side go several to a work-group, so many more are needed to fill a GPU. */
-  bool idles = !machine->cpu && !row.contiguous && rows < ROWS_A_CORE * machine->cores && length >= LONG &&
-               rows * length >= LARGE;
-  if (!row.grouped && !idles && length <= VERY_LONG) return false;
+  if (length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
+  bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length);
+  if (!row.grouped && !slow && length <= VERY_LONG) return false;
 
-  int64_t wanted = row.contiguous && row.channels == 1 ? LONG_CHUNK : SHORT_CHUNK;
-  *cut = (Cut){row.channels, ix_div(shape_count(t->graph, &t->inner), row.channels), wanted};
-  if (!ranged) cut->chunk = chunk_for(length / row.channels, wanted);
+  bool in_one_run = row.contiguous && row.channels == 1;
+  int64_t wanted = in_one_run ? RUN_CHUNK : machine->cpu ? PIXELS_CHUNK_ON_A_CPU : PIXELS_CHUNK;
+  Expr part = ix_div(shape_count(t->graph, &t->inner), row.channels);
+  if (part->ranged) {
+    *cut = cut_ranged(row.channels, part, wanted, in_one_run ? WIDEST_VECTOR : 1);
+    return true;
+  }
 
   /* A CPU's vectors would have to be gathered where they cross from one run of the last axis to the next. */
   int64_t run = t->inner.dim[t->inner.rank - 1];
-  bool odd_runs = row.contiguous && row.channels == 1 && run % machine->lanes && run >= SHORT && run <= VERY_LONG;
-  if (machine->cpu && !ranged && odd_runs) cut->chunk = run;
+  bool odd_runs = machine->cpu && in_one_run && run % machine->lanes && run >= SHORT && run <= VERY_LONG;
+  *cut = cut_fixed(row.channels, part, odd_runs ? run : chunk_for(part->lo, wanted));
   return true;
 }
 
 /* ---- The two levels ---- */
 
-static Expr count_chunks(Cut cut) { return ix_ceil_div(cut.length, cut.chunk); }
-
 static Shape shape_of_chunks(const Tensor *t, Cut cut) {
   Shape shape = t->shape;
-  shape_append_size(&shape, count_chunks(cut));
+  shape_append_size(&shape, cut.chunks);
   shape_append(t->graph->ctx, &shape, cut.channels);
   return shape;
 }
@@ -132,14 +150,19 @@ static Shape shape_of_chunks(const Tensor *t, Cut cut) {
 static Expr reduce_chunks(Splitter *s, const Tensor *t, Cut cut, Expr term, Expr around) {
   Shape shape = shape_of_chunks(t, cut);
   Coords at = coords_of(s->graph, &shape, 0);
-  Expr place = ex_add(ix_mul(at.at[shape.rank - 2], cut.chunk), ex_var(s->graph, shape.rank, cut.chunk));
-  term = at_position(t, term, ex_add(ex_mul(at.at[shape.rank - 1], cut.length), place));
-  if (around) term = ex_mul(ex_sub(term, around), ex_sub(term, around));
-  term = ex_guarded(ex_lt(place, cut.length), term, ex_identity(s->graph, t->combine, term->type));
+  Expr place = ex_add(ex_mul(at.at[shape.rank - 2], cut.chunk), ex_var_below(shape.rank, cut.chunk));
+  /* A place past the end is never read, but would seem to lie in the next channel. */
+  Expr pixel = cut.channels > 1 ? ex_min(place, ix_add(cut.length, -1)) : place;
+  term = at_position(t, term, ex_add(ex_mul(at.at[shape.rank - 1], cut.length), pixel));
+  Expr inside = ex_lt(place, cut.length), nothing = ex_identity(s->graph, t->combine, term->type);
+  term = ex_guarded(inside, term, nothing);
+  /* With a guard on its load too, `around` could not be an earlier pass of the same step. */
+  if (around) term = ex_select(inside, ex_mul(ex_sub(term, around), ex_sub(term, around)), nothing);
 
   Tensor *known = t->combine == OP_ADD ? map_get(&s->sums, term) : NULL;
-  if (known && shape_equal(&known->shape, &shape) && known->inner.dim[0] == cut.chunk) return ex_load(known, at);
-  Tensor *chunks = tensor_reduce(term->type, shape, SHAPE(cut.chunk), t->combine, term);
+  Shape inner = SIZES(cut.chunk);
+  if (known && shape_equal(&known->shape, &shape) && shape_equal(&known->inner, &inner)) return ex_load(known, at);
+  Tensor *chunks = tensor_reduce(term->type, shape, inner, t->combine, term);
   if (t->combine == OP_ADD) map_put(s->graph->ctx, &s->sums, term, chunks);
   return ex_load(chunks, at);
 }
@@ -160,9 +183,9 @@ static Expr squared_difference(const Tensor *t) {
 /* Over a chunk of n elements with mean m, sum (x - r)^2 = sum (x - m)^2 + n (m - r)^2. So the first level need not wait
  * for the row's mean, and shares its pass over the data with that mean's own first level. */
 static Expr variance_of_chunks(Splitter *s, const Tensor *t, Cut cut, Expr difference) {
-  Expr chunk = ex_var_below(t->shape.rank, count_chunks(cut));
-  Expr left = ex_add(ix_mul(chunk, -cut.chunk), cut.length);
-  Expr count = ex_cast(ex_min(left, ex_index(s->graph, cut.chunk)), difference->type);
+  Expr chunk = ex_var_below(t->shape.rank, cut.chunks);
+  Expr left = ex_sub(cut.length, ex_mul(chunk, cut.chunk));
+  Expr count = ex_cast(ex_min(left, cut.chunk), difference->type);
   Expr mean = ex_div(reduce_chunks(s, t, cut, difference->arg[0], NULL), count);
   Expr offset = ex_sub(mean, difference->arg[1]);
   return ex_add(reduce_chunks(s, t, cut, difference->arg[0], mean), ex_mul(count, ex_mul(offset, offset)));
@@ -173,7 +196,7 @@ static void split_reduction(Splitter *s, Tensor *t, Cut cut) {
   Expr difference = squared_difference(t);
   t->body = difference ? variance_of_chunks(s, t, cut, difference) : reduce_chunks(s, t, cut, term_of(t), NULL);
   t->kind = TENSOR_REDUCE;
-  t->inner = SIZES(count_chunks(cut), ex_index(s->graph, cut.channels));
+  t->inner = SIZES(cut.chunks, ex_index(s->graph, cut.channels));
   t->lhs = t->rhs = NULL;
 }
 

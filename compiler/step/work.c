@@ -3,6 +3,7 @@
 #include "memory/address.h"
 #include "memory/weights.h"
 #include "step/fields.h"
+#include <math.h>
 
 static void see_as_maps(Planner *p, Work *work) {
   const Group *group = work->group;
@@ -30,6 +31,18 @@ static Expr as_laid_out(void *user, Expr load) {
   return has_layout ? to_memory(p->memory, load) : load;
 }
 
+/* Where the lanes run along the rows, those vary fastest; but rows that lie further apart than the columns, as a
+ * batch's images do, stay outermost. */
+static Axes order_across_rows(Expr address, const Axes *space, const Axes *rows, const Axes *columns) {
+  double column_stride = columns->count ? stride_along(address, space, columns->at[0]) : INFINITY;
+  int inner_count = rows->count;
+  while (inner_count > 1 && stride_along(address, space, rows->at[rows->count - inner_count]) > column_stride)
+    inner_count--;
+  Axes inner = axes_trailing(rows, inner_count), outer = axes_among(rows, ~axes_slots(&inner));
+  Axes slower = axes_join(&outer, columns);
+  return axes_join(&slower, &inner);
+}
+
 static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, const Pass *passes, int pass_count) {
   enum { SHORT_RUN = 4 };
   Exprs terms = {0};
@@ -47,7 +60,7 @@ static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, co
   RowReduction *reduction = NEW(p->ctx, RowReduction);
   *reduction = (RowReduction){work->group, rows, columns, passes, pass_count, along_rows};
   work->reduction = reduction;
-  work->order = along_rows ? axes_join(&columns, &rows) : axes_join(&rows, &columns);
+  work->order = along_rows ? order_across_rows(address, &space, &rows, &columns) : axes_join(&rows, &columns);
   work->flops = ix_mul(axes_count(p->graph, &space), pass_count);
 }
 

@@ -1,4 +1,5 @@
 gpufuse_add_cmocka_test(unit_index SOURCES test_index.c LIBRARIES gpufusec_ir)
+gpufuse_add_cmocka_test(unit_polynomial SOURCES test_polynomial.c LIBRARIES gpufusec_ir)
 gpufuse_add_cmocka_test(unit_evaluator SOURCES test_evaluator.c LIBRARIES gpufusec_ir)
 
 # All of the compiler's headers in one file, which compiles only while each name has one meaning.
@@ -11,6 +12,7 @@ target_link_libraries(all_headers PRIVATE gpufusec_driver)
 
 gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_tiers SOURCES test_tiers.c LIBRARIES gpufusec_ops gpufusec_plan)
+gpufuse_add_cmocka_test(unit_ranges SOURCES test_ranges.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_decoding SOURCES test_decoding.c LIBRARIES gpufusec_ops gpufusec_codegen)

@@ -168,9 +168,16 @@ static Tensor *extrapolated(const Resize *r, Tensor *y, AxisSet changed) {
   return tensor_map(y->type, y->shape, ex_select(inside, value, as_stored(outside, y->type)));
 }
 
+static bool usually_grows(const Resize *r, int axis) {
+  return size_usual(r->axis[axis].ranged_out) > size_usual(size_of(r->node->in[0], axis));
+}
+
 static Tensor *resized(Resize *r, Tensor *x) {
+  /* Along the last axis the lanes of a vector must be gathered, so that is done on the smaller image. */
   for (int i = 0; i < rank_of(x); i++)
-    if (r->axis[i].ranged_out) x = resized_along_range(r, x, i);
+    if (r->axis[i].ranged_out && !usually_grows(r, i)) x = resized_along_range(r, x, i);
+  for (int i = rank_of(x) - 1; i >= 0; i--)
+    if (r->axis[i].ranged_out && usually_grows(r, i)) x = resized_along_range(r, x, i);
   Shape shape = x->shape;
   AxisSet changed = 0;
   for (int i = 0; i < shape.rank; i++) {
@@ -180,6 +187,7 @@ static Tensor *resized(Resize *r, Tensor *x) {
     if (a->out != a->in || a->from != a->to || a->start != 0 || a->end != 1) changed |= one_axis(i);
     REQUIRE(r->node, a->in <= MAX_EXTENT && (a->in || !a->out), "axis %d is empty or too long to be resized", i);
   }
+  if (!changed) return x;
   Coords at = coords_over(x->graph, checked_shape(r->node->ctx, shape));
   if (!shape_elements(&shape)) return zeros(x->graph, x->type, shape);
   for (int i = 0; i < shape.rank && r->mode == NEAREST; i++)

@@ -18,6 +18,7 @@
 typedef struct {
   global uint *queue;
   uint row;            /* the counters in each of its rows */
+  uint patience;       /* the turns for which it waits */
   uint groups, home;   /* how many there are, and the slice that this one starts on */
   uint step, earlier;  /* where it is, and the tiles of all steps before that */
   uint emptied, drawn; /* the slices that it has found empty in this step, and the tiles that it has got */
@@ -77,7 +78,7 @@ APART bool draw_tile(Chain *chain, uint tiles) {
 
 /* Waits for the tiles of all earlier steps. Returns false if that takes too long. */
 APART bool await_tiles(const Chain *chain) {
-  for (int turn = 1; turn < PATIENCE; turn++) {
+  for (uint turn = 1; turn < chain->patience; turn++) {
     if (__atomic_load_n(chain->queue, __ATOMIC_ACQUIRE) >= chain->earlier) return true;
     if (turn % TURNS_A_YIELD == 0) yield_core();
     RELAX();

@@ -6,7 +6,8 @@
  * One work-item computes BM patches by BN features, BK channels at a time, in tiles of M0 patches by NV vectors. It
  * spreads the taps itself, a row of points and DEPTH channels at a time: that costs less than reading up to four times
  * the weights from memory. PANELS, PANEL_BYTES and STREAMS are as in register_tiles.cl. In private memory, points are
- * INPUT_STEP, TAP_STEP and SUM_STEP vectors apart, and there are sums for KEPT_PANELS panels of features.
+ * INPUT_STEP, TAP_STEP and SUM_STEP vectors apart, and there are sums for KEPT_PANELS panels of features. At ranged
+ * sizes a block may have fewer BLOCK_PATCHES than BM.
  *
  * Hooks: load_x(batch, image, y, x, channel) of the padded input, which is zero past its ends, with LANES along the
  * channels; load_b(batch, n, k), where k counts taps and then channels, and store(batch, m, n, sum), along N. */
@@ -174,9 +175,9 @@ INLINE void store_patch(PARAMETERS, const Vector *sums, int batch, int3 place, i
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int down = CEIL_DIV(PATCHES, BM), across = CEIL_DIV(N, BN), batch = index / (down * across);
-  const int top = index % down * BM, left = index / down % across * (BN / LANES);
-  const int patches = LESSER(BM, PATCHES - top), rows = CEIL_DIV(patches, M0) * M0;
+  const int down = CEIL_DIV(PATCHES, BLOCK_PATCHES), across = CEIL_DIV(N, BN), batch = index / (down * across);
+  const int top = index % down * BLOCK_PATCHES, left = index / down % across * (BN / LANES);
+  const int patches = LESSER(BLOCK_PATCHES, PATCHES - top), rows = CEIL_DIV(patches, M0) * M0;
   const int vectors = LESSER(BN / LANES, N_VECTORS - left);
   union {
     Vector vectors[SIDE * SIDE * INPUT_STEP];

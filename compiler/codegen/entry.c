@@ -2,6 +2,7 @@
 
 #include "codegen/long_chain.h"
 #include "codegen/regions.h"
+#include "schedule/chains.h"
 
 static void emit_parameters(Text *out, const Unit *unit) {
   /* What another work-item writes would break restrict's promise that only this pointer changes the memory. */
@@ -82,8 +83,8 @@ static void emit_sliced_chain(const Entry *entry) {
   Text *out = entry->out;
   const Unit *unit = entry->unit;
   long long row = unit->queue->shape.dim[1], groups = unit->groups;
-  text_printf(out, "  Chain chain = {b%d, %lld, %lld, group * QUEUE_SLICES / %lld};\n",
-              find_argument(&unit->arguments, unit->queue), row, groups, groups);
+  text_printf(out, "  Chain chain = {b%d, %lld, %lld * PATIENCE, %lld, group * QUEUE_SLICES / %lld};\n",
+              find_argument(&unit->arguments, unit->queue), row, (long long)count_waits(unit), groups, groups);
   text_printf(out, "  if (!join_chain(&chain)) goto leave;\n");
   const char *indent = unit->loop ? "    " : "  ";
   if (unit->loop)

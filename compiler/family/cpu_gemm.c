@@ -1,5 +1,6 @@
 #include "family/cpu_gemm.h"
 
+#include "ir/index.h"
 #include "memory/weights.h"
 #include <ctype.h>
 
@@ -66,6 +67,13 @@ bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int 
 
 Expr blocks_down(Graph *graph, const Gemm *gemm, int bm) {
   return ex_mul(axes_count(graph, &gemm->batch), ix_ceil_div(axes_count(graph, &gemm->m), bm));
+}
+
+Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int cores) {
+  if (!rows->ranged) return ex_index(rows->graph, bm);
+  int64_t together = cores / gcd(cores, across); /* blocks down, which with those across give each core as many */
+  Expr down = ix_mul(ix_ceil_div(rows, bm * together), together);
+  return ix_mul(ix_clamp(size_ceil_div(ix_ceil_div(rows, unit), down), 1, bm / unit), unit);
 }
 
 Expr narrowed_columns(Graph *graph, const Gemm *gemm, int bm, int bn, int64_t width, int64_t wanted) {

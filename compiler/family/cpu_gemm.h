@@ -52,6 +52,10 @@ Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, in
  * PANELS as it is. */
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
 
+/* The rows of a block, in whole units and at most bm. At ranged sizes they are fewer where that evens the cores' work.
+ */
+Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int cores);
+
 Expr blocks_down(Graph *graph, const Gemm *gemm, int bm); /* in all of the batch */
 
 /* Wide blocks suit large sizes, but would leave cores idle at small ranged ones. So there they get fewer columns than

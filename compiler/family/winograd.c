@@ -90,9 +90,16 @@ static Expr count_patches(const Problem *q, int patch) {
   return ex_mul(ex_mul(axes_count(graph, &q->images), down), across);
 }
 
+static int64_t blocks_across(const Problem *q, const Tile *t) {
+  return axes_size(&q->gemm->batch) * ceil_div(axes_size(&q->gemm->n), t->bn);
+}
+
+static Expr block_patches(const Problem *q, const Tile *t) {
+  return shortened_rows(count_patches(q, t->patch), t->bm, t->m0, blocks_across(q, t), q->machine->cores);
+}
+
 static Expr count_tiles(const Problem *q, const Tile *t) {
-  int64_t across = axes_size(&q->gemm->batch) * ceil_div(axes_size(&q->gemm->n), t->bn);
-  return ix_mul(ix_ceil_div(count_patches(q, t->patch), t->bm), across);
+  return ix_mul(size_ceil_div(count_patches(q, t->patch), block_patches(q, t)), blocks_across(q, t));
 }
 
 static int side_of(const Tile *t) { return t->patch + TAPS - 1; }
@@ -149,7 +156,8 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double restart = (keeps_sums(q, t) ? c->kept_sum : c->tile_sum) * t->m0 * t->nv + c->tile_start;
   double one_tile = channels * tile_cycles(costs, t->m0, t->nv) + (double)ceil_div(depth, DEPTH) * restart;
   double multiplying = points * rows / t->m0 * panels * one_tile;
-  double taps = (double)ceil_div(patches, t->bm) * panels * t->nv * channels * side * c->tap_row;
+  double taps =
+      (double)ceil_div(patches, size_likely(block_patches(q, t))) * panels * t->nv * channels * side * c->tap_row;
   double inputs = (double)(ceil_div(n, t->bn) * ceil_div(depth, lanes)) * rows * points * c->input_point;
   double outputs = (double)patches * panels * t->nv * points * c->output_point;
   double cycles = (double)axes_size(&q->gemm->batch) * (multiplying + taps + inputs + outputs);
@@ -178,6 +186,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   add_gemm_store(p, step, q->gemm, p->machine->lanes);
   define_size(p, step, "HEIGHT", axis_size(p->graph, q->y));
   define_size(p, step, "WIDTH", axis_size(p->graph, q->x));
+  define_size(p, step, "BLOCK_PATCHES", block_patches(q, t));
   define(p, step, "CHANNELS", axes_size(&q->channels));
   define(p, step, "DEPTH", DEPTH);
   define(p, step, "INPUT_STEP", input_step(q, t));

@@ -73,15 +73,33 @@ static bool has_short_lines(const Step *step) {
   return elements <= most_tiles_of(step) * MOST_TILE_ELEMENTS;
 }
 
-/* A group gives up waiting after a millisecond or two, so no tile may take that long. */
+/* How many of a group's usual waits, of a millisecond or two, one of its tiles may outlast. */
+static int64_t waits_for_a_tile(const Step *step) {
+  enum { FLOPS_A_WAIT = 32 << 20, FLOPS_AN_ELEMENT = 64 };
+  int64_t elements = size_usual(step->flops) / FLOPS_AN_ELEMENT + axes_likely(&step->group->domain);
+  return 1 + elements / max_i64(step->tiles, 1) / (FLOPS_A_WAIT / FLOPS_AN_ELEMENT);
+}
+
+/* A ranged step's tiles are made for its large sizes, but at its small ones a launch would cost as much as the step. */
+static int64_t most_waits(const Step *step) {
+  enum { MOST_RANGED_WAITS = 8 };
+  return step->ranged_tiles ? MOST_RANGED_WAITS : 1;
+}
+
+/* A group gives up waiting in the end, so no tile may take that long. */
 static bool has_short_tiles(const Machine *machine, const Step *step) {
-  enum { MOST_TILE_FLOPS = 32 << 20, FLOPS_AN_ELEMENT = 64 };
   (void)machine;
   const Tensor *root = step->group->root;
   if (root && root->kind == TENSOR_SUPPRESS) return false; /* its time is unknown */
   if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return has_short_lines(step);
-  int64_t elements = size_usual(step->flops) / FLOPS_AN_ELEMENT + axes_likely(&step->group->domain);
-  return elements < step->tiles * (MOST_TILE_FLOPS / FLOPS_AN_ELEMENT);
+  return waits_for_a_tile(step) <= most_waits(step);
+}
+
+int64_t count_waits(const Unit *chain) {
+  int64_t waits = 1;
+  for (int i = 0; i < chain->steps.count; i++)
+    waits = max_i64(waits, min_i64(waits_for_a_tile(chain->steps.at[i]), most_waits(chain->steps.at[i])));
+  return waits;
 }
 
 /* A group that gives up waiting is lost until the next launch, so a chain ends once a launch is a small part of it. */

@@ -9,6 +9,7 @@ enum { QUEUE_ROW = 128 }; /* the counters in a row of a GPU's queue, so that its
 enum { SIZES_A_POINTER = 2 };
 
 int count_slices(const Machine *machine); /* into which a CPU's chain deals each step's tiles */
+int64_t count_waits(const Unit *chain);   /* how many times its usual patience a group has there */
 
 bool can_be_link(const Machine *machine, const Step *step);
 bool chain_has_room(const Machine *machine, const Unit *chain, const Step *step, int arenas); /* the most of the plan */

@@ -8,6 +8,9 @@
   ./dev bench cpu-layers --count 116               the same in fp32 on the CPU, beside ONNX Runtime
   ./dev bench decode smollm2-int4 whisper          generation on the CPU, from exporters' folders; see decode.py
   ./dev bench nvidia-decode llama:512,4096         the same on an H100, at those positions; see decode_nvidia.py
+  ./dev bench ranges net.onnx 1x12 4x128 --flags='--dim batch=1..32 --dim length=1..512'
+                                                   a bundle with ranges on an H100, beside bundles for just those sizes
+  ./dev bench cpu-ranges ...                       the same on the CPU
   ./dev bench report results.json --chart chart.svg
 
 A row is MODELS[:BATCHES[:PRECISIONS]], each part a list with commas.
@@ -63,6 +66,7 @@ MACHINES: dict[str, Record] = {
 }
 
 SWEEPS = {"layers": ("nvidia", "torch-compile"), "cpu-layers": ("cpu", "onnxruntime")}
+RANGES = {"ranges": "nvidia", "cpu-ranges": "cpu"}
 
 
 def absolute(text: str) -> Path:
@@ -115,6 +119,15 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--prepare-limit", type=float, metavar="S", help="after that long, time what is ready and drop the rest")
 
 
+def add_range_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=absolute, help="an ONNX file")
+    add("sizes", nargs="+", metavar="AxB", help="a value for each range in --flags, in their order")
+    add("--rounds", type=int, default=9, help="how many turns each side takes")
+    add("--seconds", type=float, default=0.2, help="the length of a turn")
+    add_common_options(parser)
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(dest="machine", required=True)
@@ -126,6 +139,10 @@ def parse() -> argparse.Namespace:
         command = commands.add_parser(sweep, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         add_layer_options(command, peer)
         command.set_defaults(step_limit=300, **{key: MACHINES[machine][key] for key in ("device", "rounds")})
+    for name, machine in RANGES.items():
+        command = commands.add_parser(name, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+        add_range_options(command)
+        command.set_defaults(step_limit=600, device=MACHINES[machine]["device"], peers=[])
     command = commands.add_parser("decode", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     command.add_argument("folders", nargs="+", type=absolute, metavar="FOLDER", help="of an exported model")
     command.add_argument("--rounds", type=int, default=9, help="how many turns each side takes")
@@ -204,6 +221,10 @@ def main() -> int:
             import decode_nvidia
 
             return decode_nvidia.measure(options)
+        if options.machine in RANGES:
+            import ranges
+
+            return ranges.measure(options)
         return print_report(options) if options.machine == "report" else measure(options)
     except (Failure, OSError, ValueError) as error:
         print(f"bench: {error}", file=sys.stderr)

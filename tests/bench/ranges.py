@@ -1,0 +1,84 @@
+"""./dev bench ranges: one bundle with ranges, in turns with bundles that were compiled for just one size."""
+
+import json
+import re
+import resource
+import statistics
+import tempfile
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from ours import Ours, Words
+from rows import Record
+
+RANGE = re.compile(r"\d+\.\.\d+(/\d+)?")
+
+
+@dataclass
+class Bundle:
+    path: Path
+    info: Record
+    compile_seconds: float  # of processor time
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(target["code_bytes"] for target in self.info["targets"])
+
+
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def compile_bundle(ours: Ours, flags: list[str], name: str) -> Bundle:
+    options, path = ours.options, ours.work / "bundles" / f"{name}.gfb"
+    started = children_seconds()
+    with tempfile.TemporaryDirectory(dir=ours.work) as empty:
+        ours.start([options.bin / "gpufusec", options.model, "-o", path, *flags], environment={"POCL_CACHE_DIR": empty})
+    seconds = children_seconds() - started
+    return Bundle(path, json.loads(ours.start([options.bin / "gpufuse", "info", path, "--json"])), seconds)
+
+
+def with_sizes(flags: list[str], sizes: str) -> list[str]:
+    values, ranges = sizes.split("x"), sum(len(RANGE.findall(flag)) for flag in flags)
+    if len(values) != ranges:
+        raise ValueError(f"{sizes} has {len(values)} sizes, but --flags has {ranges} ranges")
+    return [RANGE.sub(lambda _: values.pop(0), flag) for flag in flags]
+
+
+def write_inputs(ours: Ours, fixed: Bundle) -> Words:
+    """Returns their flags, from which the ranged bundle takes its sizes. Whole numbers are 1, which suits ids and masks."""
+    flags: Words = []
+    for number, port in enumerate(fixed.info["inputs"]):
+        is_float = port["type"].startswith("float")
+        values = np.random.default_rng(number).standard_normal(port["shape"]) if is_float else np.ones(port["shape"])
+        path = ours.work / f"input_{number}.npy"
+        np.save(path, values.astype(port["type"]))
+        flags += ["--input", f"{port['name']}={path}"]
+    return flags
+
+
+def take_turn(ours: Ours, bundle: Bundle, inputs: Words) -> float:
+    words = [*ours.tool("bench", bundle.path, None), *inputs, "--json", "--seconds", str(ours.options.seconds)]
+    return float(json.loads(ours.start(words))["median_ms"])
+
+
+def measure(options: Namespace) -> int:
+    for folder in (options.work, options.out):
+        folder.mkdir(parents=True, exist_ok=True)
+    ours = Ours(options)
+    flags = ours.common_flags()
+    fixed_flags = {sizes: with_sizes(flags, sizes) for sizes in options.sizes}
+    ranged = compile_bundle(ours, flags, "ranged")
+    print("| Sizes | Ranged, ms | Fixed, ms | Ratio | Code | Compile time |\n| --- |" + " ---: |" * 5)
+    for sizes, own_flags in fixed_flags.items():
+        fixed = compile_bundle(ours, own_flags, "fixed")
+        inputs = write_inputs(ours, fixed)
+        pairs = [(take_turn(ours, ranged, inputs), take_turn(ours, fixed, inputs)) for _ in range(options.rounds)]
+        ranged_ms, fixed_ms = (statistics.median(side) for side in zip(*pairs, strict=True))
+        ratio = statistics.median(a / b for a, b in pairs)
+        code, compiling = ranged.code_bytes / fixed.code_bytes, ranged.compile_seconds / fixed.compile_seconds
+        print(f"| {sizes} | {ranged_ms:.3g} | {fixed_ms:.3g} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |", flush=True)
+    return 0

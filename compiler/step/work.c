@@ -17,7 +17,8 @@ static void see_as_maps(Planner *p, Work *work) {
   work->accesses = accesses;
 
   const Tensor *first = group->members.at[0];
-  bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major;
+  /* What follows from weights and sizes alone need not suit their order, since their layout follows its own. */
+  bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major || (!first->reads_input && work_is_ranged(work));
   if (!keeps_its_order) sort_by_stride(main_address(p->memory, accesses, &group->domain), &group->domain, &work->order);
   work->transposition = transposition_of(p, group, &work->order);
 }

@@ -75,7 +75,7 @@ def our_decoder(gpufuse: Any, folder: Path, bundle: Path) -> Side:
     session = gpufuse.InferenceSession(bundle)
 
     def turn() -> tuple[Times, list[int]]:
-        session.reset_state()
+        session.cut_state(0)  # as the peer starts again, without clearing its caches
         return generate(lambda tokens, past: session.run(None, decoder_feed(tokens, past))[0])
 
     return turn

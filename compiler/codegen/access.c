@@ -1,4 +1,5 @@
 /* A hook's loads and stores. Consecutive elements are one access; any others go lane by lane. */
+#include "codegen/one_row.h"
 #include "codegen/printer.h"
 #include "codegen/spelling.h"
 #include "ir/index.h"
@@ -144,12 +145,26 @@ static const char *load_with_tail(Block *s, Expr e, const char *whole, int count
   return name;
 }
 
+static Access load_access(const Block *s, Expr load) {
+  if (lanes_of(s, load) == 1) return ACCESS_ALIGNED;
+  Access access = access_of(s, load->tensor->type, load->arg[0], load_guard(load));
+  return access == ACCESS_SCATTERED ? spaced_access(s, load) : access;
+}
+
+static const char *gather(Block *s, Expr e) {
+  Expr whole = ex_bool(e->graph, true), simpler = within_one_row(s, e, &whole);
+  bool is_vector = simpler != e && simpler->op == OP_LOAD && varies(s, simpler);
+  Access access = is_vector ? load_access(s, simpler) : ACCESS_SCATTERED;
+  if (access == ACCESS_SCATTERED) return by_lanes(s, e, NULL, NULL);
+  const char *text = read_memory(s, simpler, at_lane(simpler->arg[0], 0), s->p->hook->lanes, access);
+  return by_lanes(s, e, expr_text(s, ex_and(whole, in_all_lanes(s, load_guard(simpler)))), text);
+}
+
 const char *load_value(Block *s, Expr e) {
   int lanes = lanes_of(s, e);
   Expr position = e->arg[0], guard = load_guard(e);
-  Access access = lanes > 1 ? access_of(s, e->tensor->type, position, guard) : ACCESS_ALIGNED;
-  if (access == ACCESS_SCATTERED) access = spaced_access(s, e);
-  if (access == ACCESS_SCATTERED) return by_lanes(s, e, NULL, NULL);
+  Access access = load_access(s, e);
+  if (access == ACCESS_SCATTERED) return gather(s, e);
   const char *text = read_memory(s, e, lanes > 1 ? at_lane(position, 0) : position, lanes, access);
   int tail = lanes_of(s, guard) > 1 ? lanes_in_tail(s, guard, e->tensor->type, access) : 0;
   if (tail) return load_with_tail(s, e, text, tail);
@@ -208,11 +223,25 @@ static const char *write_tail(Block *s, const Store *store, int count) {
   return when(s, at_lane(store->guard, 0), pieces);
 }
 
+static void scatter(Block *s, const Store *store) {
+  Expr whole = ex_bool(store->guard->graph, true);
+  Expr position = within_one_row(s, store->position, &whole), guard = within_one_row(s, store->guard, &whole);
+  Access access = access_of(s, store->buffer->type, position, guard);
+  if (access == ACCESS_SCATTERED) {
+    store_by_lanes(s, store, "");
+    return;
+  }
+  named(s, store->value);
+  const char *statement = write_memory(s, store, at_lane(position, 0), s->p->hook->lanes, access);
+  statement = when(s, ex_and(whole, in_all_lanes(s, guard)), statement);
+  store_by_lanes(s, store, format(s->p->ctx, "%s;\n  else ", statement));
+}
+
 void emit_store(Block *s, const Store *store) {
   int lanes = s->p->hook->lanes;
   Access access = lanes > 1 ? access_of(s, store->buffer->type, store->position, store->guard) : ACCESS_ALIGNED;
   if (access == ACCESS_SCATTERED) {
-    store_by_lanes(s, store, "");
+    scatter(s, store);
     return;
   }
   if (varies(s, store->guard)) named(s, store->value);

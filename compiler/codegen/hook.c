@@ -2,6 +2,7 @@
  * type, is printed as scalars in a loop over the lanes. */
 #include "codegen/hook.h"
 
+#include "codegen/one_row.h"
 #include "codegen/printer.h"
 #include "codegen/spelling.h"
 #include "ir/index.h"
@@ -176,8 +177,17 @@ static const char *size_division_value(Block *s, Expr e) {
   return narrows_index(e) ? format(ctx, "((int)%s)", text) : text;
 }
 
+/* Vectors cannot divide by a size. */
+static const char *divided_lanes(Block *s, Expr e) {
+  Expr whole = ex_bool(e->graph, true), simpler = within_one_row(s, e, &whole);
+  if (simpler == e || !fits_vector(e) || !fits_vector(simpler)) return by_lanes(s, e, NULL, NULL);
+  const char *text = widened(s, simpler, expr_text(s, simpler), s->p->hook->lanes);
+  return by_lanes(s, e, expr_text(s, whole), text);
+}
+
 static const char *operator_value(Block *s, Expr e) {
   int lanes = lanes_of(s, e);
+  if (lanes > 1 && divides_by_size(e)) return divided_lanes(s, e);
   if (lanes > 1 && !has_vector_form(e)) return by_lanes(s, e, NULL, NULL);
   if (is_sum(e)) return sum_value(s, e, false);
   if (divides_by_size(e)) return size_division_value(s, e);

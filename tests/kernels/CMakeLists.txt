@@ -17,6 +17,7 @@ gpufuse_add_test(kernels_planes check_kernels native fp32 3 "${CMAKE_CURRENT_SOU
   "${CMAKE_CURRENT_SOURCE_DIR}/large/few_outputs.onnxtxt")
 gpufuse_add_test(kernels_one_row check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/one_row.onnxtxt")
 gpufuse_add_test(kernels_wide_windows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/wide_windows.onnxtxt")
+gpufuse_add_test(kernels_long_rows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/long_rows.onnxtxt")
 gpufuse_add_test(kernels_half check_kernels native fp16 1 ${models})
 gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12)
 

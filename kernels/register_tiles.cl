@@ -1,6 +1,6 @@
 /* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
- * vectors that stay in registers while BK of K pass. No local memory, no barriers. At small ranged sizes a block
- * has fewer BLOCK_COLUMNS than BN. K counts Words. The template before this one has multiply_add(), and
+ * vectors that stay in registers while BK of K pass. No local memory, no barriers. At ranged sizes a block
+ * may be smaller: BLOCK_ROWS x BLOCK_COLUMNS. K counts Words. The template before this one has multiply_add(), and
  * read_panel() or, where a word of B has several FIELDS, load_field().
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
@@ -197,7 +197,7 @@ INLINE void prefetch_tile(PARAMETERS, int batch, int m, int n) {
 /* So do the same rows of the block that is packed next: further along K, or else further down. */
 INLINE void prefetch_rows(PARAMETERS, int batch, int m, int k0) {
 #if PREFETCH_A
-  if (k0 + BK >= K) m += BM;
+  if (k0 + BK >= K) m += BLOCK_ROWS;
   const int first = k0 + BK >= K ? 0 : k0 + BK;
   NO_UNROLL
   for (int y = 0; y < M0 && m + y < M; y++) {
@@ -237,7 +237,7 @@ INLINE void store_turned(PARAMETERS, const Sum *sums, int batch, int top, int n)
   NO_UNROLL
   for (int x = 0; x < LESSER(NV * LANES, N - n * LANES); x++) {
     NO_UNROLL
-    for (int y = 0; y < LESSER(BM, M - top); y += LANES) {
+    for (int y = 0; y < LESSER(BLOCK_ROWS, M - top); y += LANES) {
       const Sum *column = sums + y * NV * LANES + x;
       store(ARGUMENTS, batch, (top + y) / LANES, n * LANES + x, (Sums)(SPACED_LANES(LANES, column, NV * LANES)));
     }
@@ -246,13 +246,14 @@ INLINE void store_turned(PARAMETERS, const Sum *sums, int batch, int top, int n)
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int down = CEIL_DIV(M, BM), across = CEIL_DIV(N, BLOCK_COLUMNS);
+  const int down = CEIL_DIV(M, BLOCK_ROWS), across = CEIL_DIV(N, BLOCK_COLUMNS);
   /* Blocks that follow one another share the larger factor. So do a convolution's GROUPS, which lie side by side. */
   const int batch = GROUPS > 1 ? index / across % GROUPS : index / (down * across);
   if (GROUPS > 1) index = index / (across * GROUPS) * across + index % across;
-  const int top = (M > N ? index / across % down : index % down) * BM;
+  const int top = (M > N ? index / across % down : index % down) * BLOCK_ROWS;
   const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
-  const int rows = CEIL_DIV(LESSER(BM, M - top), M0) * M0, vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
+  const int rows = CEIL_DIV(LESSER(BLOCK_ROWS, M - top), M0) * M0,
+            vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
   union {
     VectorA vectors[A_VECTORS];
     Entry entries[A_VECTORS * A_LANES];

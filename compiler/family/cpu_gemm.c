@@ -69,10 +69,11 @@ Expr blocks_down(Graph *graph, const Gemm *gemm, int bm) {
   return ex_mul(axes_count(graph, &gemm->batch), ix_ceil_div(axes_count(graph, &gemm->m), bm));
 }
 
-Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int cores) {
+Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int64_t most_across, int cores) {
   if (!rows->ranged) return ex_index(rows->graph, bm);
   int64_t together = cores / gcd(cores, across); /* blocks down, which with those across give each core as many */
-  Expr down = ix_mul(ix_ceil_div(rows, bm * together), together);
+  Expr down = ix_ceil_div(rows, bm), evenly = ix_mul(ix_ceil_div(down, together), together);
+  down = ex_select(ix_below(down, together), ix_at_least(down, ceil_div(cores, most_across)), evenly);
   return ix_mul(ix_clamp(size_ceil_div(ix_ceil_div(rows, unit), down), 1, bm / unit), unit);
 }
 

@@ -53,8 +53,8 @@ Panels define_panels(Planner *p, Step *step, const Gemm *gemm, int64_t width, in
 bool add_panels(Planner *p, Step *step, const Gemm *gemm, Type factor_type, int lanes, int vectors);
 
 /* The rows of a block, in whole units and at most bm. At ranged sizes they are fewer where that evens the cores' work.
- */
-Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int cores);
+ * There are so many blocks `across`, or where they are narrowed up to `most_across`. */
+Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int64_t most_across, int cores);
 
 Expr blocks_down(Graph *graph, const Gemm *gemm, int bm); /* in all of the batch */
 

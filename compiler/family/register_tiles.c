@@ -108,9 +108,14 @@ static void add_blocks(const RegisterTiles *q, Tile t, Blocks rows, Tilings *val
 
 static int common_multiple(int a, int b) { return a / (int)gcd(a, b) * b; }
 
+/* A block has whole tiles, and whole vectors of an A that is packed along M. */
+static int row_unit(const RegisterTiles *q, const Tile *t) {
+  return common_multiple(t->m0, t->pack && !q->a_along_k ? q->a_lanes : 1);
+}
+
 static void add_blockings(const RegisterTiles *q, Tile t, Tilings *valid) {
   enum { FEWEST_ROWS = 12, MOST_ROWS = 384 };
-  int unit = common_multiple(t.m0, t.pack && !q->a_along_k ? q->a_lanes : 1);
+  int unit = row_unit(q, &t);
   Blocks rows = blocks_between(q->m, FEWEST_ROWS, MOST_ROWS, unit);
   add_blocks(q, t, rows, valid);
   if (!q->c_along_m) return;
@@ -151,6 +156,19 @@ static Expr block_columns(const RegisterTiles *q, const Tile *t) {
   return narrowed_columns(q->graph, q->gemm, t->bm, t->bn, t->nv * q->lanes, wanted);
 }
 
+static Expr block_rows(const RegisterTiles *q, const Tile *t) {
+  int unit = common_multiple(row_unit(q, t), turns_c(q, t) ? q->lanes : 1);
+  int64_t batch = max_i64(axes_count(q->graph, &q->gemm->batch)->lo, 1);
+  int64_t across = batch * ceil_div(q->n, t->bn), panels = batch * ceil_div(q->n, t->nv * q->lanes);
+  return shortened_rows(axes_count(q->graph, &q->gemm->m), t->bm, unit, across, panels, q->machine->cores);
+}
+
+static Expr count_tiles(const RegisterTiles *q, const Tile *t) {
+  Expr down = size_ceil_div(axes_count(q->graph, &q->gemm->m), block_rows(q, t));
+  Expr across = size_ceil_div(axes_count(q->graph, &q->gemm->n), block_columns(q, t));
+  return ex_mul(ex_mul(axes_count(q->graph, &q->gemm->batch), down), across);
+}
+
 static bool is_cached(const RegisterTiles *q, int64_t words) { return words * WORD_BYTES <= q->machine->second_cache; }
 
 /* A panel should stay in the first cache while the rows pass. */
@@ -175,7 +193,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
   const Costs *c = costs;
   int64_t m = axes_likely(&q->gemm->m), n = axes_likely(&q->gemm->n);
   int64_t depth = ceil_div(axes_likely(&q->gemm->k), q->terms);
-  int64_t width = t->nv * q->lanes, bn = size_likely(block_columns(q, t));
+  int64_t width = t->nv * q->lanes, bm = size_likely(block_rows(q, t)), bn = size_likely(block_columns(q, t));
   double rows = (double)round_up(m, t->m0), panels = (double)ceil_div(n, width), k = (double)depth;
   double restarts = (double)ceil_div(depth, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
   if (has_table(q, t)) restarts += k / (double)piece_words(q, t) * t->m0 * c->start_run;
@@ -184,7 +202,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
   double a_reads = rows * k * (double)ceil_div(n, bn);
   cycles += a_reads * readying_a(q, t, c) + a_reads * (is_cached(q, m * depth) ? c->cached_a : c->uncached_a);
 
-  double b_reads = panels * (double)width * k * (double)ceil_div(m, t->bm);
+  double b_reads = panels * (double)width * k * (double)ceil_div(m, bm);
   double reading_b = is_cached(q, depth * n) ? c->cached_b : c->uncached_b;
   double packing_b = (q->gathers_b ? c->gather_b : c->pack_b) * q->terms;
   cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : packing_b));
@@ -193,7 +211,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
   if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_WORDS == 0) cycles *= c->aliasing;
   if (!t->pack && rows_a_set(q, t->m0) >= CACHE_WAYS) cycles *= 1 + c->thrashing / t->nv;
   cycles *= panel_slowdown(q, t, c);
-  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, t->bm, bn),
+  return across_cores(costs, (double)axes_likely(&q->gemm->batch) * cycles, count_blocks(q->gemm, bm, bn),
                       q->machine->cores);
 }
 
@@ -243,12 +261,11 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   define_type(p, step, "Sums", gemm->type, q->lanes);
   define_text(p, step, "TO_SUMS(x)", word == gemm->type ? "(x)" : format(p->ctx, "convert_int%d(x)", q->lanes));
 
-  Expr columns = block_columns(q, t);
-  define_size(p, step, "BLOCK_COLUMNS", columns);
+  define_size(p, step, "BLOCK_ROWS", block_rows(q, t));
+  define_size(p, step, "BLOCK_COLUMNS", block_columns(q, t));
   define(p, step, "GROUPS", gemm->weight.constant ? axes_size(&gemm->batch) : 1);
   define_size(p, step, "M", axes_count(p->graph, &gemm->m));
   define_size(p, step, "N", axes_count(p->graph, &gemm->n));
   define_size(p, step, "K", ix_ceil_div(ix_at_least(axes_count(p->graph, &gemm->k), 1), q->terms));
-  Expr across = size_ceil_div(axes_count(p->graph, &gemm->n), columns);
-  finish_sized_step(p, step, ex_mul(blocks_down(p->graph, gemm, t->bm), across));
+  finish_sized_step(p, step, count_tiles(q, t));
 }

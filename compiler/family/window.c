@@ -122,11 +122,19 @@ static bool stores_elements(const Planner *p, const Group *group) {
   return false;
 }
 
+/* Sizes come ready-made, and add no code. */
+static int count_computed_nodes(Expr term) {
+  Exprs nodes = ex_nodes(term);
+  int count = 0;
+  for (int i = 0; i < nodes.count; i++) count += !(nodes.at[i]->is_size && nodes.at[i]->ranged);
+  return count;
+}
+
 static bool is_window(const Planner *p, const RowReduction *r) {
   if (!r || !r->along_rows || r->pass_count != 1 || axes_size(&r->columns) > MOST_TAPS) return false;
   if (axes_are_ranged(&r->columns)) return false;
   Expr term = r->passes->term;
-  return ex_nodes(term).count <= MOST_TERM_NODES && sums_in_vectors(term->type) && !stores_elements(p, r->group);
+  return count_computed_nodes(term) <= MOST_TERM_NODES && sums_in_vectors(term->type) && !stores_elements(p, r->group);
 }
 
 /* A quotient by a size has the range that it has inside the tensor, so no guard could catch one outside. */

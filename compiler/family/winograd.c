@@ -95,7 +95,8 @@ static int64_t blocks_across(const Problem *q, const Tile *t) {
 }
 
 static Expr block_patches(const Problem *q, const Tile *t) {
-  return shortened_rows(count_patches(q, t->patch), t->bm, t->m0, blocks_across(q, t), q->machine->cores);
+  int64_t across = blocks_across(q, t);
+  return shortened_rows(count_patches(q, t->patch), t->bm, t->m0, across, across, q->machine->cores);
 }
 
 static Expr count_tiles(const Problem *q, const Tile *t) {

@@ -10,6 +10,7 @@ enum {
   /* Indices. From slot 0 come a tensor's axes and then those that it sums or searches; or in a hook, its indices. */
   AXIS_SLOTS = 2 * MAX_RANK,
   SLOT_VECTOR = AXIS_SLOTS, /* a vector's number, while the planner tries a width */
+  SLOT_PIXEL = SLOT_VECTOR, /* or earlier a pixel's, while a reduction is cut */
   SLOT_LANE,                /* the place in a vector */
 
   /* Values that a kernel supplies. */

@@ -4,19 +4,20 @@
 #include "ir/polynomial.h"
 #include "rewrite/passes.h"
 
-/* How a row is cut: into `channels` parts of `length` elements, and each of those into chunks. */
-typedef struct {
-  int64_t channels;
-  Expr length;
-  Expr chunks, chunk; /* how many, and the elements of each but the last */
-} Cut;
-
 /* What a row's place in memory will be, as far as the graph tells. */
 typedef struct {
-  int64_t channels; /* that it spans */
+  Expr images;      /* that it spans */
+  int64_t channels; /* in each */
   bool grouped;     /* they are some of many */
   bool contiguous;
 } Row;
+
+/* Each channel of a row has `length` elements, which are cut into chunks. */
+typedef struct {
+  Row row;
+  Expr length;
+  Expr chunks, chunk; /* how many, and the elements of each but the last */
+} Cut;
 
 typedef struct {
   Graph *graph;
@@ -52,19 +53,20 @@ static void look_for_channels(Expr load, Expr position, Expr length, Row *row) {
   const Shape *shape = &load->tensor->shape;
   if (shape->rank < 3 || row->channels > 1 || !(load->arg[1]->vars & position->vars)) return;
   Axes all = axes_of(shape, 0), image = axes_among(&all, ~slots_below(2));
-  Expr pixels = axes_count(load->graph, &image), channels = exact_quotient(length, pixels);
-  if (!channels || !ex_is_const(channels)) return;
+  Expr pixels = axes_count(load->graph, &image), planes = exact_quotient(length, pixels);
   int slot = (int)position->slot;
-  if (has_slot(ex_bind(load->arg[1], slot, ex_var_below(slot, pixels))->vars, slot)) return;
-  row->channels = channels->lo;
-  row->grouped = load->arg[1]->vars & ~position->vars;
+  if (!planes || has_slot(ex_bind(load->arg[1], slot, ex_var_below(slot, pixels))->vars, slot)) return;
+  Expr images = shape->size[1] ? NULL : exact_quotient(planes, ex_index(load->graph, shape->dim[1]));
+  if (images) row->images = images;
+  if (images || ex_is_const(planes)) row->channels = images ? shape->dim[1] : planes->lo;
+  row->grouped = row->channels > 1 && load->arg[1]->vars & ~position->vars;
 }
 
 static Row trace_row(const Tensor *t) {
   enum { MOST_MAPS = 12 };
   Expr length = shape_count(t->graph, &t->inner), position = ex_var_below(t->shape.rank, length);
   Expr load = largest_load(at_position(t, term_of(t), position), position);
-  Row row = {.channels = 1, .contiguous = true};
+  Row row = {ex_index(t->graph, 1), .channels = 1, .contiguous = true};
   for (int i = 0; load && i < MOST_MAPS; i++) {
     const Tensor *source = load->tensor;
     look_for_channels(load, position, length, &row);
@@ -92,13 +94,13 @@ static int64_t chunk_for(int64_t length, int64_t wanted) {
 }
 
 /* A ranged length is shared evenly, so that a short row takes few turns. A chunk is a multiple of `unit`. */
-static Cut cut_ranged(int64_t channels, Expr length, int64_t most, int64_t unit) {
+static Cut cut_ranged(Row row, Expr length, int64_t most, int64_t unit) {
   Expr chunks = ix_ceil_div(length, most), units = size_ceil_div(ix_ceil_div(length, unit), chunks);
-  return (Cut){channels, length, chunks, ix_mul(ix_clamp(units, 1, most / unit), unit)};
+  return (Cut){row, length, chunks, ix_mul(ix_clamp(units, 1, most / unit), unit)};
 }
 
-static Cut cut_fixed(int64_t channels, Expr length, int64_t chunk) {
-  return (Cut){channels, length, ix_ceil_div(length, chunk), ex_index(length->graph, chunk)};
+static Cut cut_fixed(Row row, Expr length, int64_t chunk) {
+  return (Cut){row, length, ix_ceil_div(length, chunk), ex_index(length->graph, chunk)};
 }
 
 /* Whether rows that lie side by side, as an image's channels do, are slow as wholes. A GPU takes several to a
@@ -118,42 +120,59 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  if (length / row.channels < (row.grouped ? FEW_PIXELS : SHORT)) row = (Row){1, false, row.contiguous};
+  if (length / row.channels / size_bound(row.images) < (row.grouped ? FEW_PIXELS : SHORT))
+    row = (Row){ex_index(t->graph, 1), .channels = 1, .contiguous = row.contiguous};
   bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length);
   if (!row.grouped && !slow && length <= VERY_LONG) return false;
 
   bool in_one_run = row.contiguous && row.channels == 1;
   int64_t wanted = in_one_run ? RUN_CHUNK : machine->cpu ? PIXELS_CHUNK_ON_A_CPU : PIXELS_CHUNK;
-  Expr part = ix_div(shape_count(t->graph, &t->inner), row.channels);
+  Expr part = exact_quotient(shape_count(t->graph, &t->inner), ix_mul(row.images, row.channels));
   if (part->ranged) {
-    *cut = cut_ranged(row.channels, part, wanted, in_one_run ? WIDEST_VECTOR : 1);
+    *cut = cut_ranged(row, part, wanted, in_one_run ? WIDEST_VECTOR : 1);
     return true;
   }
 
   /* A CPU's vectors would have to be gathered where they cross from one run of the last axis to the next. */
   int64_t run = t->inner.dim[t->inner.rank - 1];
   bool odd_runs = machine->cpu && in_one_run && run % machine->lanes && run >= SHORT && run <= VERY_LONG;
-  *cut = cut_fixed(row.channels, part, odd_runs ? run : chunk_for(part->lo, wanted));
+  *cut = cut_fixed(row, part, odd_runs ? run : chunk_for(part->lo, wanted));
   return true;
 }
 
 /* ---- The two levels ---- */
 
+/* The first level has two more axes: the chunks of all images, and the channels. */
 static Shape shape_of_chunks(const Tensor *t, Cut cut) {
   Shape shape = t->shape;
-  shape_append_size(&shape, cut.chunks);
-  shape_append(t->graph->ctx, &shape, cut.channels);
+  shape_append_size(&shape, ex_mul(cut.row.images, cut.chunks));
+  shape_append(t->graph->ctx, &shape, cut.row.channels);
   return shape;
+}
+
+static Expr first_of_chunk(Cut cut, Expr chunk) { return ex_mul(size_mod(chunk, cut.chunks), cut.chunk); }
+
+static Expr through_views(void *user, Expr load) {
+  bool is_view = load->tensor->kind == TENSOR_MAP && !load->tensor->constant && load->tensor->body->op == OP_LOAD;
+  return is_view && !load->tensor->pinned ? ex_map_loads(ex_inline(load), through_views, user) : load;
+}
+
+/* A place past the end of a channel is never read, but would seem to lie in the next one, and keep the divisions of a
+ * reshape from cancelling. So they cancel first, for a pixel that is known to lie inside. */
+static Expr at_pixel(const Tensor *t, Expr term, Cut cut, Expr plane, Expr place) {
+  Expr first = ex_mul(plane, cut.length);
+  if (cut.row.channels == 1 || ex_is(ex_lt(place, cut.length), 1)) return at_position(t, term, ex_add(first, place));
+  term = at_position(t, term, ex_add(first, ex_var_below(SLOT_PIXEL, cut.length)));
+  return ex_bind(ex_map_loads(term, through_views, NULL), SLOT_PIXEL, place);
 }
 
 /* Reduces a term of t's domain over each chunk. `around`, if given, is subtracted first and the difference squared. */
 static Expr reduce_chunks(Splitter *s, const Tensor *t, Cut cut, Expr term, Expr around) {
   Shape shape = shape_of_chunks(t, cut);
   Coords at = coords_of(s->graph, &shape, 0);
-  Expr place = ex_add(ex_mul(at.at[shape.rank - 2], cut.chunk), ex_var_below(shape.rank, cut.chunk));
-  /* A place past the end is never read, but would seem to lie in the next channel. */
-  Expr pixel = cut.channels > 1 ? ex_min(place, ix_add(cut.length, -1)) : place;
-  term = at_position(t, term, ex_add(ex_mul(at.at[shape.rank - 1], cut.length), pixel));
+  Expr chunk = at.at[shape.rank - 2], channel = at.at[shape.rank - 1];
+  Expr place = ex_add(first_of_chunk(cut, chunk), ex_var_below(shape.rank, cut.chunk));
+  term = at_pixel(t, term, cut, ex_add(ix_mul(size_div(chunk, cut.chunks), cut.row.channels), channel), place);
   Expr inside = ex_lt(place, cut.length), nothing = ex_identity(s->graph, t->combine, term->type);
   term = ex_guarded(inside, term, nothing);
   /* With a guard on its load too, `around` could not be an earlier pass of the same step. */
@@ -183,8 +202,8 @@ static Expr squared_difference(const Tensor *t) {
 /* Over a chunk of n elements with mean m, sum (x - r)^2 = sum (x - m)^2 + n (m - r)^2. So the first level need not wait
  * for the row's mean, and shares its pass over the data with that mean's own first level. */
 static Expr variance_of_chunks(Splitter *s, const Tensor *t, Cut cut, Expr difference) {
-  Expr chunk = ex_var_below(t->shape.rank, cut.chunks);
-  Expr left = ex_sub(cut.length, ex_mul(chunk, cut.chunk));
+  Expr chunk = ex_var_below(t->shape.rank, ex_mul(cut.row.images, cut.chunks));
+  Expr left = ex_sub(cut.length, first_of_chunk(cut, chunk));
   Expr count = ex_cast(ex_min(left, cut.chunk), difference->type);
   Expr mean = ex_div(reduce_chunks(s, t, cut, difference->arg[0], NULL), count);
   Expr offset = ex_sub(mean, difference->arg[1]);
@@ -196,7 +215,7 @@ static void split_reduction(Splitter *s, Tensor *t, Cut cut) {
   Expr difference = squared_difference(t);
   t->body = difference ? variance_of_chunks(s, t, cut, difference) : reduce_chunks(s, t, cut, term_of(t), NULL);
   t->kind = TENSOR_REDUCE;
-  t->inner = SIZES(cut.chunks, ex_index(s->graph, cut.channels));
+  t->inner = SIZES(ex_mul(cut.row.images, cut.chunks), ex_index(s->graph, cut.row.channels));
   t->lhs = t->rhs = NULL;
 }
 

@@ -80,6 +80,17 @@ static void only_a_guard_that_splits_a_vector_goes_by_lanes(void **state) {
   assert_count(split, "else {\n    NEW_LANES(float, 4, each);\n    EACH_LANE(4)", 1);
 }
 
+static void only_a_cpu_tests_whether_a_vector_lies_in_one_row(void **state) {
+  enum { WIDTH = 21, PITCH = 23 };
+  for (int on_cpu = 0; on_cpu <= 1; on_cpu++) {
+    Scene *s = scene_of(*state, on_cpu ? "cpu" : "portable", TYPE_F32);
+    Expr pixel = position(s, 4, 1, 0);
+    const char *text = print(s, load(s, ex_add(ix_mul(ix_div(pixel, WIDTH), PITCH), ix_mod(pixel, WIDTH))));
+    assert_count(text, "LOAD(float, 4, b0", on_cpu);
+    assert_count(text, "EACH_LANE(4)", 1);
+  }
+}
+
 static void a_value_that_is_used_twice_is_computed_once(void **state) {
   Scene *s = scene_of(*state, "portable", TYPE_F32);
   Expr e = ex_unary(OP_SIN, load(s, position(s, 4, 1, 0)));
@@ -123,12 +134,10 @@ static void a_guarded_store_writes_nothing_elsewhere(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(an_address_decides_the_form_of_its_load),
-                                     TEST(a_machine_without_unaligned_vectors_gets_none),
-                                     TEST(only_a_guard_that_splits_a_vector_goes_by_lanes),
-                                     TEST(a_value_that_is_used_twice_is_computed_once),
-                                     TEST(a_float_literal_keeps_every_bit),
-                                     TEST(wide_types_are_asked_of_the_device_only_when_used),
-                                     TEST(a_guarded_store_writes_nothing_elsewhere)};
+  const struct CMUnitTest tests[] = {
+      TEST(an_address_decides_the_form_of_its_load),           TEST(a_machine_without_unaligned_vectors_gets_none),
+      TEST(only_a_guard_that_splits_a_vector_goes_by_lanes),   TEST(only_a_cpu_tests_whether_a_vector_lies_in_one_row),
+      TEST(a_value_that_is_used_twice_is_computed_once),       TEST(a_float_literal_keeps_every_bit),
+      TEST(wide_types_are_asked_of_the_device_only_when_used), TEST(a_guarded_store_writes_nothing_elsewhere)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include "planning.h"
 
 #include "ir/rewrite.h"
+#include "schedule/chains.h"
 
 enum { SIDE = 64 };
 
@@ -97,12 +98,27 @@ static void taps_that_meet_only_padding_are_left_out(void **state) {
   assert_int_equal(count_flops(plan_sides(*state, "portable", dilated, SIDE)), 2 * SIDE * SIDE * 8 * 8 * 3 * 2);
 }
 
+/* Its tiles are long at the large sizes, and the groups wait for them. */
+static void a_cpu_keeps_ranged_products_in_one_chain(void **state) {
+  const char *graph = "(float[rows, 384] x, float[384, 1536] w1, float[1536, 384] w2) => (y) {"
+                      " a = MatMul(x, w1) y = MatMul(a, w2) }";
+  LowerOptions lowering = {0};
+  PUSH(*state, lowering.dims, (DimBinding){"rows", {16, 16384, 1}});
+  Machine machine = machine_of(*state, "cpu:avx2");
+  machine.chains = CHAINS_SLICES;
+  machine.cores = 2;
+  Plan *plan = plan_lowered_with(*state, graph, lowering, (PlanOptions){.machine = machine});
+  assert_int_equal(plan->units.count, 1);
+  assert_true(count_waits(plan->units.at[0]) > 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(an_activation_joins_an_unpadded_convolution),
                                      TEST(a_group_norm_reads_its_channels_side_by_side),
                                      TEST(a_transposed_convolution_stores_whole_vectors),
                                      TEST(a_size_that_is_rounded_up_is_a_known_multiple),
                                      TEST(the_root_of_a_size_has_a_bound),
-                                     TEST(taps_that_meet_only_padding_are_left_out)};
+                                     TEST(taps_that_meet_only_padding_are_left_out),
+                                     TEST(a_cpu_keeps_ranged_products_in_one_chain)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -231,10 +231,11 @@ static void scatter(Block *s, const Store *store) {
     store_by_lanes(s, store, "");
     return;
   }
+  Context *ctx = s->p->ctx;
   named(s, store->value);
   const char *statement = write_memory(s, store, at_lane(position, 0), s->p->hook->lanes, access);
-  statement = when(s, ex_and(whole, in_all_lanes(s, guard)), statement);
-  store_by_lanes(s, store, format(s->p->ctx, "%s;\n  else ", statement));
+  const char *condition = bare(ctx, expr_text(s, ex_and(whole, in_all_lanes(s, guard))));
+  store_by_lanes(s, store, format(ctx, "if (%s) %s;\n  else ", condition, statement));
 }
 
 void emit_store(Block *s, const Store *store) {

@@ -143,7 +143,7 @@ static const char *label_of(const Compilation *c, int graph, const LowerOptions 
   Text label = {.ctx = c->ctx};
   if (c->options->has_named_graphs) text_printf(&label, "graph=%s", c->options->graphs.at[graph].name);
   Graph *sizes = graph_create(c->ctx);
-  add_dimensions(sizes, lower);
+  add_dimensions(sizes, lower, NULL);
   for (int i = 0; i < sizes->dimensions.count; i++) {
     const Dimension *d = &sizes->dimensions.at[i];
     if (i >= lower->dims.count || has_dimension(c, c->models.at[graph], d->name))

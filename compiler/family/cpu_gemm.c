@@ -69,11 +69,13 @@ Expr blocks_down(Graph *graph, const Gemm *gemm, int bm) {
   return ex_mul(axes_count(graph, &gemm->batch), ix_ceil_div(axes_count(graph, &gemm->m), bm));
 }
 
+/* On two cores, 196 rows in blocks of 48 would be 5 blocks, the last nearly empty. They become 6 of 36. */
 Expr shortened_rows(Expr rows, int bm, int unit, int64_t across, int64_t most_across, int cores) {
   if (!rows->ranged) return ex_index(rows->graph, bm);
   int64_t together = cores / gcd(cores, across); /* blocks down, which with those across give each core as many */
-  Expr down = ix_ceil_div(rows, bm), evenly = ix_mul(ix_ceil_div(down, together), together);
-  down = ex_select(ix_below(down, together), ix_at_least(down, ceil_div(cores, most_across)), evenly);
+  Expr needed = ix_ceil_div(rows, bm), for_each_core = ix_at_least(needed, ceil_div(cores, most_across));
+  Expr evenly = ix_mul(ix_ceil_div(needed, together), together);
+  Expr down = ex_select(ix_below(needed, together), for_each_core, evenly); /* few rows leave it to narrower blocks */
   return ix_mul(ix_clamp(size_ceil_div(ix_ceil_div(rows, unit), down), 1, bm / unit), unit);
 }
 

@@ -211,6 +211,7 @@ typedef struct {
   int64_t base;
 } Cancelling;
 
+/* False where low may reach the unit. The split still holds then, for what is left to divide. */
 static bool cancels(Expr x, Expr size, Cancelling *c) {
   int64_t content = content_of(size);
   Split split = split_by_size(x, ix_div(size, content));

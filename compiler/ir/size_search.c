@@ -43,11 +43,17 @@ static int count_unmet(const Search *s) {
   return unmet;
 }
 
+/* After count_unmet() has found some. */
+static const Demand *first_unmet(const Search *s) {
+  const Demand *demand = s->graph->demands.at;
+  while (is_met(s, demand)) demand++;
+  return demand;
+}
+
 const Demand *first_unmet_demand(const Graph *graph, const int64_t *values) {
   Search s = start_search(graph);
   memcpy(s.values, values, (size_t)graph->dimensions.count * sizeof *values);
-  const Demand *demand = count_unmet(&s) ? graph->demands.at : NULL;
-  while (demand && is_met(&s, demand)) demand++;
+  const Demand *demand = count_unmet(&s) ? first_unmet(&s) : NULL;
   release_block(graph->ctx, s.computed);
   return demand;
 }
@@ -104,6 +110,32 @@ const int64_t *find_dimension_values(const Graph *graph, int sample) {
       if (count_unmet(&s) && !is_met(&s, &graph->demands.at[i])) try_to_meet(&s, &graph->demands.at[i]);
   release_block(graph->ctx, s.computed);
   return s.unmet ? NULL : s.values;
+}
+
+static bool is_only_on(const Demand *demand, int dimension) {
+  Exprs nodes = ex_nodes(demand->relation);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->op == OP_DIM && nodes.at[i]->slot != dimension) return false;
+  return true;
+}
+
+LeastSize find_least_size(const Graph *graph, int dimension) {
+  enum { MOST_TRIED = 1 << 14 };
+  Graph alone = *graph;
+  alone.demands = (Demands){0};
+  for (int i = 0; i < graph->demands.count; i++)
+    if (is_only_on(&graph->demands.at[i], dimension)) PUSH(graph->ctx, alone.demands, graph->demands.at[i]);
+
+  SizeRange range = graph->dimensions.at[dimension].range;
+  Search s = start_search(&alone);
+  LeastSize least = {.value = range.min};
+  for (int tried = 0; tried < MOST_TRIED && least.value < range.max; tried++, least.value += range.step) {
+    s.values[dimension] = least.value;
+    if (!(s.unmet = count_unmet(&s))) break;
+    least.origin = first_unmet(&s)->origin;
+  }
+  release_block(graph->ctx, s.computed);
+  return s.unmet ? (LeastSize){.value = range.min} : least;
 }
 
 const int64_t *usual_dimension_values(const Graph *graph) {

@@ -9,6 +9,9 @@ const Demand *first_unmet_demand(const Graph *graph, const int64_t *values); /* 
 /* As near to those of a SAMPLE_ as the search finds any; or NULL. */
 const int64_t *find_dimension_values(const Graph *graph, int sample);
 
+/* By the demands on that dimension alone. It is the start of its range unless a later one is found, before the end. */
+LeastSize find_least_size(const Graph *graph, int dimension);
+
 /* Those that a runtime starts with. Fails, naming a node, if the search finds none. */
 const int64_t *usual_dimension_values(const Graph *graph);
 

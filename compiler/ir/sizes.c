@@ -8,12 +8,21 @@
 #include "ir/staircase.h"
 
 /* The leaf counts steps, so that index algebra sees which constants divide the size. */
-Expr add_dimension(Graph *graph, const char *name, SizeRange range) {
+Expr add_dimension_from(Graph *graph, const char *name, SizeRange range, LeastSize least) {
   Scalar number = {.i = graph->dimensions.count};
-  Expr steps = intern(graph, OP_DIM, TYPE_INDEX, number, range.min / range.step, range.max / range.step, 0, NULL);
+  Expr steps = intern(graph, OP_DIM, TYPE_INDEX, number, least.value / range.step, range.max / range.step, 0, NULL);
   Expr size = ix_add(ix_mul(steps, range.step), range.min % range.step);
   PUSH(graph->ctx, graph->dimensions, (Dimension){name, range, steps, size});
+  if (least.value == range.min) return size;
+
+  /* Not through demand(), which would find it proved by the leaf's own range. */
+  Expr enough = intern_binary(OP_LE, TYPE_BOOL, ex_index(graph, least.value), size);
+  PUSH(graph->ctx, graph->demands, (Demand){.relation = enough, .origin = least.origin});
   return size;
+}
+
+Expr add_dimension(Graph *graph, const char *name, SizeRange range) {
+  return add_dimension_from(graph, name, range, (LeastSize){.value = range.min});
 }
 
 const Dimension *find_dimension(const Graph *graph, const char *name) {

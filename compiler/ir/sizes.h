@@ -9,6 +9,15 @@
 /* Returns its size: a constant where the range has one value. */
 Expr add_dimension(Graph *graph, const char *name, SizeRange range);
 
+/* The least value of a dimension that the model takes, and the node that refuses the one before it. */
+typedef struct {
+  int64_t value;
+  const Origin *origin;
+} LeastSize;
+
+/* The same, where index algebra may count on that value, and the loader checks it. */
+Expr add_dimension_from(Graph *graph, const char *name, SizeRange range, LeastSize least);
+
 /* At least 2 for a ranged size, since an axis of 1 is left out everywhere. */
 static inline int64_t size_bound(Expr size) { return ex_is_const(size) ? size->lo : max_i64(size->hi, 2); }
 

@@ -19,7 +19,7 @@ static int64_t period_of(Survey *s, Expr e) {
   if (ex_is_const(e)) return 1;
   if (e->op == OP_DIM) {
     if (!s->mentions++) s->dimension = e;
-    return e == s->dimension;
+    return e == s->dimension ? 1 : 0;
   }
   bool divides = e->op == OP_FLOORDIV || e->op == OP_FLOORMOD, scales = e->op == OP_MUL && ex_is_const(e->arg[1]);
   if (e->op != OP_ADD && !divides && !scales) return 0;
@@ -45,7 +45,7 @@ static int64_t next_step(Expr size, int64_t from, int64_t period) {
 Expr as_staircase(Expr size) {
   Survey s = {0};
   int64_t period = size->type == TYPE_INDEX ? period_of(&s, size) : 0;
-  if (!period || s.mentions < 2) return size;
+  if (!period || s.mentions < 2) return size; /* with one, index algebra has done all there is */
 
   int64_t first = next_step(size, 0, period), base = value_at(size, 0);
   if (first > period) return ex_index(size->graph, base);

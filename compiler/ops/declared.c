@@ -14,19 +14,21 @@ const char *axis_name(Context *ctx, const ShapeBinding *given, int axis) {
   return format(ctx, "%s.%d", given->input, axis);
 }
 
-static void add_or_pin(Graph *graph, const LowerOptions *options, const char *name, SizeRange range) {
+static void add_or_pin(Graph *graph, const LowerOptions *options, const LeastSize *least, const char *name,
+                       SizeRange range) {
   if (find_dimension(graph, name)) fail(graph->ctx, "--dim and --shape both give a dimension the name '%s'", name);
   if (options->pinned) range.min = range.max = options->pinned[graph->dimensions.count];
-  add_dimension(graph, name, range);
+  add_dimension_from(graph, name, range, least ? least[graph->dimensions.count] : (LeastSize){.value = range.min});
 }
 
-void add_dimensions(Graph *graph, const LowerOptions *options) {
+void add_dimensions(Graph *graph, const LowerOptions *options, const LeastSize *least) {
   for (int i = 0; i < options->dims.count; i++)
-    add_or_pin(graph, options, options->dims.at[i].name, options->dims.at[i].range);
+    add_or_pin(graph, options, least, options->dims.at[i].name, options->dims.at[i].range);
   for (int i = 0; i < options->shapes.count; i++) {
     const ShapeBinding *given = &options->shapes.at[i];
     for (int axis = 0; axis < given->shape.rank; axis++)
-      if (given->ranges[axis].step) add_or_pin(graph, options, axis_name(graph->ctx, given, axis), given->ranges[axis]);
+      if (given->ranges[axis].step)
+        add_or_pin(graph, options, least, axis_name(graph->ctx, given, axis), given->ranges[axis]);
   }
 }
 

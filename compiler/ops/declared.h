@@ -2,12 +2,13 @@
 #ifndef OPS_DECLARED_H
 #define OPS_DECLARED_H
 
+#include "ir/sizes.h"
 #include "ops/lower.h"
 
 typedef Vec(const OnnxValue *) ValueList;
 
 /* Gives the graph one for each --dim, and then one named INPUT.AXIS for each range of a --shape. */
-void add_dimensions(Graph *graph, const LowerOptions *options);
+void add_dimensions(Graph *graph, const LowerOptions *options, const LeastSize *least); /* of each, or NULL */
 const char *axis_name(Context *ctx, const ShapeBinding *given, int axis);
 
 const ShapeBinding *given_shape(const LowerOptions *options, const char *name); /* NULL without --shape */

@@ -1,5 +1,6 @@
 /* The model's edges: its inputs with the shapes and values that the options give them, its outputs, and cuts. */
 #include "ops/lower.h"
+#include "ir/size_search.h"
 
 #include <string.h>
 
@@ -231,6 +232,7 @@ typedef struct {
   const OnnxModel *model;
   const LowerOptions *options;
   TypeGuess guess;
+  const LeastSize *least; /* of each dimension; or NULL */
   Graph *graph;
 } Attempt;
 
@@ -243,7 +245,7 @@ static void lower_once(Context *ctx, void *user) {
   e.scope = (Scope){.lowering = l, .opsets = &model->opsets, .path = ""};
   index_model(&e);
   if (!e.options->shared) check_option_names(&e);
-  add_dimensions(l->graph, e.options);
+  add_dimensions(l->graph, e.options, attempt->least);
 
   l->outputs = output_names(&e);
   Map read = {0}, read_after_cuts = {0}, cuts = describe_cuts(l, &e.declared, &attempt->guess);
@@ -264,15 +266,35 @@ static void lower_once(Context *ctx, void *user) {
   attempt->graph = l->graph;
 }
 
+static bool may_have_negative_sizes(const Graph *graph) {
+  for (int i = 0; i < graph->tensors.count; i++) {
+    const Shape *shape = &graph->tensors.at[i]->shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+      if (shape->size[axis] && shape->size[axis]->lo < 0) return true;
+  }
+  return false;
+}
+
+/* A range may start below what the model takes, as 1..160000 does for windows of 400 samples. Index algebra can prove
+ * little of sizes that may be negative, so the model is lowered again, from the least ones that it takes. */
+static Graph *lower_from_least_sizes(Context *ctx, const Attempt *first, int number) {
+  const Graph *wide = first->graph;
+  LeastSize *least = NEW_ARRAY(ctx, LeastSize, wide->dimensions.count);
+  for (int i = 0; i < wide->dimensions.count; i++) least[i] = find_least_size(wide, i);
+  Attempt again = {first->model, first->options, {.attempt = number, .attempts = 1}, .least = least};
+  lower_once(ctx, &again);
+  return again.graph;
+}
+
 /* Without a cut of unknown type there is one attempt. If all fail, the first has the likeliest types, so it speaks. */
 Graph *lower_model(Context *ctx, const OnnxModel *model, const LowerOptions *options) {
   const char *first_failure = NULL;
   for (int number = 0, attempts = 1; number < attempts; number++) {
-    Attempt attempt = {model, options, {.attempt = number, .attempts = 1}, NULL};
+    Attempt attempt = {model, options, .guess = {.attempt = number, .attempts = 1}};
     const char *failure = context_try(ctx, lower_once, &attempt);
     if (!failure) {
       report_guess(ctx, &attempt.guess);
-      return attempt.graph;
+      return may_have_negative_sizes(attempt.graph) ? lower_from_least_sizes(ctx, &attempt, number) : attempt.graph;
     }
     if (!first_failure) first_failure = format(ctx, "%s", failure);
     attempts = attempt.guess.attempts;

@@ -58,7 +58,7 @@ static Window slide(const Node *n, Shape kernel, Shape input, bool is_pool) {
     REQUIRE(n, demand(ex_or(empty, ex_le(ex_index(n->graph, 1), windows))),
             "the window spans %" PRId64 ", but spatial axis %d has size %s with its pads", span, i,
             expr_string(ix_add(room, span)));
-    shape_set_size(&w.out, i, ix_at_least(windows, 0));
+    shape_set_size(&w.out, i, !ex_is(empty, 0) ? ix_at_least(windows, 0) : windows);
   }
   checked_shape(n->ctx, w.out);
   return w;

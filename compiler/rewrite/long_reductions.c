@@ -48,17 +48,23 @@ static Expr largest_load(Expr e, Expr position) {
   return largest;
 }
 
+static bool is_same_for_first(Expr coordinate, Expr position, Expr count) {
+  int slot = (int)position->slot;
+  return !has_slot(ex_bind(coordinate, slot, ex_var_below(slot, count))->vars, slot);
+}
+
 /* ONNX has the channels in axis 1. A row that spans some has position / pixels there. */
 static void look_for_channels(Expr load, Expr position, Expr length, Row *row) {
   const Shape *shape = &load->tensor->shape;
   if (shape->rank < 3 || row->channels > 1 || !(load->arg[1]->vars & position->vars)) return;
   Axes all = axes_of(shape, 0), image = axes_among(&all, ~slots_below(2));
   Expr pixels = axes_count(load->graph, &image), planes = exact_quotient(length, pixels);
-  int slot = (int)position->slot;
-  if (!planes || has_slot(ex_bind(load->arg[1], slot, ex_var_below(slot, pixels))->vars, slot)) return;
+  if (!planes || !is_same_for_first(load->arg[1], position, pixels)) return;
+
   Expr images = shape->size[1] ? NULL : exact_quotient(planes, ex_index(load->graph, shape->dim[1]));
-  if (images) row->images = images;
-  if (images || ex_is_const(planes)) row->channels = images ? shape->dim[1] : planes->lo;
+  if (!images && !ex_is_const(planes)) return;
+  row->images = images ? images : ex_index(load->graph, 1); /* unless it has only some of an image's channels */
+  row->channels = images ? shape->dim[1] : planes->lo;
   row->grouped = row->channels > 1 && load->arg[1]->vars & ~position->vars;
 }
 
@@ -128,6 +134,7 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   bool in_one_run = row.contiguous && row.channels == 1;
   int64_t wanted = in_one_run ? RUN_CHUNK : machine->cpu ? PIXELS_CHUNK_ON_A_CPU : PIXELS_CHUNK;
   Expr part = exact_quotient(shape_count(t->graph, &t->inner), ix_mul(row.images, row.channels));
+  CHECK(t->graph->ctx, part != NULL);
   if (part->ranged) {
     *cut = cut_ranged(row, part, wanted, in_one_run ? WIDEST_VECTOR : 1);
     return true;

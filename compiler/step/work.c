@@ -17,8 +17,9 @@ static void see_as_maps(Planner *p, Work *work) {
   work->accesses = accesses;
 
   const Tensor *first = group->members.at[0];
-  /* What follows from weights and sizes alone need not suit their order, since their layout follows its own. */
-  bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major || (!first->reads_input && work_is_ranged(work));
+  /* Such as a position embedding that is resized. The weights that it reads are laid out to suit it. */
+  bool is_of_weights = !first->reads_input && work_is_ranged(work);
+  bool keeps_its_order = first->pinned || fused(p->fusion, first)->row_major || is_of_weights;
   if (!keeps_its_order) sort_by_stride(main_address(p->memory, accesses, &group->domain), &group->domain, &work->order);
   work->transposition = transposition_of(p, group, &work->order);
 }

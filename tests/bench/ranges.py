@@ -49,7 +49,7 @@ def with_sizes(flags: list[str], sizes: str) -> list[str]:
 
 
 def write_inputs(ours: Ours, fixed: Bundle) -> Words:
-    """Returns their flags, from which the ranged bundle takes its sizes. Whole numbers are 1, which suits ids and masks."""
+    """Returns their flags, which give the ranged bundle its sizes. Whole numbers are 1, to suit ids and masks."""
     flags: Words = []
     for number, port in enumerate(fixed.info["inputs"]):
         is_float = port["type"].startswith("float")
@@ -80,5 +80,5 @@ def measure(options: Namespace) -> int:
         ranged_ms, fixed_ms = (statistics.median(side) for side in zip(*pairs, strict=True))
         ratio = statistics.median(a / b for a, b in pairs)
         code, compiling = ranged.code_bytes / fixed.code_bytes, ranged.compile_seconds / fixed.compile_seconds
-        print(f"| {sizes} | {ranged_ms:.3g} | {fixed_ms:.3g} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |", flush=True)
+        print(f"| {sizes} | {ranged_ms:.3g} | {fixed_ms:.3g} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |")
     return 0

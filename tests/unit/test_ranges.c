@@ -2,6 +2,7 @@
 #include "planning.h"
 
 #include "ir/rewrite.h"
+#include "ir/size_search.h"
 #include "schedule/chains.h"
 
 enum { SIDE = 64 };
@@ -77,6 +78,19 @@ static void a_size_that_is_rounded_up_is_a_known_multiple(void **state) {
   assert_int_equal(lowered->outputs.at[0].tensor->shape.dim[2], 10);
 }
 
+/* The length that the model works out for itself cancels against the convolution's. */
+static void a_range_may_start_below_what_a_window_needs(void **state) {
+  const char *graph = "(float[n, 8, w] x, float[h] other, float[8, 8, 5] w_taps) => (y) <int64[1] four = {4}, int64[2] "
+                      "open = {0, -1}> {"
+                      " [conv] a = Conv(x, w_taps) size = Shape <start = 2> (x) left = Sub(size, four)"
+                      " shape = Concat <axis = 0> (open, left) y = Reshape(a, shape) }";
+  const Graph *lowered = plan_sides(*state, "portable", graph, 1)->graph;
+  assert_null(lowered->outputs.at[0].tensor->shape.size[1]);
+  assert_null(first_unmet_demand(lowered, (int64_t[]){1, 1, 5}));
+  assert_string_equal(demand_string(first_unmet_demand(lowered, (int64_t[]){1, 1, 4})),
+                      "node 'conv' (Conv) needs 5 <= w");
+}
+
 /* As a depth model makes an image of its tokens. */
 static void the_root_of_a_size_has_a_bound(void **state) {
   const char *graph = "(float[n, h, w, 256] x) => (y) <float half = {0.5}, int64[1] channels = {256},"
@@ -113,12 +127,10 @@ static void a_cpu_keeps_ranged_products_in_one_chain(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(an_activation_joins_an_unpadded_convolution),
-                                     TEST(a_group_norm_reads_its_channels_side_by_side),
-                                     TEST(a_transposed_convolution_stores_whole_vectors),
-                                     TEST(a_size_that_is_rounded_up_is_a_known_multiple),
-                                     TEST(the_root_of_a_size_has_a_bound),
-                                     TEST(taps_that_meet_only_padding_are_left_out),
-                                     TEST(a_cpu_keeps_ranged_products_in_one_chain)};
+  const struct CMUnitTest tests[] = {
+      TEST(an_activation_joins_an_unpadded_convolution),   TEST(a_group_norm_reads_its_channels_side_by_side),
+      TEST(a_transposed_convolution_stores_whole_vectors), TEST(a_size_that_is_rounded_up_is_a_known_multiple),
+      TEST(a_range_may_start_below_what_a_window_needs),   TEST(the_root_of_a_size_has_a_bound),
+      TEST(taps_that_meet_only_padding_are_left_out),      TEST(a_cpu_keeps_ranged_products_in_one_chain)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

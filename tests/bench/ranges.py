@@ -80,5 +80,5 @@ def measure(options: Namespace) -> int:
         ranged_ms, fixed_ms = (statistics.median(side) for side in zip(*pairs, strict=True))
         ratio = statistics.median(a / b for a, b in pairs)
         code, compiling = ranged.code_bytes / fixed.code_bytes, ranged.compile_seconds / fixed.compile_seconds
-        print(f"| {sizes} | {ranged_ms:.3g} | {fixed_ms:.3g} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |")
+        print(f"| {sizes} | {ranged_ms:.3f} | {fixed_ms:.3f} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |")
     return 0

@@ -14,6 +14,7 @@ DEFINE_TILE(TILE);
   X(tile_sum, 2, "cycles to load and store one of its sums")                                                           \
   X(kept_sum, 3, "the same where sums are kept between blocks of channels")                                            \
   X(tap_row, 26, "cycles to transform a vector of taps to one row of points")                                          \
+  X(aliased_taps, 4, "how much slower that is where all nine taps fall in one set of the second cache")                \
   X(input_point, 8, "cycles to transform a vector of inputs to one point")                                             \
   X(output_point, 6, "cycles to transform one point of a vector of sums back")
 DEFINE_COSTS(COSTS);
@@ -144,6 +145,13 @@ static void list_tilings(const void *problem, Tilings *valid) {
     for (int nv = 1; nv <= min_i64(vectors, MOST_TILE_VECTORS); nv++) add_blockings(q, patch, nv, valid);
 }
 
+/* They are then more than the set holds. It shows only where their pages lie in order, as huge ones do. */
+static bool taps_share_a_set(const Problem *q, const Tile *t) {
+  enum { CACHE_WAYS = 8 };
+  int64_t bytes_apart = axes_size(&q->channels) * t->nv * q->machine->lanes * (int64_t)sizeof(float);
+  return bytes_apart % (q->machine->second_cache / CACHE_WAYS) == 0;
+}
+
 static double estimate(const void *problem, const void *tile, const void *costs) {
   const Problem *q = problem;
   const Tile *t = tile;
@@ -159,6 +167,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double multiplying = points * rows / t->m0 * panels * one_tile;
   double taps =
       (double)ceil_div(patches, size_likely(block_patches(q, t))) * panels * t->nv * channels * side * c->tap_row;
+  if (taps_share_a_set(q, t)) taps *= c->aliased_taps;
   double inputs = (double)(ceil_div(n, t->bn) * ceil_div(depth, lanes)) * rows * points * c->input_point;
   double outputs = (double)patches * panels * t->nv * points * c->output_point;
   double cycles = (double)axes_size(&q->gemm->batch) * (multiplying + taps + inputs + outputs);

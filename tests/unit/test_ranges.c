@@ -126,11 +126,27 @@ static void a_cpu_keeps_ranged_products_in_one_chain(void **state) {
   assert_true(count_waits(plan->units.at[0]) > 1);
 }
 
+/* Small images favour tiles of four vectors, whose taps over 512 channels would lie 64 KB apart. */
+static void winograd_keeps_its_taps_out_of_one_set_of_the_cache(void **state) {
+  const char *graph = "(float[n, 4, h, h] x, float[512, 4, 1, 1] w_in, float[512, 512, 3, 3] w) => (y)"
+                      " <float middle = {3.1}> { a = Conv(x, w_in) signed = Sub(w, middle)"
+                      " b = Conv <pads = [1, 1, 1, 1]> (a, signed) y = GlobalAveragePool(b) }";
+  LowerOptions lowering = {0};
+  PUSH(*state, lowering.dims, (DimBinding){"n", {1, 4, 1}});
+  PUSH(*state, lowering.dims, (DimBinding){"h", {2, 20, 1}});
+  Machine machine = machine_of(*state, "cpu:avx2");
+  machine.cores = 2;
+  const Plan *plan = plan_lowered_with(*state, graph, lowering, (PlanOptions){.machine = machine});
+  assert_non_null(strstr(plan->units.at[1]->settings, "winograd"));
+  assert_null(strstr(plan->units.at[1]->settings, "nv=4"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST(an_activation_joins_an_unpadded_convolution),   TEST(a_group_norm_reads_its_channels_side_by_side),
-      TEST(a_transposed_convolution_stores_whole_vectors), TEST(a_size_that_is_rounded_up_is_a_known_multiple),
-      TEST(a_range_may_start_below_what_a_window_needs),   TEST(the_root_of_a_size_has_a_bound),
-      TEST(taps_that_meet_only_padding_are_left_out),      TEST(a_cpu_keeps_ranged_products_in_one_chain)};
+      TEST(an_activation_joins_an_unpadded_convolution),        TEST(a_group_norm_reads_its_channels_side_by_side),
+      TEST(a_transposed_convolution_stores_whole_vectors),      TEST(a_size_that_is_rounded_up_is_a_known_multiple),
+      TEST(a_range_may_start_below_what_a_window_needs),        TEST(the_root_of_a_size_has_a_bound),
+      TEST(taps_that_meet_only_padding_are_left_out),           TEST(a_cpu_keeps_ranged_products_in_one_chain),
+      TEST(winograd_keeps_its_taps_out_of_one_set_of_the_cache)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,6 +22,8 @@
 #define UNROLL_TEXT(words) OPEN_UNROLL(#words)
 #define UNROLL_BY(count) UNROLL_TEXT(unroll count)
 #define SOME_UNROLL UNROLL_BY(COLUMNS_AT_ONCE)
+#elif defined(COLUMNS_A_BATCH)
+#define SOME_UNROLL UNROLL
 #elif LANES <= 2 && MOST_COLUMNS > 16 * SPLIT
 #define SOME_UNROLL OPEN_UNROLL("unroll 16") /* for enough bytes to be on their way */
 #elif MOST_COLUMNS > 16 * SPLIT
@@ -38,8 +40,26 @@
 #define FIRST_TURN 0
 #endif
 
+/* Clang unrolls a loop with inline PTX by a count only if that is known to divide its turns, and else wholly or not at
+ * all. So whole batches of turns come first, in a loop of their own. */
+#ifdef COLUMNS_A_BATCH
+#define BATCHED_TURNS (COLUMNS / (SPLIT * COLUMNS_A_BATCH) * COLUMNS_A_BATCH)
+#define IN_BATCHES(statement)                                                                                          \
+  NO_UNROLL                                                                                                            \
+  for (int i = 0; i < BATCHED_TURNS; i += COLUMNS_A_BATCH) {                                                           \
+    EACH(j, COLUMNS_A_BATCH) {                                                                                         \
+      const int column = (i + j) * SPLIT + part;                                                                       \
+      statement;                                                                                                       \
+    }                                                                                                                  \
+  }
+#else
+#define BATCHED_TURNS 0
+#define IN_BATCHES(statement)
+#endif
+
 #define EACH_COLUMN(statement)                                                                                         \
-  SOME_UNROLL for (int i = FIRST_TURN; i < COLUMNS / SPLIT; i++) {                                                     \
+  IN_BATCHES(statement)                                                                                                \
+  SOME_UNROLL for (int i = FIRST_TURN + BATCHED_TURNS; i < COLUMNS / SPLIT; i++) {                                     \
     const int column = i * SPLIT + part;                                                                               \
     statement;                                                                                                         \
   }                                                                                                                    \

@@ -20,11 +20,13 @@ DEFINE_TILE(TILE);
   X(byte, 0.06, "a core's cycles for a byte from memory")                                                              \
   X(scattered, 24, "bytes that are wasted for each run that neighbouring work-items read")                             \
   X(again, 0.3, "what a further pass adds to that, as a share")                                                        \
+  X(far_again, 0.3, "the same down columns too long for a core to keep")                                               \
   X(exposed, 0.3, "the share of waiting and working that does not overlap")                                            \
   X(cpu_instruction, 0.5, "cycles of a CPU's core for one instruction")
 DEFINE_COSTS(COSTS);
 
 enum { USUAL_THREADS = 128 };
+enum { MOST_KEPT = 16 };     /* vectors of a work-item, from one pass to the next */
 enum { GATHERED_LANE = 12 }; /* a CPU's instructions to find one, load it and put it in its place */
 
 typedef struct {
@@ -157,6 +159,12 @@ static void list_tilings(const void *problem, Tilings *valid) {
   }
 }
 
+/* How many of its vectors a work-item has the registers to keep. */
+static int64_t kept_vectors(const Problem *q, const Tile *t) {
+  enum { OTHER_REGISTERS = 40 };
+  return min_i64((q->machine->registers / threads_of(q, t) - OTHER_REGISTERS) / q->lanes, MOST_KEPT);
+}
+
 /* The cycles of a core that has `groups` of them, for their instructions or for their bytes. */
 static double busy_cycles(const Problem *q, const Tile *t, const Costs *c, double groups) {
   const RowReduction *r = q->r;
@@ -167,7 +175,8 @@ static double busy_cycles(const Problem *q, const Tile *t, const Costs *c, doubl
 
   double vector_bytes = q->lanes * q->element_bytes;
   double neighbours = (double)(r->along_rows ? min_i64(rows_a_group(q, t), size_likely(q->rows)) : t->split);
-  double bytes = items * vectors * (vector_bytes + c->scattered / neighbours) * (1 + c->again * (r->pass_count - 1));
+  double again = r->along_rows && vectors > (double)kept_vectors(q, t) ? c->far_again : c->again;
+  double bytes = items * vectors * (vector_bytes + c->scattered / neighbours) * (1 + again * (r->pass_count - 1));
   return overlapped(issuing, bytes * c->byte, c->exposed);
 }
 
@@ -283,6 +292,16 @@ static int64_t columns_in_registers(const Problem *q) {
   return max_i64((q->machine->item_registers - OTHER_REGISTERS) / (loads * (q->lanes + ADDRESS_REGISTERS)), 1);
 }
 
+/* Enough for their bytes to hide a wait for memory; or 0 where a work-item has too few to need a loop over batches. */
+static int columns_a_batch(const Problem *q, const Tile *t) {
+  enum { WIDE_VECTORS = 4, NARROW_VECTORS = 16, MOST_UNROLLED = 32 };
+  int64_t turns = q->columns->hi / t->split, kept = kept_vectors(q, t);
+  bool would_spill = q->r->along_rows && q->r->pass_count > 1 && kept < MOST_KEPT && turns > kept;
+  if (!q->machine->capability || turns < WIDE_VECTORS) return 0;
+  if (turns <= MOST_UNROLLED && !q->columns->ranged && !would_spill) return 0;
+  return q->lanes <= 2 && !q->columns->ranged ? NARROW_VECTORS : WIDE_VECTORS;
+}
+
 static void define_subgroup_joins(Planner *p, Step *step, const RowReduction *r) {
   p->subgroup_sums = true;
   define(p, step, "SUBGROUP_JOINS", 1);
@@ -313,6 +332,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   if (joins_in_subgroups(q, t)) define_subgroup_joins(p, step, q->r);
   if (has_long_term(p, q)) define(p, step, "LONG_TERMS", 1);
   if (p->machine->item_registers) define(p, step, "COLUMNS_AT_ONCE", columns_in_registers(q));
+  if (columns_a_batch(q, t)) define(p, step, "COLUMNS_A_BATCH", columns_a_batch(q, t));
   define_size(p, step, "REPEAT", repeat);
   step->loop_turns = repeat->hi * ((q->r->pass_count + 1) * (q->columns->hi / t->split + 1) + 1) + 1;
   if (joins_in_subgroups(q, t)) step->loop_turns += q->r->pass_count * t->split;

@@ -62,10 +62,15 @@ static bool is_anything(const DeviceFacts *device) { return device != NULL; }
 
 /* Fitted to timings on an H100. */
 static const CostOverride sm90_costs[] = {
-    {"gemm_tensor", "epilogue_rate", 130}, {"gemm_tensor", "lone_epilogue", 1.1},
-    {"gemm_tensor", "split_rate", 10},     {"gemm_tensor", "crowded_split", 0.8},
-    {"attention_tensor", "element", 0.2},  {"attention_tensor", "wave", 2500},
-    {"attention_tensor", "score", 64},     {0},
+    {"gemm_tensor", "epilogue_rate", 130},
+    {"gemm_tensor", "lone_epilogue", 1.1},
+    {"gemm_tensor", "split_rate", 10},
+    {"gemm_tensor", "crowded_split", 0.8},
+    {"attention_tensor", "element", 0.2},
+    {"attention_tensor", "wave", 2500},
+    {"attention_tensor", "score", 64},
+    {"rows", "far_again", 0.8},
+    {0},
 };
 
 /* From the peak rate of an Adreno 730. */

@@ -98,6 +98,18 @@ static void a_step_in_an_inner_else_has_a_group_for_each_tile(void **state) {
   assert_int_equal(products, 1);
 }
 
+/* Left to itself, clang unrolls all of a fixed loop that no 4 divides, and none of a ranged one. */
+static void long_columns_go_in_batches(void **state) {
+  const char *graph = "(float[2000, %s, 64] x) => (y) <int64[1] axes = {1}> { y = ReduceMax(x, axes) }";
+  PlanOptions options = {machine_of(*state, "nvidia:sm_90"), .half = true};
+  LowerOptions ranged = {0};
+  PUSH(*state, ranged.dims, (DimBinding){"n", {1, 201, 1}});
+  const char *batches = "#define COLUMNS_A_BATCH";
+  assert_true(source_has(plan_with(*state, format(*state, graph, "3001"), options), batches));
+  assert_true(source_has(plan_lowered_with(*state, format(*state, graph, "n"), ranged, options), batches));
+  assert_false(source_has(plan_with(*state, format(*state, graph, "11"), options), batches));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(top_k_sorts_no_whole_row),
                                      TEST(small_groups_of_channels_are_multiplied_side_by_side),
@@ -107,6 +119,7 @@ int main(void) {
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),
                                      TEST(only_ragged_rows_leave_the_tensor_cores_as_columns),
-                                     TEST(a_large_map_has_vectors_across_odd_rows)};
+                                     TEST(a_large_map_has_vectors_across_odd_rows),
+                                     TEST(long_columns_go_in_batches)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,11 +56,16 @@ static bool divides_coordinates(Expr load) {
   return false;
 }
 
+/* An index that is the same for all elements, as the length of a cache is, gets worked out once. */
+static bool costs_each_element(Expr node) {
+  return node->loads && node->op != OP_LOAD && (node->vars || type_is_float(node->type));
+}
+
 InlineCost inline_cost(const Fusion *fusion, const InlineCost *costs, const Tensor *map) {
   Exprs nodes = ex_nodes(map->body), loads = ex_loads(map->body);
   InlineCost cost = {.nodes = nodes.count};
   for (int i = 0; i < nodes.count; i++)
-    if (nodes.at[i]->loads && nodes.at[i]->op != OP_LOAD) cost.instructions += op_cost(nodes.at[i]->op);
+    if (costs_each_element(nodes.at[i])) cost.instructions += op_cost(nodes.at[i]->op);
 
   for (int i = 0; i < loads.count; i++) {
     const Fused *operand = fused(fusion, loads.at[i]->tensor);

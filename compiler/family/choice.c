@@ -31,8 +31,8 @@ static double estimate_all(const Machine *machine, Tilings *valid) {
   return least;
 }
 
-/* Only a long sum has much to gain from tilings that suit the smallest sizes. Other steps were no faster with those on
- * an H100, and much slower at the top of their tier. */
+/* Only a long sum has much to gain from tilings that suit the smallest sizes. Other steps gain little from those, and
+ * lose much at the top of their tier, where a chain pays for each small tile. So they are weighed past that top. */
 static bool has_long_sums(const Work *work) {
   enum { MANY_TERMS = 256 };
   const Gemm *gemm = work->reduction ? NULL : work->gemm;
@@ -45,7 +45,8 @@ static void estimate_over_ranges(const Planner *p, const Work *work, Tilings *va
   enum { UNNOTICED_CYCLES = 5000 }; /* a step is never over sooner, so less than this decides nothing */
   double *lags = NEW_ARRAY(p->ctx, double, valid->count), unit = 0;
   WeighedSamples of_tier = p->graph->samples;
-  const int samples[] = {of_tier.small, of_tier.usual, has_long_sums(work) ? of_tier.large : SAMPLE_LARGEST};
+  int top = has_long_sums(work) ? of_tier.large : (int)min_i64(of_tier.large + 1, SAMPLE_LARGEST);
+  const int samples[] = {of_tier.small, of_tier.usual, top};
   for (int k = 0; k < COUNT_OF(samples); k++) {
     p->graph->sample = samples[k];
     double least = estimate_all(p->machine, valid) + UNNOTICED_CYCLES;

@@ -45,7 +45,8 @@ INLINE void multiply_values(float out[][4], float s[][4], const local uchar *val
 }
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
-  const int batch = index / CEIL_DIV(QUERIES, 64), top = index % CEIL_DIV(QUERIES, 64) * 64;
+  const int2 place = place_of_tile(index SIZE_ARGUMENTS);
+  const int batch = place.x, top = place.y;
   const int query = top + THREAD / 32 * 16 + THREAD % 32 / 4;
   local uchar *stages = shared + 64 * D_PITCH;
   float out[W_PIECES][4], most[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
@@ -54,6 +55,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   fetch_keys(ARGUMENTS, stages, batch, 0);
 
   const int seen = seen_keys(ARGUMENTS, batch, LESSER(top + 64, QUERIES) - 1);
+  const int open = open_keys(ARGUMENTS, batch, top);
   NO_UNROLL
   for (int iteration = 0; iteration < CEIL_DIV(seen, BLOCK); iteration++) {
     const local uchar *stage = stages + (iteration & 1) * STAGE_BYTES;
@@ -64,7 +66,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     if (QUERIES % 64 && top + THREAD / 32 * 16 >= QUERIES) continue;
     float s[BLOCK / 8][4];
     multiply_keys(s, shared, stage);
-    weigh(ARGUMENTS, s, out, most, totals, batch, query, iteration * BLOCK);
+    weigh(ARGUMENTS, s, out, most, totals, batch, query, iteration * BLOCK, open);
     multiply_values(out, s, stage + BLOCK * D_PITCH);
   }
   store_rows(ARGUMENTS, out, totals, batch, query);

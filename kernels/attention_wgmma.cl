@@ -93,15 +93,18 @@ INLINE bool join_parts(PARAMETERS, float out[][4], float *most, float *totals, i
 
 INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   const int whole = index / SPLIT, part = index % SPLIT;
-  const int tiles = CEIL_DIV(QUERIES, GROUP_QUERIES), batch = whole / tiles, top = whole % tiles * GROUP_QUERIES;
+  const int2 origin = place_of_tile(whole SIZE_ARGUMENTS);
+  const int batch = origin.x, top = origin.y;
   const int query = top + THREAD / 32 * 16 + THREAD % 32 / 4;
   local uchar *queries = shared + (-local_address(shared) & (SWIZZLE_BYTES - 1));
   local uchar *stages = queries + CEIL_DIV(D_PIECES, 8) * PANEL_BYTES(GROUP_QUERIES);
   float out[W_PIECES][4], most[2] = {-FLT_MAX, -FLT_MAX}, totals[2] = {0, 0};
   EACH(j, W_PIECES) EACH(e, 4) out[j][e] = 0;
-  FETCH(load_query, queries, top, GROUP_QUERIES, QUERIES, D_PIECES)
   const int seen = seen_keys(ARGUMENTS, batch, LESSER(top + GROUP_QUERIES, QUERIES) - 1);
+  const int open = open_keys(ARGUMENTS, batch, top);
   if (!part || part * BLOCK < seen) fetch_keys(ARGUMENTS, stages, batch, part * BLOCK);
+  FETCH(load_query, queries, top, GROUP_QUERIES, QUERIES, D_PIECES) /* last, as it may have to wait for what it reads */
+  END_COPIES();
   NO_UNROLL
   for (int turn = 0, block = part; block < CEIL_DIV(seen, BLOCK); turn++, block += SPLIT) {
     const local uchar *stage = stages + (turn & 1) * STAGE_BYTES;
@@ -112,7 +115,7 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       fetch_keys(ARGUMENTS, stages + (~turn & 1) * STAGE_BYTES, batch, (block + SPLIT) * BLOCK);
     float s[BLOCK / 8][4];
     multiply_keys(s[0], queries + THREAD / 128 * PANEL_BYTES(64), stage);
-    weigh(ARGUMENTS, s, out, most, totals, batch, query, block * BLOCK);
+    weigh(ARGUMENTS, s, out, most, totals, batch, query, block * BLOCK, open);
     multiply_values(out[0], s, stage + VALUES_AT);
   }
   if (SPLIT > 1) AWAIT_COPIES(0); /* of the queries, where this part has no keys */

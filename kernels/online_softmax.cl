@@ -2,14 +2,31 @@
  * QUERIES. A work-item holds two of them, 8 apart, which it shares with three neighbours: of each 8 of a BLOCK of KEYS,
  * and of each of the W_PIECES of the result, it has two columns.
  *
- * Hooks: score(batch, query, key, dot) with one lane, and store(batch, query, column, sum) with two along the WIDTH. */
+ * Hooks: score(batch, query, key, dot) with one lane, and open_score() for the first open_keys(batch, query);
+ * store(batch, query, column, sum) with two lanes along the WIDTH. */
 
-/* Turns dot products into scores. Only a `partial` block pays for the keys that it lacks. */
-INLINE void score_block(PARAMETERS, float s[][4], int batch, int query, int first, bool partial) {
+#define QUERY_TILES CEIL_DIV(QUERIES, GROUP_QUERIES)
+
+/* Its place in the batch, and its first query. Under a CAUSAL mask the last queries have most to do. They start first,
+ * so that the step ends with short tiles; but in only a part of the BATCH at a time, whose keys the cache can hold. */
+INLINE int2 place_of_tile(int tile SIZE_PARAMETERS) {
+#if CAUSAL
+  const int together = 32, first = tile / (together * QUERY_TILES) * together;
+  const int own = tile - first * QUERY_TILES, count = LESSER(BATCH - first, together);
+  return (int2)(first + own % count, (QUERY_TILES - 1 - own / count) * GROUP_QUERIES);
+#else
+  return (int2)(tile / QUERY_TILES, tile % QUERY_TILES * GROUP_QUERIES);
+#endif
+}
+
+/* Turns dot products into scores. Only a block that is not `open` pays for the mask, and for the keys that it lacks. */
+INLINE void score_block(PARAMETERS, float s[][4], int batch, int query, int first, bool open) {
   EACH(h, 2) EACH(j, BLOCK / 8) EACH(e, 2) {
     const int row = WITHIN(query + 8 * h, QUERIES, GROUP_QUERIES), key = first + THREAD % 4 * 2 + j * 8 + e;
-    const float value = score(ARGUMENTS, batch, row, partial ? LESSER(key, KEYS - 1) : key, s[j][2 * h + e]);
-    s[j][2 * h + e] = partial && key >= KEYS ? -INFINITY : value;
+    const float dot = s[j][2 * h + e];
+    const float value =
+        open ? open_score(ARGUMENTS, batch, row, key, dot) : score(ARGUMENTS, batch, row, LESSER(key, KEYS - 1), dot);
+    s[j][2 * h + e] = !open && key >= KEYS ? -INFINITY : value;
   }
 }
 
@@ -24,9 +41,9 @@ INLINE void weigh_row(float s[][4], float out[][4], float *most, float *total, i
   EACH(j, BLOCK / 8) EACH(e, 2) *total += s[j][2 * h + e] = exp_1(s[j][2 * h + e] - *most);
 }
 
-INLINE void weigh(PARAMETERS, float s[][4], float out[][4], float *most, float *totals, int batch, int query,
-                  int first) {
-  if (KEYS % BLOCK && first + BLOCK > KEYS)
+INLINE void weigh(PARAMETERS, float s[][4], float out[][4], float *most, float *totals, int batch, int query, int first,
+                  int open) {
+  if ((open == KEYS && KEYS % BLOCK == 0) || first + BLOCK <= open)
     score_block(ARGUMENTS, s, batch, query, first, true);
   else
     score_block(ARGUMENTS, s, batch, query, first, false);

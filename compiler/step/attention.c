@@ -45,13 +45,16 @@ Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how
   return hook_returns(&b, e);
 }
 
-void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes) {
-  HookBuilder b =
-      begin_matrix(p, step, a, (MatrixHook){"score", score_lanes, &a->queries, &a->keys, .along_rows = true});
+void add_score_hook(Planner *p, Step *step, const Attention *a, const char *name, int lanes, Expr score) {
+  HookBuilder b = begin_matrix(p, step, a, (MatrixHook){name, lanes, &a->queries, &a->keys, .along_rows = true});
   hook_vector(&b, "dot", SLOT_DOT, TYPE_F32);
-  hook_returns(&b, a->root->body);
+  hook_returns(&b, score);
+}
 
-  b = begin_matrix(p, step, a, (MatrixHook){"store", store_lanes, &a->queries, &a->width, .along_rows = false});
+void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes) {
+  add_score_hook(p, step, a, "score", score_lanes, a->root->body);
+  HookBuilder b =
+      begin_matrix(p, step, a, (MatrixHook){"store", store_lanes, &a->queries, &a->width, .along_rows = false});
   hook_vector(&b, "sum", SLOT_RESULT, TYPE_F32);
   hook_stores(&b, a->group, STORE_ALL);
   add_seen_keys(p, step, a);
@@ -67,6 +70,9 @@ void add_online_softmax(Planner *p, Step *step, const Attention *a, PaddedHead h
   add_matrix_hook(p, step, a, key, a->root->key)->staged = true;
   add_matrix_hook(p, step, a, value, a->root->values)->staged = true;
   add_score_and_store(p, step, a, 1, 2);
+  add_open_keys(p, step, a);
+  define(p, step, "CAUSAL", is_causal(a));
+  if (is_causal(a)) define_size(p, step, "BATCH", axes_count(p->graph, &a->batch));
   define(p, step, "D_PIECES", head.depth / PIECE_HALVES);
   define(p, step, "W_PIECES", head.width / PIECE_HALVES);
   define(p, step, "GROUP_QUERIES", group_queries);

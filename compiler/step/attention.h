@@ -28,11 +28,20 @@ typedef struct {
 /* name(batch, row, column), which gives e. */
 Hook *add_matrix_hook(Planner *p, Step *step, const Attention *a, MatrixHook how, Expr e);
 
-/* score(batch, query, key, dot) with lanes along the queries, and store(batch, query, column, sum) along the width. */
+/* name(batch, query, key, dot), with lanes along the queries. */
+void add_score_hook(Planner *p, Step *step, const Attention *a, const char *name, int lanes, Expr score);
+
+/* That as score(), and store(batch, query, column, sum) with lanes along the width. */
 void add_score_and_store(Planner *p, Step *step, const Attention *a, int score_lanes, int store_lanes);
 
 /* seen_keys(batch, query): how many of the first keys that query, and those before it, may have any weight on. */
 void add_seen_keys(Planner *p, Step *step, const Attention *a);
+
+/* open_keys(batch, query): how many of the first keys the mask hides neither from that query nor from later ones; and
+ * open_score(), which is score() for those. */
+void add_open_keys(Planner *p, Step *step, const Attention *a);
+
+bool is_causal(const Attention *a); /* whether later queries see more keys */
 
 typedef struct {
   int64_t depth, width;

@@ -7,20 +7,32 @@
  * With a SPLIT, each of the BLOCKS is one part of K of a block of C; see split_k.cl.
  *
  * Each stage has two barriers: `full` once its copies have landed, and `empty` once its products are done.
- * tensor_blocks.cl has the layout and the hooks. */
+ * tensor_blocks.cl has the layout and the hooks, and tensor_copies.cl fetches the factors that are MAPPED. */
+
+#define HOOKED (MAPPED < 2) /* whether any factor comes through its hook */
 
 /* The n-th use of the ring is of stage n % STAGES, in a phase of this parity. */
 #define PARITY(use) ((use) / STAGES & 1)
 
 INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulong *full, local ulong *empty) {
+  if (!HOOKED && THREAD) return;
+#if MAPPED
+  if (THREAD == 0) acquire_maps(ARGUMENTS, first);
+#endif
   uint use = 0;
   NO_UNROLL
   for (uint block = first; block < BLOCKS; block += GROUPS) {
+    const int3 corner = corner_of(block / SPLIT SIZE_ARGUMENTS);
     NO_UNROLL
     for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
+      local uchar *stage = stages + use % STAGES * STAGE_BYTES;
+      const int along_k = block % SPLIT * ITERATIONS + iteration;
       await_phase(empty + use % STAGES, !PARITY(use));
-      fetch(ARGUMENTS, stages + use % STAGES * STAGE_BYTES, block / SPLIT, block % SPLIT * ITERATIONS + iteration, true,
-            true);
+#if MAPPED
+      if (THREAD == 0) copy_stage(ARGUMENTS, first, stage, full + use % STAGES, corner, along_k);
+#endif
+      if (!HOOKED) continue;
+      fetch(ARGUMENTS, stage, corner, along_k, true, !MAPPED);
       arrive_after_copies(full + use % STAGES);
       arrive_as_warp(full + use % STAGES); /* for what the hooks wrote without a copy */
     }
@@ -35,7 +47,7 @@ INLINE void multiply_block(Number *sums, int share, uint use, local uchar *stage
   for (int iteration = 0; iteration < ITERATIONS; iteration++, use++) {
     const local uchar *stage = stages + use % STAGES * STAGE_BYTES;
     await_phase(full + use % STAGES, PARITY(use));
-    PUBLISH();
+    if (HOOKED) PUBLISH();
     multiply(sums, stage + share * BANDS * 64 * 128, stage + BM * 128);
     AWAIT_PRODUCTS(1);
     if (iteration) arrive_as_warp(empty + (use - 1) % STAGES);
@@ -62,6 +74,7 @@ INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stage
   NO_UNROLL
   for (uint n = TEAM == 2 ? 0 : self; first + n * GROUPS < BLOCKS; n += 2 / TEAM) {
     const uint block = first + n * GROUPS;
+    const int3 corner = corner_of(block / SPLIT SIZE_ARGUMENTS);
     Number sums[4 * COUNT];
     EACH(i, 4 * COUNT) sums[i] = 0;
     settle(sums);
@@ -74,18 +87,22 @@ INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stage
     AWAIT_PRODUCTS(0);
     settle(sums);
     arrive_as_warp(empty + ((n + 1) * ITERATIONS - 1) % STAGES);
-    if (join_parts(ARGUMENTS, sums, block / SPLIT, block % SPLIT, self))
-      store_block(ARGUMENTS, sums, block / SPLIT, share);
+    if (join_parts(ARGUMENTS, sums, block / SPLIT, block % SPLIT, self)) store_block(ARGUMENTS, sums, corner, share);
   }
 }
 
 INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
   local uchar *stages = ALIGNED(shared);
   local ulong *full = (local ulong *)(stages + STAGES * STAGE_BYTES), *empty = full + STAGES;
-  if (THREAD < STAGES) {
-    start_barrier(full + THREAD, LOADERS + LOADERS / 32);
-    start_barrier(empty + THREAD, 4 * TEAM);
+  const uint own = THREADS - 1 - THREAD; /* the first warps write the maps meanwhile */
+  if (own < STAGES) {
+    start_barrier(full + own, HOOKED * (LOADERS + LOADERS / 32) + (MAPPED > 0));
+    start_barrier(empty + own, 4 * TEAM);
   }
+#if MAPPED
+  write_maps(ARGUMENTS, index, stages);
+  PUBLISH();
+#endif
   barrier(CLK_LOCAL_MEM_FENCE);
 
   const uint warpgroup = same_in_warp(THREAD / 128);

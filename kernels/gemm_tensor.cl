@@ -6,15 +6,16 @@
 
 /* With EARLY_B, B is a weight, and can be on its way while A is still being computed. */
 INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
+  const uint block = index / SPLIT, first = index % SPLIT * ITERATIONS;
+  const int3 corner = corner_of(block SIZE_ARGUMENTS);
   EACH(iteration, AHEAD) {
-    fetch(ARGUMENTS, ALIGNED(shared) + iteration * STAGE_BYTES, index / SPLIT, index % SPLIT * ITERATIONS + iteration,
-          false, EARLY_B);
+    fetch(ARGUMENTS, ALIGNED(shared) + iteration * STAGE_BYTES, corner, first + iteration, false, EARLY_B);
   }
 #ifdef PREFETCHED
   /* With few rows, the time goes in waiting for the weight, so the rest of it is asked into the cache at once. */
-  const uint block = index / SPLIT, first = index % SPLIT * ITERATIONS;
   for (uint i = ROW_OF(block) * THREADS + THREAD; i < BN * ITERATIONS; i += DOWN * THREADS) {
-    const int n = WITHIN(LEFT_OF(block) + i % BN, N, BN), byte = LESSER((first + i / BN) * 128, ROW_BYTES - 1);
+    const int n = i % BN / WIDTH * COLUMNS + WITHIN(corner.z + i % WIDTH, COLUMNS, WIDTH);
+    const int byte = LESSER((first + i / BN) * 128, ROW_BYTES - 1);
     prefetch_line((const global uchar *)PREFETCHED + (size_t)n * ROW_BYTES + byte);
   }
 #endif
@@ -22,12 +23,13 @@ INLINE void begin(PARAMETERS, uint index, local uchar *shared) {
 
 INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
   const int block = index / SPLIT, part = index % SPLIT;
+  const int3 corner = corner_of(block SIZE_ARGUMENTS);
   local uchar *stages = ALIGNED(shared);
   Number sums[4 * COUNT];
   EACH(i, 4 * COUNT) sums[i] = 0;
 
   EACH(iteration, AHEAD) {
-    fetch(ARGUMENTS, stages + iteration * STAGE_BYTES, block, part * ITERATIONS + iteration, true, !EARLY_B);
+    fetch(ARGUMENTS, stages + iteration * STAGE_BYTES, corner, part * ITERATIONS + iteration, true, !EARLY_B);
     END_COPIES();
   }
   settle(sums);
@@ -39,7 +41,7 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
     multiply(sums, stage + THREAD / 128 * BANDS * 64 * 128, stage + BM * 128);
     if (iteration + AHEAD < ITERATIONS)
-      fetch(ARGUMENTS, stages + (iteration + AHEAD) % STAGES * STAGE_BYTES, block,
+      fetch(ARGUMENTS, stages + (iteration + AHEAD) % STAGES * STAGE_BYTES, corner,
             part * ITERATIONS + iteration + AHEAD, true, true);
     END_COPIES();
     AWAIT_PRODUCTS(LAG);
@@ -56,5 +58,5 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
     EACH(lane, 4) sums[4 * i + lane] = lanes[lane];
   }
 #endif
-  store_block(ARGUMENTS, sums, block, THREAD / 128);
+  store_block(ARGUMENTS, sums, corner, THREAD / 128);
 }

@@ -4,9 +4,13 @@
  * 16-byte pieces of row r are permuted by r % 8 to spare the banks. The columns of B are permuted within each 32, so
  * that a work-item ends with 8 neighbours and stores them at once. Each four warps hold BANDS bands of 64 rows.
  *
+ * With two SIDES, the right half of a block has the same COLUMNS as its left half, but of the second half of N.
+ *
  * Hooks: load_a(batch, m, k, to) and load_b(batch, n, k, to) stage one piece, zero past K; store(batch, m, n, sum) has
- * 8 lanes along N, or along M with RAGGED_ROWS. */
+ * 8 lanes along N, or along M with RAGGED_ROWS, and a sum for each side. */
 
+#define COLUMNS (N / SIDES)
+#define WIDTH (BN / SIDES)
 #define DOWN CEIL_DIV(M, BM)
 #define ACROSS CEIL_DIV(N, BN)
 
@@ -15,18 +19,24 @@
 
 /* Blocks are numbered down a PANEL of rows and then across it, so that those at work together share their factors. */
 #define ROW_OF(block) ((block) / PANEL / ACROSS * PANEL + (block) % PANEL)
-#define BATCH_OF(block) (ROW_OF(block) / BATCH_ROWS)
-#define TOP_OF(block) (ROW_OF(block) % BATCH_ROWS * BM)
-#define LEFT_OF(block) ((block) / PANEL % ACROSS * BN)
+
+/* A block's place in the batch, its first row and its first column. Clang moves no division by a size out of a loop. */
+INLINE int3 corner_of(uint block SIZE_PARAMETERS) {
+  return (int3)(ROW_OF(block) / BATCH_ROWS, ROW_OF(block) % BATCH_ROWS * BM, block / PANEL % ACROSS * WIDTH);
+}
 
 /* A row past M is a copy of a real one and is stored as that, since a branch would keep the store's loads apart. With
  * FEW_ROWS all cores would queue for the last row's cache lines. So the copy is of its work-item's first row, and where
  * that is past M too, nothing is fetched or stored. */
-#define STAND_IN(m, first) (FEW_ROWS ? ((m) < M ? (m) : (first)) : WITHIN(m, M, BM))
+#define IS_PAST(m) ((FEW_ROWS || M % BM) && (m) >= M)
+#define STAND_IN(m, first) (FEW_ROWS || MAPPED > 1 ? (IS_PAST(m) ? (first) : (m)) : WITHIN(m, M, BM))
+
+/* Whose terms lie in that row of a side of a stage. */
+INLINE int column_in_block(int r) { return r / 32 * 32 + r / 2 % 4 * 8 + r / 8 % 4 * 2 + r % 2; }
 
 /* The first LOADERS work-items call this together. */
-INLINE void fetch(PARAMETERS, local uchar *stage, uint block, int iteration, bool a, bool b) {
-  const int batch = BATCH_OF(block), top = TOP_OF(block), left = LEFT_OF(block);
+INLINE void fetch(PARAMETERS, local uchar *stage, int3 corner, int iteration, bool a, bool b) {
+  const int batch = corner.x, top = corner.y, left = corner.z;
   const int row = (uint)THREAD % LOADERS / 8, piece = THREAD % 8, k = iteration * 8 + piece;
   local uchar *to = stage + row * 128 + (piece ^ row % 8) * 16;
   if (SLICES < 4 && piece >= 2 * SLICES) return;
@@ -37,26 +47,39 @@ INLINE void fetch(PARAMETERS, local uchar *stage, uint block, int iteration, boo
   }
   UNROLL
   for (int i = 0; i < BN * b; i += LOADERS / 8) {
-    const int r = i + row, n = left + r / 32 * 32 + r / 2 % 4 * 8 + r / 8 % 4 * 2 + r % 2;
-    if (!FEW_COLUMNS || n / 8 < CEIL_DIV(N, 8)) load_b(ARGUMENTS, batch, WITHIN(n, N, BN), k, to + (BM + i) * 128);
+    const int n = left + column_in_block(i % WIDTH + row);
+    if (!FEW_COLUMNS || n / 8 < CEIL_DIV(COLUMNS, 8))
+      load_b(ARGUMENTS, batch, i / WIDTH * COLUMNS + WITHIN(n, COLUMNS, WIDTH), k, to + (BM + i) * 128);
   }
 }
 
+INLINE Vector8 neighbours(const Number *c) { return (Vector8)(c[0], c[1], c[4], c[5], c[8], c[9], c[12], c[13]); }
+
+/* Of the j-th 32 columns, in the h-th row of band i. The copy engine gives zeros past M, not copies of a real row. */
+INLINE Vector8 sums_at(const Number *sums, int j, int i, int h, bool is_past) {
+  const Vector8 first = neighbours(sums + j * 16), own = neighbours(sums + j * 16 + i * BN / 2 + h * 2);
+  return MAPPED > 1 && is_past ? first : own;
+}
+
 /* For the four warps that hold the `share`-th bands. */
-INLINE void store_block(PARAMETERS, const Number *sums, uint block, int share) {
-  const int batch = BATCH_OF(block), top = TOP_OF(block), left = LEFT_OF(block);
+INLINE void store_block(PARAMETERS, const Number *sums, int3 corner, int share) {
+  const int batch = corner.x, top = corner.y, left = corner.z;
 #if RAGGED_ROWS
   store_by_columns(ARGUMENTS, sums, batch, top + share * BANDS * 64 + THREAD / 32 % 4 * 16, left);
 #else
   const int lane = THREAD % 32, first = top + share * BANDS * 64 + THREAD / 32 % 4 * 16 + lane / 4;
   if (M % BM && first >= M) return;
-  EACH(j, BN / 32) {
+  EACH(j, WIDTH / 32) {
     const int n = left / 8 + j * 4 + lane % 4;
-    if (N % BN && n >= CEIL_DIV(N, 8)) return;
+    if (N % BN && n >= CEIL_DIV(COLUMNS, 8)) return;
     EACH(i, BANDS) EACH(h, 2) {
-      const Number *c = sums + i * BN / 2 + j * 16 + h * 2;
-      const int m = STAND_IN(first + i * 64 + h * 8, first);
-      store(ARGUMENTS, batch, m, n, (Vector8)(c[0], c[1], c[4], c[5], c[8], c[9], c[12], c[13]));
+      const int row = first + i * 64 + h * 8, m = STAND_IN(row, first);
+      const bool is_past = IS_PAST(row);
+#if SIDES > 1
+      store(ARGUMENTS, batch, m, n, sums_at(sums, j, i, h, is_past), sums_at(sums, j + WIDTH / 32, i, h, is_past));
+#else
+      store(ARGUMENTS, batch, m, n, sums_at(sums, j, i, h, is_past));
+#endif
     }
   }
 #endif

@@ -71,13 +71,18 @@ static const char *name_work(const Planner *p, const Family *family, const void 
   return description ? format(p->ctx, "%s:%s", family->name, description) : NULL;
 }
 
+static bool is_offered(const Family *family, const Work *work) {
+  bool is_paired = work->gemm && work->gemm->sides > 1;
+  return (family->takes_ranges || !work_is_ranged(work)) && (family->takes_pairs || !is_paired);
+}
+
 /* Fills `valid`, the cheapest first. Returns the config id without its machine. */
 static const char *list_all_tilings(Planner *p, const Work *work, Tilings *valid) {
   const char *id = NULL;
   bool ranged = work_is_ranged(work);
   for (const Family *const *row = families; *row; row++) {
     const Family *family = *row;
-    const void *problem = family->takes_ranges || !ranged ? family->analyse(p, work) : NULL;
+    const void *problem = is_offered(family, work) ? family->analyse(p, work) : NULL;
     if (!problem) continue;
     add_family(family, problem, valid);
     if (!id)

@@ -42,6 +42,8 @@ struct Family {
    * axes_likely(), and builds with axes_count(). */
   bool takes_ranges;
 
+  bool takes_pairs; /* whether it is offered a GEMM with two sides */
+
   /* Its own account of the work, which the functions below get back; NULL where the family does not apply. */
   const void *(*analyse)(Planner *p, const Work *work);
 

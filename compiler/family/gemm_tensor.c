@@ -77,6 +77,7 @@ static void list_tilings(const void *problem, Tilings *valid) {
     for (int j = 0; j < COUNT_OF(widths); j++) {
       Tile t = heights[i];
       t.bn = widths[j];
+      if (!is_valid_width(q, t.bn)) continue;
       if (t.bm * t.bn <= MOST_SUMS * t.threads) add_splits(q, t, valid);
       if (t.bn >= axes_size(&q->gemm->n)) break;
     }
@@ -146,7 +147,8 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   const Problem *q = problem;
   const Tile *t = tile;
   const Gemm *gemm = q->gemm;
-  Buffer *packed = add_tensor_blocks(p, step, q, (TensorBlock){t->bm, t->bn, t->threads, t->threads, t->split});
+  Buffer *packed =
+      add_tensor_blocks(p, step, q, (TensorBlock){t->bm, t->bn, t->threads, t->threads, t->split, .mapped = 0});
   add_template(p, step, "split_k");
   add_template(p, step, "gemm_tensor");
   step->begins = true;
@@ -158,12 +160,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   finish_gemm(p, step, gemm, t->bm, t->bn, t->split);
 }
 
-const Family gemm_tensor_family = {"gemm_tensor",
-                                   tile_parameters,
-                                   cost_terms,
-                                   .takes_ranges = true,
-                                   .analyse = analyse,
-                                   .describe = describe,
-                                   .list_tilings = list_tilings,
-                                   .estimate = estimate,
-                                   .build = build};
+const Family gemm_tensor_family = {
+    "gemm_tensor",        tile_parameters,    cost_terms,           .takes_ranges = true,
+    .takes_pairs = true,  .analyse = analyse, .describe = describe, .list_tilings = list_tilings,
+    .estimate = estimate, .build = build};

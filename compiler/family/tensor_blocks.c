@@ -79,6 +79,10 @@ static bool has_few(const TensorGemm *q, const Axes *axes, int side) {
   return overhangs && !q->gathered && axes_likely(axes) <= FEW_BLOCKS * side;
 }
 
+Buffer *packed_along_k(Planner *p, const TensorGemm *q) {
+  return pack_weight(p, q->gemm, weight_along_k(q->gemm, round_up(axes_size(&q->gemm->k), q->lanes)));
+}
+
 static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, int split) {
   const Gemm *gemm = q->gemm;
   FactorHook how = {gemm->a->type, q->lanes, .along_k = true};
@@ -89,7 +93,7 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   /* With few channels a row of a stage spans several taps, so the rows overlap. */
   load_a->rereads = q->windowed && axes_last(&gemm->k).extent * (PIECE_BYTES / q->lanes) < ROW_BYTES;
 
-  Buffer *packed = pack_weight(p, gemm, weight_along_k(gemm, round_up(axes_size(&gemm->k), q->lanes)));
+  Buffer *packed = packed_along_k(p, q);
   if (multiplies_bytes(gemm)) how.type = gemm->b->type;
   how.packed = packed;
   Hook *load_b = add_load_b(p, step, gemm, how);
@@ -98,10 +102,9 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   return packed;
 }
 
-/* Whether its results lie row by row, but not in whole vectors. */
-static bool has_ragged_rows(const Planner *p, const Gemm *gemm) {
+bool has_ragged_rows(const Planner *p, const Gemm *gemm) {
   enum { FEWEST_COLUMNS = 16 };
-  if (axes_size(&gemm->n) < FEWEST_COLUMNS || !stores_along_n(p, gemm)) return false;
+  if (gemm->sides > 1 || axes_size(&gemm->n) < FEWEST_COLUMNS || !stores_along_n(p, gemm)) return false;
   return store_alignment(p, gemm->group, &gemm->n, STORE_LANES) < STORE_LANES;
 }
 
@@ -119,6 +122,8 @@ Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlo
   if (multiplies_bytes(gemm))
     define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(gemm->a), sign_letter(gemm->b)));
   define(p, step, "INTEGER", multiplies_bytes(gemm));
+  define(p, step, "SIDES", gemm->sides);
+  define(p, step, "MAPPED", block.mapped);
   define(p, step, "BATCHED", gemm->batch.count > 0);
   define(p, step, "MOST_DOWN", ceil_div(axes_size(&gemm->m), block.bm));
   define_panel(p, step, q, block.bm);

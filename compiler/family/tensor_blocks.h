@@ -8,7 +8,8 @@ enum { PIECE_BYTES = 16 };     /* of one copy */
 enum { ROW_BYTES = 128 };      /* of K in one iteration */
 enum { SWIZZLE_BYTES = 1024 }; /* to which wgmma's stages are aligned */
 enum { WARPGROUP = 128, BAND_ROWS = 64 };
-enum { MOST_SUMS = 128 }; /* of a work-item */
+enum { RUN_COLUMNS = 32 }; /* of B, which are permuted among themselves */
+enum { MOST_SUMS = 128 };  /* of a work-item */
 
 typedef struct {
   const Machine *machine;
@@ -32,10 +33,16 @@ const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work); /* NULL whe
 
 static inline int64_t stage_bytes(int bm, int bn) { return (int64_t)(bm + bn) * ROW_BYTES; }
 
+static inline bool is_valid_width(const TensorGemm *q, int bn) { return bn % (RUN_COLUMNS * q->gemm->sides) == 0; }
+
+Buffer *packed_along_k(Planner *p, const TensorGemm *q);  /* NULL where B is no weight */
+bool has_ragged_rows(const Planner *p, const Gemm *gemm); /* its results lie row by row, but not in whole vectors */
+
 typedef struct {
   int bm, bn;
   int loaders, multipliers; /* the work-items that fetch a block, and those that hold its sums */
   int split;                /* the groups that share K */
+  int mapped;               /* how many factors the copy engine fetches; see kernels/tensor_copies.cl */
 } TensorBlock;
 
 /* Adds the shared templates with their hooks and parameters. Returns the weight's buffer, if B is one. */

@@ -277,6 +277,25 @@ static double factor_reads(const Tensor *t, Expr factor, int64_t tile) {
   return (double)axes_size(&own) * (double)ceil_div(axes_size(&other), tile);
 }
 
+/* A paired product's group runs over one half of its columns, and has two results at each point. */
+static Axes domain_of_root(const Tensor *t) {
+  Axes domain = axes_of(&t->shape, 0);
+  for (int i = 0; t->paired && i < domain.count; i++)
+    if (has_slot(t->rhs->vars, domain.at[i].slot)) domain.at[i].extent /= 2;
+  return domain;
+}
+
+static bool is_half_of_pair(const Tensor *t) {
+  return t->kind == TENSOR_MAP && t->body->op == OP_LOAD && t->body->tensor->paired;
+}
+
+static void fuse_half_of_pair(Fuser *f, Tensor *t) {
+  bool is_second = t->body != ex_load(t->body->tensor, tensor_coords(t));
+  Placement placement = in_place(f);
+  Expr sum = ex_value(f->fusion.graph, SLOT_RESULT + is_second, t->type);
+  add_member(f, state_of(f, t->body->tensor)->group, t, &placement, sum);
+}
+
 static void fuse_root(Fuser *f, Tensor *t) {
   Expr *places[TENSOR_EXPRS];
   int count = tensor_exprs(t, places);
@@ -286,7 +305,7 @@ static void fuse_root(Fuser *f, Tensor *t) {
       limit_recomputation(f, *places[i], factor_reads(t, *places[i], tile));
     }
   }
-  Group *group = start_group(f, t, axes_of(&t->shape, 0));
+  Group *group = start_group(f, t, domain_of_root(t));
   group->root = NEW(f->ctx, Tensor);
   *group->root = *t;
   tensor_exprs(group->root, places);
@@ -329,7 +348,9 @@ static void visit(Fuser *f, Tensor *t) {
   }
   limit_reads(f, t);
   hoist_operands(f, t);
-  if (t->kind == TENSOR_MAP)
+  if (is_half_of_pair(t))
+    fuse_half_of_pair(f, t);
+  else if (t->kind == TENSOR_MAP)
     fuse_map(f, t);
   else if (t->kind == TENSOR_REDUCE)
     fuse_reduction(f, t);

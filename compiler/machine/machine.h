@@ -82,6 +82,7 @@ typedef struct {
   bool slow_local_memory;            /* staging a product's factors there gains nothing over the cache */
   bool device_atomics;               /* groups can hand results to one another within a launch */
   bool async_copies;                 /* a work-item can start copies to local memory, and wait for them later */
+  bool tensor_copies;                /* an engine copies whole blocks of a matrix there */
 
   /* Arithmetic. */
   bool fp64;

@@ -50,13 +50,28 @@ static void add_prepare_steps(Planner *p) {
   }
 }
 
+/* Only tensor cores compute pairs, and whether those may take a product is known only once it is fused. */
+static bool part_float_pairs(const Fusion *fusion) {
+  bool any = false;
+  for (int i = 0; i < fusion->groups.count; i++) {
+    const Group *group = fusion->groups.at[i];
+    if (!group->root || !group->root->paired || group->precision.half_operands) continue;
+    group->members.at[0]->paired = false;
+    any = true;
+  }
+  return any;
+}
+
 Fusion fuse_graph(Graph *graph, const PlanOptions *options) {
   graph->fp16 = options->half;
   int lowered = graph->tensors.count;
   rewrite_graph(graph, &options->machine, options->log);
   share_between_branches(graph, lowered);
-  Fusion fusion = fuse(graph, options->machine.arguments, options->machine.step_cost);
-  decide_precision(&fusion);
+  Fusion fusion;
+  do {
+    fusion = fuse(graph, options->machine.arguments, options->machine.step_cost);
+    decide_precision(&fusion);
+  } while (part_float_pairs(&fusion));
   return fusion;
 }
 

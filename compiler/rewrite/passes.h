@@ -24,6 +24,10 @@ void narrow_top_k(Graph *graph, const Machine *machine);
 void move_maps_before_scatters(Graph *graph);
 void share_concatenations(Graph *graph);
 void sharpen_sensitive_values(Graph *graph);
+void pair_gated_products(Graph *graph);
+
+/* Of a contraction with a weight: the one axis that the weight alone depends on, if it is in whole vectors; else -1. */
+int weight_axis(const Tensor *t);
 
 /* The input with zeros up to `padded` and its channels last, kept in memory so. */
 Tensor *channels_last_copy(Tensor *input, int channel_axis, const Shape *padded);

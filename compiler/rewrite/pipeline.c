@@ -46,8 +46,10 @@ static const struct {
     {PASS(move_maps_before_scatters)},
     /* Once all the readers of concatenations are what they will be. */
     {PASS(share_concatenations)},
-    /* Last: the passes above would not know a softmax or a quantization in the forms that it leaves. */
+    /* Late: the passes above would not know a softmax or a quantization in the forms that it leaves. */
     {PASS(sharpen_sensitive_values)},
+    /* Last, since nothing may give a paired product another reader. */
+    {PASS(pair_gated_products), .for_tensor_cores = true},
 };
 
 static Text graph_text(Graph *graph) {

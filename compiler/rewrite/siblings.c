@@ -8,7 +8,7 @@ typedef struct {
   Tensors products;
 } Siblings;
 
-static int weight_axis(const Tensor *t) {
+int weight_axis(const Tensor *t) {
   if (t->kind != TENSOR_CONTRACT || t->constant || !tensor_elements(t) || !reads_only_weights(t->rhs)) return -1;
   Slots outer = t->rhs->vars & slots_below(t->shape.rank);
   if (__builtin_popcountll(outer) != 1 || outer & t->lhs->vars) return -1;

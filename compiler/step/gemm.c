@@ -51,9 +51,11 @@ Gemm gemm_of(Planner *p, const Group *group) {
   gemm.b = swaps ? root->lhs : root->rhs;
   gemm.batch = axes_among(&group->domain, gemm.a->vars & gemm.b->vars);
   gemm.m = axes_among(&group->domain, ~gemm.b->vars);
-  gemm.n = axes_among(&group->domain, ~gemm.a->vars & gemm.b->vars);
+  gemm.sides = root->paired ? 2 : 1;
+  gemm.columns = axes_among(&group->domain, ~gemm.a->vars & gemm.b->vars);
+  gemm.all = axes_of_domain(root);
+  gemm.n = axes_among(&gemm.all, axes_slots(&gemm.columns));
   gemm.k = axes_of(&root->inner, root->shape.rank);
-  gemm.all = axes_join(&group->domain, &gemm.k);
   gemm.flops = ix_mul(axes_count(p->graph, &gemm.all), 2);
   sort_by_stride(address_of_factor(p, &gemm, gemm.a), &gemm.all, &gemm.k);
   bool is_weight = gemm.b->loads && (swaps || reads_only_weights(group->members.at[0]->rhs));
@@ -87,10 +89,10 @@ const char *describe_gemm(const Planner *p, const Gemm *gemm) {
   int accesses = 0; /* of the epilogue */
   Exprs values = group_exprs(p->fusion, gemm->group);
   for (int i = 0; i < values.count; i++) accesses += 1 + ex_loads(values.at[i]).count;
-  return format(p->ctx, "%s:b%lld:m%lld:n%lld:k%lld:%s:%s:s%d", describe_type(p, gemm),
+  return format(p->ctx, "%s:b%lld:m%lld:n%lld:k%lld:%s:%s:s%d%s", describe_type(p, gemm),
                 (long long)axes_size(&gemm->batch), (long long)axes_size(&gemm->m), (long long)axes_size(&gemm->n),
-                (long long)axes_size(&gemm->k), describe_a(gemm), gemm->weight.constant ? "weight" : "tensor",
-                accesses);
+                (long long)axes_size(&gemm->k), describe_a(gemm), gemm->weight.constant ? "weight" : "tensor", accesses,
+                gemm->sides > 1 ? ":paired" : "");
 }
 
 /* ---- The weight ---- */
@@ -181,8 +183,9 @@ static void add_store(Planner *p, Step *step, const Gemm *gemm, int lanes, bool 
   HookBuilder b = begin_hook(p, step, "store", lanes);
   hook_axes(&b, "batch", &gemm->batch, BY_ELEMENT);
   hook_axes(&b, "m", &gemm->m, by_vector_if(along_m));
-  hook_axes(&b, "n", &gemm->n, by_vector_if(!along_m));
+  hook_axes(&b, "n", &gemm->columns, by_vector_if(!along_m));
   hook_vector(&b, "sum", SLOT_RESULT, gemm->type);
+  if (gemm->sides > 1) hook_vector(&b, "other", SLOT_RESULT + 1, gemm->type);
   hook_stores(&b, gemm->group, STORE_ALL);
 }
 

@@ -15,6 +15,8 @@ typedef struct {
 typedef struct {
   const Group *group;
   Axes batch, m, n, k, all;
+  int sides;    /* 2 where a column of N's first half is stored together with that of its second; else 1 */
+  Axes columns; /* of one side */
   Expr a, b;
   Type type; /* of the sums */
   GemmWeight weight;
@@ -62,7 +64,7 @@ typedef struct {
 
 Hook *add_load_a(Planner *p, Step *step, const Gemm *gemm, FactorHook how); /* load_a(batch, m, k) */
 Hook *add_load_b(Planner *p, Step *step, const Gemm *gemm, FactorHook how); /* load_b(batch, n, k) */
-void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes);   /* store(batch, m, n, sum) */
+void add_gemm_store(Planner *p, Step *step, const Gemm *gemm, int lanes); /* store(batch, m, n, sum[, other side's]) */
 void add_gemm_store_along_m(Planner *p, Step *step, const Gemm *gemm, int lanes);
 
 /* Whether all its results have the rows side by side, as an image that leaves the model in planes has. */

@@ -3,6 +3,7 @@
 #include "memory/address.h"
 #include "memory/weights.h"
 #include "step/fields.h"
+#include "step/matrix.h"
 #include <math.h>
 
 static void see_as_maps(Planner *p, Work *work) {
@@ -84,7 +85,7 @@ static void see_product_as_reduction(Planner *p, Work *work, const Gemm *gemm) {
 static Axes gemm_store_order(const Gemm *gemm) {
   bool grouped = gemm->weight.constant && gemm->batch.count;
   Axes outer = grouped ? axes_join(&gemm->m, &gemm->batch) : axes_join(&gemm->batch, &gemm->m);
-  return axes_join(&outer, &gemm->n);
+  return axes_join(&outer, &gemm->columns);
 }
 
 /* With too few rows or columns to reuse a loaded element, a contraction is a reduction: matrix-vector, or depthwise. */
@@ -92,6 +93,7 @@ static void see_contraction(Planner *p, Work *work) {
   enum { FEW = 4 };
   Gemm *gemm = NEW(p->ctx, Gemm);
   *gemm = gemm_of(p, work->group);
+  if (p->machine->tensor_copies && work->group->precision.half_operands) order_rows_as_they_lie(p, gemm);
   int64_t few_rows = THIN_ROWS;
   /* A CPU streams a weight's panels as fast for one row. */
   if (p->machine->cpu) few_rows = gemm->weight.constant || fields_of(gemm).bytes.constant ? 0 : 1;

@@ -12,7 +12,8 @@ const char *ptx_architecture(Context *ctx, const Machine *machine) {
 }
 
 /* The oldest that knows the architecture and our instructions for it, since old drivers refuse newer PTX. */
-static const char *ptx_version(int capability) {
+static const char *ptx_version(int capability, const char *ptx) {
+  if (strstr(ptx, "tensormap.replace")) return "8.5"; /* an older ptxas takes a map's strides in another unit */
   static const struct {
     int capability;
     const char *version;
@@ -68,7 +69,7 @@ Text complete_ptx(Context *ctx, const Plan *plan, const char *ptx) {
       bool hollow = find_entry(&pieces, format(ctx, BODY_PREFIX "%s", piece->name));
       if (!hollow) append_entry(&out, plan, piece);
     } else if (starts_with(piece->text, ".version ")) {
-      text_printf(&out, ".version %s\n", ptx_version(plan->machine.capability));
+      text_printf(&out, ".version %s\n", ptx_version(plan->machine.capability, ptx));
     } else if (starts_with(piece->text, ".target ")) { /* clang knows fewer architectures than ptxas does */
       text_printf(&out, ".target %s, texmode_independent\n", ptx_architecture(ctx, &plan->machine));
     } else if (!piece->name || is_called(ctx, &pieces, piece)) {

@@ -39,6 +39,12 @@ static void every_clang_gives_one_whole_entry(void **state) {
   }
 }
 
+static void tensor_maps_keep_out_the_ptxas_that_misreads_their_strides(void **state) {
+  Trial trial = {HEAD ".entry k(\n)\n{\ntensormap.replace.tile.rank.global.b1024.b32 [%rd1], 1;\n\tret;\n}\n", NULL};
+  assert_null(context_try(*state, complete_and_check, &trial));
+  assert_ptr_equal(strstr(trial.completed, ".version 8.5\n"), trial.completed);
+}
+
 static void unsound_ptx_is_refused(void **state) {
   const char *cases[][2] = {
       {HEAD, "clang-99, the kernel k is missing"},
@@ -55,8 +61,10 @@ static void unsound_ptx_is_refused(void **state) {
 
 int main(void) {
   Context *ctx = context_create();
-  const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_clang_gives_one_whole_entry, ctx),
-                                     cmocka_unit_test_prestate(unsound_ptx_is_refused, ctx)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test_prestate(every_clang_gives_one_whole_entry, ctx),
+      cmocka_unit_test_prestate(tensor_maps_keep_out_the_ptxas_that_misreads_their_strides, ctx),
+      cmocka_unit_test_prestate(unsound_ptx_is_refused, ctx)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   context_destroy(ctx);
   return failures;

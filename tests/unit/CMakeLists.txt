@@ -15,6 +15,7 @@ gpufuse_add_cmocka_test(unit_tiers SOURCES test_tiers.c LIBRARIES gpufusec_ops g
 gpufuse_add_cmocka_test(unit_ranges SOURCES test_ranges.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)
+gpufuse_add_cmocka_test(unit_tensor_cores SOURCES test_tensor_cores.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_decoding SOURCES test_decoding.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_rewrite SOURCES test_rewrite.c LIBRARIES gpufusec_ops gpufusec_target)
 gpufuse_add_cmocka_test(unit_placement SOURCES test_placement.c LIBRARIES gpufusec_fuse)

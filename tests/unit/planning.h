@@ -12,7 +12,7 @@
 
 /* Inputs named w... become weights. */
 static inline Plan *plan_lowered_with(Context *ctx, const char *graph, LowerOptions lowering, PlanOptions options) {
-  const char *text = format(ctx, "<ir_version: 8, opset_import: [\"\" : 21]> g %s", graph);
+  const char *text = format(ctx, "<ir_version: 8, opset_import: [\"\" : 21, \"com.microsoft\" : 1]> g %s", graph);
   const OnnxModel *model = onnx_parse_text(ctx, "test", text, strlen(text));
   const Graph *open = lower_model(ctx, model, &lowering);
   for (int i = 0; i < open->inputs.count; i++) {

@@ -102,6 +102,7 @@ typedef struct {
   int chain_threads;          /* of every step in one */
   int64_t chain_local_memory; /* the most for a step in one */
   int64_t chain_flops;        /* a longer step is better off with the registers and scheduling of a kernel of its own */
+  int64_t stack_flops;        /* that limit for a model whose steps would then all be in one long chain */
   int launch_cycles;          /* what a step loses by having a launch of its own, where it could be in a chain */
   int64_t tiered_work;        /* the terms of a largest run from which ranges get tiers (plan/tiers.h); 0 for never */
   int64_t step_cost;          /* the simple instructions of one lane that all cores get through while a step starts */

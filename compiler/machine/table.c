@@ -98,7 +98,7 @@ const MachineRow machine_rows[] = {
     {"nvidia:sm_90",
      {NVIDIA(90), .cores = 132, .local_memory = 227 * KB, .core_local_memory = 227 * KB, .matrix = MATRIX_WGMMA,
       .tensor_copies = true, .chains = CHAINS_ONE_QUEUE, .chain_steps = 14, .chain_threads = 128,
-      .chain_local_memory = 110 * KB, .chain_flops = 500000000, .launch_cycles = 5000,
+      .chain_local_memory = 110 * KB, .chain_flops = 500000000, .stack_flops = 2000000000, .launch_cycles = 5000,
       .tiered_work = 1000000000, .costs = sm90_costs, .exact = true},
      NULL},
 

@@ -7,6 +7,7 @@
 #include "plan/verify.h"
 #include "rewrite/branches.h"
 #include "rewrite/pipeline.h"
+#include "schedule/long_chains.h"
 #include "step/fields.h"
 #include "step/grid.h"
 #include "step/tied_weights.h"
@@ -81,6 +82,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half};
   const Machine *machine = &plan->machine;
   Fusion fusion = fuse_graph(graph, options);
+  if (is_stack_of_short_steps(&fusion, machine)) plan->machine.chain_flops = machine->stack_flops;
 
   Memory memory = {ctx, &fusion, machine, .weights = options->weights};
   Planner planner = {ctx, graph, machine, &fusion, .memory = &memory};

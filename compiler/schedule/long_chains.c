@@ -53,3 +53,41 @@ int count_long_chain(Memory *memory, const Steps *steps, int first) {
   memory->table_entries += entries;
   return length;
 }
+
+/* ---- Before there are steps ---- */
+
+/* Of the groups that look alike, and so will be steps of one kind. */
+typedef struct {
+  int count;
+  int64_t flops; /* of a product, at the bounds; else 0 */
+} Kind;
+
+static Kind *kind_of(Context *ctx, Map *kinds, const Group *group) {
+  const Tensor *root = group->root;
+  int64_t terms = root ? shape_elements(&root->inner) : 0;
+  const char *key = format(ctx, "%lld %lld", (long long)axes_size(&group->domain), (long long)terms);
+  Kind *kind = map_get_string(kinds, key);
+  if (kind) return kind;
+  kind = KEEP(ctx, Kind, .flops = root && root->kind == TENSOR_CONTRACT ? 2 * tensor_elements(root) * terms : 0);
+  map_put_string(ctx, kinds, key, kind);
+  return kind;
+}
+
+bool is_stack_of_short_steps(const Fusion *fusion, const Machine *machine) {
+  enum { FEWEST_LAYERS = 6, REPEATED_FOR_EACH_OTHER = 4 };
+  if (machine->chains != CHAINS_ONE_QUEUE) return false;
+  Context *ctx = fusion->graph->ctx;
+  Map kinds = {0};
+  Vec(Kind *) of_groups = {0};
+  for (int i = 0; i < fusion->groups.count; i++)
+    if (fusion->groups.at[i]->live) PUSH(ctx, of_groups, kind_of(ctx, &kinds, fusion->groups.at[i]));
+  map_release(ctx, &kinds);
+  for (int i = 0; i < of_groups.count; i++) of_groups.at[i]->count++;
+  int repeated = 0;
+  for (int i = 0; i < of_groups.count; i++) {
+    if (of_groups.at[i]->count < FEWEST_LAYERS) continue;
+    if (of_groups.at[i]->flops >= machine->stack_flops) return false;
+    repeated++;
+  }
+  return repeated > machine->chain_steps && repeated >= REPEATED_FOR_EACH_OTHER * (of_groups.count - repeated);
+}

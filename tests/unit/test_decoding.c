@@ -153,6 +153,14 @@ static void one_query_has_its_keys_split_and_grouped_heads_read_together(void **
   }
 }
 
+/* At 1,500 rows the gate's product has 0.8 GFLOP, and at 4,000 it has 2.1. */
+static void a_stack_of_layers_chains_longer_products(void **state) {
+  const Machine usual = machine_of(*state, "nvidia:sm_90");
+  assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 1500, 8))->units.count, 1);
+  assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 4000, 8))->machine.chain_flops, usual.chain_flops);
+  assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 1500, 3))->machine.chain_flops, usual.chain_flops);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(a_norm_and_a_gate_share_their_products_step),
                                      TEST(a_token_reads_the_weights_as_a_prompt_leaves_them),
@@ -163,6 +171,7 @@ int main(void) {
                                      TEST(halves_are_rounded_before_they_are_compared),
                                      TEST(only_a_sum_of_squares_leaves_the_product),
                                      TEST(repeated_layers_are_one_launch_whose_code_does_not_grow),
+                                     TEST(a_stack_of_layers_chains_longer_products),
                                      TEST(tables_stay_within_constant_memory),
                                      TEST(one_query_has_its_keys_split_and_grouped_heads_read_together)};
   return cmocka_run_group_tests(tests, NULL, NULL);

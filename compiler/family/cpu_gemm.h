@@ -6,6 +6,7 @@
 #include "step/fields.h"
 
 enum { MOST_TILE_VECTORS = 4 }; /* across a tile of registers */
+enum { CACHE_WAYS = 8 };        /* the lines of one set, in a core's first cache and in its second */
 
 /* The least multiple of `unit` that covers `size` in as few blocks as `most` would. */
 int even_block(int64_t size, int64_t most, int64_t unit);

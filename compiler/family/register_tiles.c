@@ -10,7 +10,7 @@ enum { MOST_DEPTH = 512, MOST_STREAMED_DEPTH = 4096 };
 enum { EXACT_DEPTH = 256 }; /* the products of bytes that a float adds up exactly */
 enum { WORD_BYTES = 4, MOST_HOOK_LANES = 16 };
 enum { MOST_ROW_POINTERS = 12 }; /* that stay in a CPU's registers */
-enum { CACHE_WAYS = 8, CACHE_WAY_BYTES = 4096 };
+enum { CACHE_WAY_BYTES = 4096 };
 
 /* Without an instruction for them, bytes are multiplied as floats. */
 static bool widens_to_floats(const RegisterTiles *q) { return multiplies_bytes(q->gemm) && !q->product; }

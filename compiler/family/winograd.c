@@ -147,7 +147,6 @@ static void list_tilings(const void *problem, Tilings *valid) {
 
 /* They are then more than the set holds. It shows only where their pages lie in order, as huge ones do. */
 static bool taps_share_a_set(const Problem *q, const Tile *t) {
-  enum { CACHE_WAYS = 8 };
   int64_t bytes_apart = axes_size(&q->channels) * t->nv * q->machine->lanes * (int64_t)sizeof(float);
   return bytes_apart % (q->machine->second_cache / CACHE_WAYS) == 0;
 }

@@ -7,16 +7,16 @@
  * With a SPLIT, each of the BLOCKS is one part of K of a block of C; see split_k.cl.
  *
  * Each stage has two barriers: `full` once its copies have landed, and `empty` once its products are done.
- * tensor_blocks.cl has the layout and the hooks, and tensor_copies.cl fetches the factors that are MAPPED. */
+ * tensor_blocks.cl has the layout and the hooks, and tensor_copies.cl fetches the factors that are mapped. */
 
-#define HOOKED (MAPPED < 2) /* whether any factor comes through its hook */
+#define HOOKED (!A_IS_MAPPED) /* whether any factor comes through its hook */
 
 /* The n-th use of the ring is of stage n % STAGES, in a phase of this parity. */
 #define PARITY(use) ((use) / STAGES & 1)
 
 INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulong *full, local ulong *empty) {
   if (!HOOKED && THREAD) return;
-#if MAPPED
+#if B_IS_MAPPED
   if (THREAD == 0) acquire_maps(ARGUMENTS, first);
 #endif
   uint use = 0;
@@ -28,11 +28,11 @@ INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulon
       local uchar *stage = stages + use % STAGES * STAGE_BYTES;
       const int along_k = block % SPLIT * ITERATIONS + iteration;
       await_phase(empty + use % STAGES, !PARITY(use));
-#if MAPPED
+#if B_IS_MAPPED
       if (THREAD == 0) copy_stage(ARGUMENTS, first, stage, full + use % STAGES, corner, along_k);
 #endif
       if (!HOOKED) continue;
-      fetch(ARGUMENTS, stage, corner, along_k, true, !MAPPED);
+      fetch(ARGUMENTS, stage, corner, along_k, true, !B_IS_MAPPED);
       arrive_after_copies(full + use % STAGES);
       arrive_as_warp(full + use % STAGES); /* for what the hooks wrote without a copy */
     }
@@ -96,10 +96,10 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
   local ulong *full = (local ulong *)(stages + STAGES * STAGE_BYTES), *empty = full + STAGES;
   const uint own = THREADS - 1 - THREAD; /* the first warps write the maps meanwhile */
   if (own < STAGES) {
-    start_barrier(full + own, HOOKED * (LOADERS + LOADERS / 32) + (MAPPED > 0));
+    start_barrier(full + own, HOOKED * (LOADERS + LOADERS / 32) + B_IS_MAPPED);
     start_barrier(empty + own, 4 * TEAM);
   }
-#if MAPPED
+#if B_IS_MAPPED
   write_maps(ARGUMENTS, index, stages);
   PUBLISH();
 #endif

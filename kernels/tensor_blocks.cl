@@ -29,7 +29,7 @@ INLINE int3 corner_of(uint block SIZE_PARAMETERS) {
  * FEW_ROWS all cores would queue for the last row's cache lines. So the copy is of its work-item's first row, and where
  * that is past M too, nothing is fetched or stored. */
 #define IS_PAST(m) ((FEW_ROWS || M % BM) && (m) >= M)
-#define STAND_IN(m, first) (FEW_ROWS || MAPPED > 1 ? (IS_PAST(m) ? (first) : (m)) : WITHIN(m, M, BM))
+#define STAND_IN(m, first) (FEW_ROWS || A_IS_MAPPED ? (IS_PAST(m) ? (first) : (m)) : WITHIN(m, M, BM))
 
 /* Whose terms lie in that row of a side of a stage. */
 INLINE int column_in_block(int r) { return r / 32 * 32 + r / 2 % 4 * 8 + r / 8 % 4 * 2 + r % 2; }
@@ -58,7 +58,7 @@ INLINE Vector8 neighbours(const Number *c) { return (Vector8)(c[0], c[1], c[4], 
 /* Of the j-th 32 columns, in the h-th row of band i. The copy engine gives zeros past M, not copies of a real row. */
 INLINE Vector8 sums_at(const Number *sums, int j, int i, int h, bool is_past) {
   const Vector8 first = neighbours(sums + j * 16), own = neighbours(sums + j * 16 + i * BN / 2 + h * 2);
-  return MAPPED > 1 && is_past ? first : own;
+  return A_IS_MAPPED && is_past ? first : own;
 }
 
 /* For the four warps that hold the `share`-th bands. */

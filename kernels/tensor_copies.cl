@@ -1,12 +1,11 @@
-/* Fetches whole factors of tensor_blocks.cl with sm_90's copy engine, in place of their hooks: B if MAPPED is 1, and A
- * too if it is 2. The rows of A start A_OFFSET bytes into A_DATA and lie A_PITCH apart, each with K_BYTES; B's
- * likewise.
+/* Fetches whole factors of tensor_blocks.cl with sm_90's copy engine, in place of their hooks: B, and also A
+ * if A_IS_MAPPED. B's rows of K_BYTES start B_OFFSET bytes into B_DATA and lie B_PITCH apart; A's likewise.
  *
  * The engine reads a factor's place and shape from a tensor map. Only the kernel knows the addresses, so each group
- * writes its own maps to MAPS. What lies past a factor's ends arrives as zeros. */
+ * writes its own, of MAP_BYTES each, to MAPS. What lies past a factor's ends arrives as zeros. */
 
-#define MAP_BYTES 128
-#define MAPPED_BYTES ((MAPPED > 1 ? BM + BN : BN) * 128)
+#define MAP_COUNT (1 + A_IS_MAPPED)
+#define COPIED_BYTES ((A_IS_MAPPED ? BM + BN : BN) * 128)
 
 #define SET_FIELD(field, value)                                                                                        \
   ASM("tensormap.replace.tile." field ".shared::cta.b1024.b32 [%0], %1;" ::"r"(map), "n"(value) : "memory")
@@ -31,7 +30,7 @@ INLINE void describe_rows(uint map, const global uchar *first) {
   SET_AXIS(0, K_BYTES, 128);
 }
 
-#if MAPPED > 1
+#if A_IS_MAPPED
 INLINE void describe_a(PARAMETERS, uint map) {
   describe_rows(map, (const global uchar *)A_DATA + A_OFFSET);
   SET_FIELD("rank", 2 - 1);
@@ -56,17 +55,17 @@ INLINE void describe_b(PARAMETERS, uint map) {
 
 /* B's is the first. */
 INLINE global uchar *map_of(PARAMETERS, uint group, int which) {
-  return (global uchar *)MAPS + (group * MAPPED + which) * MAP_BYTES;
+  return (global uchar *)MAPS + (group * MAP_COUNT + which) * MAP_BYTES;
 }
 
 /* One warp for each map, which it drafts in local memory. A barrier must follow. */
 INLINE void write_maps(PARAMETERS, uint group, local uchar *drafts) {
   const uint warp = same_in_warp(THREAD / 32), map = local_address(drafts + warp * MAP_BYTES);
-  if (warp >= MAPPED) return;
+  if (warp >= MAP_COUNT) return;
   ((local uint *)drafts)[THREAD] = 0;
   ASM("bar.warp.sync -1;" ::: "memory");
   if (THREAD == 0) describe_b(ARGUMENTS, map);
-#if MAPPED > 1
+#if A_IS_MAPPED
   if (THREAD == 32) describe_a(ARGUMENTS, map);
 #endif
   ASM("bar.warp.sync -1;"
@@ -78,7 +77,7 @@ INLINE void write_maps(PARAMETERS, uint group, local uchar *drafts) {
 
 /* For the one work-item that starts the copies. */
 INLINE void acquire_maps(PARAMETERS, uint group) {
-  EACH(i, MAPPED)
+  EACH(i, MAP_COUNT)
   ASM("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map_of(ARGUMENTS, group, i)) : "memory");
   ASM("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::
           : "memory"); /* else ptxas does not wait for that */
@@ -92,8 +91,8 @@ INLINE void acquire_maps(PARAMETERS, uint group) {
 
 /* Counts as one arrival at `full`, which then also waits for the bytes. */
 INLINE void copy_stage(PARAMETERS, uint group, local uchar *stage, local ulong *full, int3 corner, int iteration) {
-  ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local_address(full)), "n"(MAPPED_BYTES) : "memory");
+  ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local_address(full)), "n"(COPIED_BYTES) : "memory");
   EACH(side, SIDES)
   COPY_BOX("5d", "%3, %5, %5, %5, %4", stage + (BM + side * WIDTH) * 128, 0, (corner.z + side * COLUMNS) / 32);
-  if (MAPPED > 1) COPY_BOX("2d", "%3, %4", stage, 1, corner.y);
+  if (A_IS_MAPPED) COPY_BOX("2d", "%3, %4", stage, 1, corner.y);
 }

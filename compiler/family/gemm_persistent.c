@@ -33,7 +33,7 @@ enum { THREADS = 3 * WARPGROUP, MOST_STAGES = 8, BARRIER_BYTES = 8 };
 /* Each warpgroup starts with 168 registers a work-item. The loader keeps these, and the other two share the rest. */
 enum { REGISTERS = 3 * 168, HOOK_REGISTERS = 104, ENGINE_REGISTERS = 24 };
 
-enum { BOTH_MAPPED = 2, MAP_BYTES = 128 };
+enum { MAP_BYTES = 128 };
 
 typedef struct {
   const TensorGemm *tensor;
@@ -65,6 +65,17 @@ static const void *analyse(Planner *p, const Work *work) {
   return q;
 }
 
+/* Steps with one config id must take the same settings, and an id does not tell whether a plain A's rows lie evenly. */
+static int most_listed(const Problem *q) {
+  return q->most_mapped && !q->tensor->windowed ? BOTH_MAPPED : q->most_mapped;
+}
+
+static Tile as_built(const Problem *q, const void *tile) {
+  Tile t = *(const Tile *)tile;
+  t.mapped = (int)min_i64(t.mapped, q->most_mapped);
+  return t;
+}
+
 static int split_of(const Tile *t) { return 1 << t->halvings; }
 
 static void add_splits(const Problem *q, Tile t, GroupShape shape, Tilings *valid) {
@@ -90,7 +101,7 @@ static void list_tilings(const void *problem, Tilings *valid) {
       int64_t each = stage_bytes(t.bm, t.bn) + 2 * BARRIER_BYTES;
       t.stages = (int)min_i64((q->tensor->machine->local_memory - SWIZZLE_BYTES) / each, MOST_STAGES);
       if (t.bm * t.bn > MOST_SUMS * WARPGROUP * t.team) break;
-      for (; t.mapped <= q->most_mapped; t.mapped++)
+      for (; t.mapped <= most_listed(q); t.mapped++)
         add_splits(q, t, (GroupShape){THREADS, t.stages * each + SWIZZLE_BYTES}, valid);
       if (t.bn >= axes_size(&q->tensor->gemm->n)) break;
     }
@@ -99,7 +110,7 @@ static void list_tilings(const void *problem, Tilings *valid) {
 
 static double estimate(const void *problem, const void *tile, const void *costs) {
   const TensorGemm *q = ((const Problem *)problem)->tensor;
-  const Tile *t = tile;
+  const Tile built = as_built(problem, tile), *t = &built;
   const Costs *c = costs;
   int split = split_of(t);
   double area = t->bm * t->bn;
@@ -134,14 +145,15 @@ static void add_tensor_copies(Planner *p, Step *step, const Problem *q, int mapp
   define_matrix(p, step, 'B', q->b);
   define(p, step, "K_BYTES", axes_size(&gemm->k) * (PIECE_BYTES / q->tensor->lanes));
   Buffer *maps = new_buffer(p->memory, BUFFER_SCRATCH, TYPE_U8, SHAPE(groups, mapped, MAP_BYTES));
-  maps->name = gemm->group->root->origin->node;
+  maps->name = format(p->ctx, "%s_maps", gemm->group->root->origin->node);
   maps->reason = "tells the copy engine where a product's factors lie";
   define_buffer(p, step, "MAPS", maps);
+  define(p, step, "MAP_BYTES", MAP_BYTES);
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
-  const Tile *t = tile;
+  const Tile built = as_built(q, tile), *t = &built;
   add_tensor_blocks(p, step, q->tensor,
                     (TensorBlock){t->bm, t->bn, WARPGROUP, t->team * WARPGROUP, split_of(t), t->mapped});
   Expr blocks = define_gemm_blocks(p, step, q->tensor->gemm, t->bm, t->bn, split_of(t));

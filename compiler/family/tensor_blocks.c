@@ -123,7 +123,8 @@ Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlo
     define_text(p, step, "FACTORS", format(p->ctx, "\"%c8.%c8\"", sign_letter(gemm->a), sign_letter(gemm->b)));
   define(p, step, "INTEGER", multiplies_bytes(gemm));
   define(p, step, "SIDES", gemm->sides);
-  define(p, step, "MAPPED", block.mapped);
+  define(p, step, "A_IS_MAPPED", block.mapped == BOTH_MAPPED);
+  define(p, step, "B_IS_MAPPED", block.mapped > 0);
   define(p, step, "BATCHED", gemm->batch.count > 0);
   define(p, step, "MOST_DOWN", ceil_div(axes_size(&gemm->m), block.bm));
   define_panel(p, step, q, block.bm);

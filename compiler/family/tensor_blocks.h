@@ -38,6 +38,8 @@ static inline bool is_valid_width(const TensorGemm *q, int bn) { return bn % (RU
 Buffer *packed_along_k(Planner *p, const TensorGemm *q);  /* NULL where B is no weight */
 bool has_ragged_rows(const Planner *p, const Gemm *gemm); /* its results lie row by row, but not in whole vectors */
 
+enum { BOTH_MAPPED = 2 }; /* with 1, only B is */
+
 typedef struct {
   int bm, bn;
   int loaders, multipliers; /* the work-items that fetch a block, and those that hold its sums */

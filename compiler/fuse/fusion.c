@@ -277,7 +277,7 @@ static double factor_reads(const Tensor *t, Expr factor, int64_t tile) {
   return (double)axes_size(&own) * (double)ceil_div(axes_size(&other), tile);
 }
 
-/* A paired product's group runs over one half of its columns, and has two results at each point. */
+/* A paired product's group runs over one side of its columns, and has two results at each point. */
 static Axes domain_of_root(const Tensor *t) {
   Axes domain = axes_of(&t->shape, 0);
   for (int i = 0; t->paired && i < domain.count; i++)
@@ -285,14 +285,15 @@ static Axes domain_of_root(const Tensor *t) {
   return domain;
 }
 
-static bool is_half_of_pair(const Tensor *t) {
+static bool is_side_of_pair(const Tensor *t) {
   return t->kind == TENSOR_MAP && t->body->op == OP_LOAD && t->body->tensor->paired;
 }
 
-static void fuse_half_of_pair(Fuser *f, Tensor *t) {
-  bool is_second = t->body != ex_load(t->body->tensor, tensor_coords(t));
+static void fuse_side_of_pair(Fuser *f, Tensor *t) {
+  CHECK(f->ctx, 2 * tensor_elements(t) == tensor_elements(t->body->tensor));
+  bool is_right = t->body != ex_load(t->body->tensor, tensor_coords(t));
   Placement placement = in_place(f);
-  Expr sum = ex_value(f->fusion.graph, SLOT_RESULT + is_second, t->type);
+  Expr sum = ex_value(f->fusion.graph, SLOT_RESULT + is_right, t->type);
   add_member(f, state_of(f, t->body->tensor)->group, t, &placement, sum);
 }
 
@@ -348,8 +349,8 @@ static void visit(Fuser *f, Tensor *t) {
   }
   limit_reads(f, t);
   hoist_operands(f, t);
-  if (is_half_of_pair(t))
-    fuse_half_of_pair(f, t);
+  if (is_side_of_pair(t))
+    fuse_side_of_pair(f, t);
   else if (t->kind == TENSOR_MAP)
     fuse_map(f, t);
   else if (t->kind == TENSOR_REDUCE)

@@ -12,6 +12,7 @@ static void store_operands(const Fusion *fusion, const Group *reader, Expr e, Ma
     if (nodes.at[i]->op != OP_LOAD) continue;
     Fused *operand = fused(fusion, nodes.at[i]->tensor);
     if (!operand->group || operand->stored) continue;
+    CHECK(fusion->graph->ctx, !nodes.at[i]->tensor->paired);
     operand->stored = true;
     if (operand->role == ROLE_ASSEMBLED) store_operands(fusion, reader, nodes.at[i]->tensor->body, seen);
     if (!operand->reason)

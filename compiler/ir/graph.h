@@ -104,7 +104,7 @@ struct Tensor {
   Expr values;     /* ATTENTION */
   Op combine;      /* REDUCE, CONTRACT, SCAN, SCATTER */
   int byte_block;  /* CONTRACT: unless 0, lhs may be rounded to bytes in such blocks; see rewrite/byte_blocks.c */
-  bool paired;     /* CONTRACT: only a map for each half of its columns reads it; see rewrite/gates.c */
+  bool paired;     /* CONTRACT: only a map for each side of its columns reads it; see rewrite/gates.c */
   bool descending; /* SORT */
   int serial;      /* SCATTER: how many of the last inner axes may hit one element */
   bool nan_is_0;   /* ATTENTION: a row whose softmax is NaN, as when all of it is masked, gives zeros */

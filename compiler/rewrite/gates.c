@@ -1,31 +1,32 @@
-/* A gated unit, such as SwiGLU, joins each column of a product's first half with the same column of its second:
+/* A gated unit, such as SwiGLU, joins each column on the left side of a product with the same column on its right:
  *
  *   y[m, i] = silu(p[m, i]) * p[m, i + N / 2]
  *
- * Such a product becomes *paired*: nothing reads it but a map for each half. Its step computes both halves of a column
- * in one work-item, so that the gate can be in the store. Maps of all the columns, as of a bias, move behind the cut.
- */
+ * Such a product becomes *paired*: nothing reads it but a map for each side. Its step computes both sides of a column
+ * in one work-item, so that the gate can be in the store. A *wide* map of all its columns, such as one that adds a
+ * bias, is cut into two sides as well. */
 #include "rewrite/passes.h"
 
-enum { FEWEST_COLUMNS = 32, ALIGNMENT = 8 }; /* of a half */
-enum { MOST_DEPTH = 4 };                     /* of the maps before the cut */
-enum { LOW = 1, HIGH = 2 };
+enum { FEWEST_COLUMNS = 32, ALIGNMENT = 8 }; /* of a side */
+enum { LEFT = 1, RIGHT = 2 };
 
 typedef struct {
   Tensor *product;
   int axis;        /* of its columns */
-  int64_t columns; /* of a half */
-  Tensors cutters; /* the maps that read a part of one half */
-  Tensor *halves[2];
+  int64_t columns; /* of a side */
+  Tensors wide;    /* the product and its wide maps, in order */
+  Tensors readers; /* the other maps that read those, each load within one side */
   bool is_joined, is_read_whole;
 } Pair;
 
 /* What is known of each tensor. */
 typedef struct {
-  Pair *pair; /* the one that it follows from through maps alone, or NULL */
-  int sides;  /* the halves that it follows from; 0 for the product, and for maps before the cut */
-  int depth;  /* of such a map */
+  Pair *pair;       /* the one that it follows from through maps alone, or NULL */
+  int reach;        /* LEFT or RIGHT; 0 if it is wide */
+  Tensor *sides[2]; /* of a wide one, once it is cut */
 } Use;
+
+static bool is_wide(const Use *use) { return use->pair && !use->reach; }
 
 static Pair *possible_pair(Tensor *t) {
   int axis = weight_axis(t);
@@ -36,10 +37,10 @@ static Pair *possible_pair(Tensor *t) {
   return KEEP(t->graph->ctx, Pair, t, axis, .columns = columns);
 }
 
-/* LOW or HIGH; 0 if the load reaches both. */
-static int side_of(const Pair *pair, Expr load) {
+/* Of a load of a wide tensor; 0 if it reaches both sides. */
+static int reach_of(const Pair *pair, Expr load) {
   Expr column = load->arg[pair->axis];
-  return column->hi < pair->columns ? LOW : column->lo >= pair->columns ? HIGH : 0;
+  return column->hi < pair->columns ? LEFT : column->lo >= pair->columns ? RIGHT : 0;
 }
 
 static bool reads_in_place(const Tensor *t, Expr load) {
@@ -58,30 +59,31 @@ static Pair *only_pair_read(const Use *uses, const Exprs *loads) {
   return only;
 }
 
-/* False if the map can be neither before the cut nor after it. */
+/* False if the map is neither wide nor reads by sides. */
 static bool follow_map(Use *uses, Tensor *t, Pair *pair, const Exprs *loads) {
-  Use use = {.pair = pair};
-  bool cuts = false;
+  bool wide = false, reads_wide = false;
+  int reach = 0;
   for (int i = 0; i < loads->count; i++) {
     const Use *operand = &uses[loads->at[i]->tensor->id];
     if (!operand->pair) continue;
-    int sides = operand->sides ? operand->sides : side_of(pair, loads->at[i]);
-    if (!sides && !reads_in_place(t, loads->at[i])) return false;
-    if (!sides) use.depth = (int)max_i64(use.depth, operand->depth + 1);
-    cuts |= sides && !operand->sides;
-    use.sides |= sides;
+    int own = is_wide(operand) ? reach_of(pair, loads->at[i]) : operand->reach;
+    if (!own && !reads_in_place(t, loads->at[i])) return false;
+    wide |= !own;
+    reads_wide |= is_wide(operand);
+    reach |= own;
   }
-  if (use.depth && (use.sides || use.depth > MOST_DEPTH || t->pinned || t->home.whole)) return false;
-  if (cuts) PUSH(t->graph->ctx, pair->cutters, t);
-  if (use.sides == (LOW | HIGH))
+  if (wide && (reach || t->pinned || t->home.whole)) return false;
+  Tensors *list = wide ? &pair->wide : &pair->readers;
+  if (reads_wide) PUSH(t->graph->ctx, *list, t);
+  if (reach == (LEFT | RIGHT))
     pair->is_joined |= 2 * tensor_elements(t) == tensor_elements(pair->product);
   else
-    uses[t->id] = use;
+    uses[t->id] = (Use){pair, .reach = reach};
   return true;
 }
 
 static void read_otherwise(const Use *use) {
-  if (use->pair && !use->sides) use->pair->is_read_whole = true;
+  if (is_wide(use)) use->pair->is_read_whole = true;
 }
 
 static void follow(Use *uses, Tensor *t) {
@@ -93,31 +95,36 @@ static void follow(Use *uses, Tensor *t) {
 
 /* ---- The cut ---- */
 
-static Tensor *half_of(const Pair *pair, int half) {
-  Tensor *product = pair->product;
-  Shape shape = product->shape;
-  shape.dim[pair->axis] = pair->columns;
-  Coords at = coords_of(product->graph, &shape, 0);
-  at.at[pair->axis] = ix_add(at.at[pair->axis], half * pair->columns);
-  return tensor_map(product->type, shape, ex_load(product, at));
-}
-
-static Expr read_half(void *user, Expr load) {
+static Expr read_side(void *user, Expr load) {
   const Use *use = &((const Use *)user)[load->tensor->id];
-  if (!use->pair || use->sides) return load;
-  if (use->depth) return ex_map_loads(ex_inline(load), read_half, user);
-  int half = side_of(use->pair, load) == HIGH;
+  if (!is_wide(use)) return load;
+  int side = reach_of(use->pair, load) == RIGHT;
   Coords at = load_coords(load);
-  at.at[use->pair->axis] = ix_add(at.at[use->pair->axis], -half * use->pair->columns);
-  return ex_load_if(load_guard(load), use->pair->halves[half], at);
+  at.at[use->pair->axis] = ix_add(at.at[use->pair->axis], -side * use->pair->columns);
+  return ex_load_if(load_guard(load), use->sides[side], at);
 }
 
-static void cut(Use *uses, Pair *pair) {
+/* It keeps the node of the wide tensor, and so its precision. */
+static Tensor *side_of(Use *uses, Tensor *wide, int side) {
+  const Pair *pair = uses[wide->id].pair;
+  Shape shape = wide->shape;
+  shape.dim[pair->axis] = pair->columns;
+  Coords at = coords_of(wide->graph, &shape, 0);
+  at.at[pair->axis] = ix_add(at.at[pair->axis], side * pair->columns);
+  Expr element = ex_load(wide, at);
+  if (wide != pair->product) element = ex_map_loads(ex_inline(element), read_side, uses);
+  wide->graph->origin = wide->origin;
+  Tensor *part = tensor_map(wide->type, shape, element);
+  part->name = wide->name;
+  return part;
+}
+
+static void cut(Use *uses, const Pair *pair) {
   pair->product->paired = true;
-  pair->product->graph->origin = pair->product->origin;
-  for (int half = 0; half < 2; half++) pair->halves[half] = half_of(pair, half);
-  for (Tensor **t = pair->cutters.at; t != END_OF(pair->cutters); t++)
-    become_map(*t, ex_map_loads((*t)->body, read_half, uses));
+  for (Tensor **t = pair->wide.at; t != END_OF(pair->wide); t++)
+    for (int side = 0; side < 2; side++) uses[(*t)->id].sides[side] = side_of(uses, *t, side);
+  for (Tensor **t = pair->readers.at; t != END_OF(pair->readers); t++)
+    become_map(*t, ex_map_loads((*t)->body, read_side, uses));
 }
 
 void pair_gated_products(Graph *graph) {
@@ -131,6 +138,7 @@ void pair_gated_products(Graph *graph) {
     Pair *pair = possible_pair(t);
     if (!pair) continue;
     uses[t->id].pair = pair;
+    PUSH(graph->ctx, pair->wide, t);
     PUSH(graph->ctx, pairs, pair);
   }
   for (int i = 0; i < results.count; i++) read_otherwise(&uses[results.at[i]->id]);

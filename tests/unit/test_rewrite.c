@@ -67,8 +67,16 @@ static void a_constant_of_equal_truths_is_not_loaded(void **state) {
              "float[5] other = {1, 2, 3, 4, 5}> { all = Greater(rows, low) y = Where(all, x, other) }");
 }
 
+static void a_gates_product_is_cut_with_the_maps_before_the_gate(void **state) {
+  check_pass(*state, "pair_gated_products",
+             "(float[9, 24] x, float[24, 80] w, float[80] w_bias, float[9, 80] skip) => (y) { p = MatMul(x, w)"
+             "biased = Add(p, w_bias) bent = Tanh(biased) all = Sum(bent, p, skip)"
+             "left, right = Split <axis = 1> (all) open = Sigmoid(right) y = Mul(left, open) }");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(few_channels_are_widened), TEST(taps_become_outputs),
-                                     TEST(ragged_channels_are_padded), TEST(a_constant_of_equal_truths_is_not_loaded)};
+                                     TEST(ragged_channels_are_padded), TEST(a_constant_of_equal_truths_is_not_loaded),
+                                     TEST(a_gates_product_is_cut_with_the_maps_before_the_gate)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

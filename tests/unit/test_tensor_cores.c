@@ -40,6 +40,20 @@ static void a_product_that_is_wanted_whole_is_not_paired(void **state) {
   assert_false(is_paired(plan_on(*state, "nvidia:sm_90", true, geglu(*state, "y, z", "z = Transpose(all)"))));
 }
 
+/* The product itself may be beyond the range of halves. */
+static void a_later_step_reads_a_side_after_its_scale(void **state) {
+  const Plan *plan =
+      plan_on(*state, "nvidia:sm_90", true,
+              "(float[100, 64] x, float[64, 128] w, float[100, 1] s) => (y, z) <int64[4] pads = {1, 0, 1, -64}> {"
+              "p = MatMul(x, w) scaled = Mul(p, s) a, b = Split <axis = 1, num_outputs = 2> (scaled) y = Mul(a, b)"
+              "z = Pad <mode = \"edge\"> (scaled, pads) }");
+  assert_true(is_paired(plan));
+  Text stored = {.ctx = *state};
+  for (int i = 0; i < plan->buffers.count; i++)
+    if (plan->buffers.at[i]->kind == BUFFER_SCRATCH) text_printf(&stored, "%s ", plan->buffers.at[i]->name);
+  assert_string_equal(text_string(&stored), "scaled ");
+}
+
 static void only_tensor_cores_get_pairs(void **state) {
   assert_false(is_paired(plan_on(*state, "nvidia:sm_90", false, SWIGLU)));
   assert_false(is_paired(plan_on(*state, "portable", true, SWIGLU)));
@@ -71,6 +85,20 @@ static void transposed_rows_are_taken_as_they_lie(void **state) {
                    2);
 }
 
+static void settings_suit_a_step_of_the_same_id_whose_rows_have_gaps(void **state) {
+  const char *even = "(float16[2048, 1024] x, float16[1024, 4096] w) => (y) { y = MatMul(x, w) }";
+  const char *gaps =
+      "(float16[2, 1100, 1024] x, float16[1024, 4096] w) => (y) <int64[1] from = {0}, int64[1] to = {1024},"
+      "int64[1] axis = {1}> { rows = Slice(x, from, to, axis) y = MatMul(rows, w) }";
+  const Unit *tuned = plan_on(*state, "nvidia:sm_90", true, even)->units.at[0];
+  Map settings = {0};
+  map_put_string(*state, &settings, tuned->config_id, tuned->settings);
+  Plan *plan =
+      plan_with(*state, gaps, (PlanOptions){machine_of(*state, "nvidia:sm_90"), .half = true, .settings = &settings});
+  assert_non_null(strstr(plan->units.at[0]->settings, "mapped=2"));
+  assert_non_null(strstr(generate_programs(plan, 1).at[0], "#define A_IS_MAPPED 0"));
+}
+
 /* ---- Attention ---- */
 
 static const char *hook_text(Context *ctx, const char *source, const char *name) {
@@ -92,9 +120,13 @@ static void a_causal_mask_is_tested_only_at_its_edge(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      TEST(a_gate_is_in_its_products_store),       TEST(a_product_that_is_wanted_whole_is_not_paired),
-      TEST(only_tensor_cores_get_pairs),           TEST(only_plain_matrices_in_whole_runs_of_columns_are_mapped),
-      TEST(transposed_rows_are_taken_as_they_lie), TEST(a_causal_mask_is_tested_only_at_its_edge)};
+  const struct CMUnitTest tests[] = {TEST(a_gate_is_in_its_products_store),
+                                     TEST(a_product_that_is_wanted_whole_is_not_paired),
+                                     TEST(a_later_step_reads_a_side_after_its_scale),
+                                     TEST(only_tensor_cores_get_pairs),
+                                     TEST(only_plain_matrices_in_whole_runs_of_columns_are_mapped),
+                                     TEST(transposed_rows_are_taken_as_they_lie),
+                                     TEST(settings_suit_a_step_of_the_same_id_whose_rows_have_gaps),
+                                     TEST(a_causal_mask_is_tested_only_at_its_edge)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

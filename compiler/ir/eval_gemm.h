@@ -1,4 +1,5 @@
-/* The evaluator's fast way through a contraction of floats, which is nearly all the work in a whole network. */
+/* The evaluator's fast way through a contraction of float32 or int32, which is nearly all the work in a whole network.
+ */
 #ifndef IR_EVAL_GEMM_H
 #define IR_EVAL_GEMM_H
 

@@ -28,19 +28,29 @@ static void a_long_chain_needs_no_deep_stack(void **state) {
 }
 
 /* Its rows, columns and batch lie mixed among the axes, and the columns do not fill their last panel. */
-static void a_packed_contraction_equals_the_plain_sum(void **state) {
-  Graph *graph = graph_create(*state);
+static void expect_the_plain_sum(Tensor *x) {
+  Graph *graph = x->graph;
   Shape shape = SHAPE(3, 2, 19, 5), inner = SHAPE(4, 7);
   Coords at = coords_of(graph, &shape, 0), k = coords_of(graph, &inner, shape.rank);
   Expr left = ex_add(ex_add(ix_mul(at.at[0], 31), ix_mul(at.at[1], 17)), ex_add(ix_mul(at.at[3], 7), k.at[1]));
   Expr right = ex_add(ex_add(ix_mul(at.at[1], 29), ix_mul(at.at[2], 3)), ex_add(ix_mul(k.at[0], 11), k.at[1]));
-  static float data[160];
-  for (int i = 0; i < COUNT_OF(data); i++) data[i] = (float)(i * i % 23 - 11);
-  Tensor *x = tensor_data(graph, TYPE_F32, SHAPE(COUNT_OF(data)), data);
   Expr lhs = ex_load(x, (Coords){1, {left}}), rhs = ex_load(x, (Coords){1, {right}});
-  Tensor *plain = tensor_reduce(TYPE_F32, shape, inner, OP_ADD, ex_mul(lhs, rhs));
-  assert_memory_equal(evaluate(tensor_contract(TYPE_F32, shape, inner, lhs, rhs)), evaluate(plain),
+  Tensor *plain = tensor_reduce(x->type, shape, inner, OP_ADD, ex_mul(lhs, rhs));
+  assert_memory_equal(evaluate(tensor_contract(x->type, shape, inner, lhs, rhs)), evaluate(plain),
                       (size_t)tensor_bytes(plain));
+}
+
+static void a_packed_contraction_equals_the_plain_sum(void **state) {
+  enum { COUNT = 160, WRAPS_WHEN_SQUARED = 100003 };
+  static float floats[COUNT];
+  static int32_t integers[COUNT];
+  for (int i = 0; i < COUNT; i++) {
+    floats[i] = (float)(i * i % 23 - 11);
+    integers[i] = (i * i % 23 - 11) * WRAPS_WHEN_SQUARED;
+  }
+  Graph *graph = graph_create(*state);
+  expect_the_plain_sum(tensor_data(graph, TYPE_F32, SHAPE(COUNT), floats));
+  expect_the_plain_sum(tensor_data(graph, TYPE_I32, SHAPE(COUNT), integers));
 }
 
 /* Panels of 16 columns from a matrix that starts at an odd byte. The last panel is padded, and so are the rows. */

@@ -80,6 +80,8 @@ static void print_step(Text *out, const Unit *unit, const char *id, bool chained
   print_regions(out, unit->region);
   const Group *group = unit->steps.at[0]->group;
   if (group && group->branch) text_printf(out, "    only if   %s\n", printable(ctx, expr_string(group->branch->taken)));
+  Expr only_if = unit->steps.at[0]->only_if;
+  if (only_if) text_printf(out, "    only if   %s\n", printable(ctx, expr_string(only_if)));
   if (unit->settings) text_printf(out, "    template  %s\n", unit->settings);
   if (unit->config_id) text_printf(out, "    config    %s\n", unit->config_id);
   text_printf(out, "    %-10s%lld %s of %lld, %s of local memory; %s, %s moved\n", chained ? "step" : "launch",

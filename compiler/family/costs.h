@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stddef.h>
 
-enum { MAX_COST_TERMS = 24 };
+enum { MAX_COST_TERMS = 32 };
 
 typedef struct {
   const char *name;

@@ -37,6 +37,7 @@ RegisterTiles *analyse_register_tiles(Planner *p, const Gemm *gemm, const WordPr
   RegisterTiles *q =
       KEEP(p->ctx, RegisterTiles, p->graph, p->machine, gemm, product, terms, axes_size(&gemm->m), axes_size(&gemm->n),
            ceil_div(axes_size(&gemm->k), terms), .lanes = p->machine->lanes, .fields = 1);
+  if (p->for_small_sizes) q->m = size_to_suit(p, axes_count(p->graph, &gemm->m));
   while (q->lanes > FEWEST_LANES && q->lanes / 2 >= q->n) q->lanes /= 2;
   see_a(p, q);
   q->gathers_b = !gemm->weight.constant && count_gathers(p->memory, gemm->b, &gemm->n, q->lanes);
@@ -186,6 +187,12 @@ static double readying_a(const RegisterTiles *q, const Tile *t, const Costs *c) 
   return q->a_along_k ? c->pack_vector / q->a_lanes : c->pack_element * q->terms;
 }
 
+static double readying_b(const RegisterTiles *q, const Tile *t, const Costs *c) {
+  if (b_is_in_panels(q, t)) return 0;
+  if (q->gathers_b) return c->gather_b * q->terms;
+  return (q->panel > 0 && !q->only_nv ? c->repack_b : c->pack_b) * q->terms;
+}
+
 double estimate_register_tiles(const void *problem, const void *tile, const void *costs) {
   enum { ALIASING_WORDS = 256 };
   const RegisterTiles *q = problem;
@@ -204,8 +211,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
 
   double b_reads = panels * (double)width * k * (double)ceil_div(m, bm);
   double reading_b = is_cached(q, depth * n) ? c->cached_b : c->uncached_b;
-  double packing_b = (q->gathers_b ? c->gather_b : c->pack_b) * q->terms;
-  cycles += b_reads * (reading_b + (b_is_in_panels(q, t) ? 0 : packing_b));
+  cycles += b_reads * (reading_b + readying_b(q, t, c));
 
   if (q->c_along_m) cycles += (double)m * (double)n * (turns_c(q, t) ? c->turn_c : c->scatter_c);
   if (!t->pack && t->m0 > CACHE_WAYS && depth % ALIASING_WORDS == 0) cycles *= c->aliasing;

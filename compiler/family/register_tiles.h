@@ -24,6 +24,7 @@ DEFINE_TILE(TILE);
   X(uncached_b, 0.28, "and one that it does not")                                                                      \
   X(pack_b, 0.2, "cycles to pack an element of B")                                                                     \
   X(gather_b, 1.5, "and one that does not lie beside the next along N")                                                \
+  X(repack_b, 1.3, "and one of a weight that lies in panels of another width")                                         \
   X(scatter_c, 3, "cycles to store an element of C that does not lie beside the next along N")                         \
   X(turn_c, 1, "and where a block turns its sums into vectors along M first")                                          \
   X(aliasing, 1.04, "how much slower rows are that overfill a few sets of the cache")                                  \

@@ -23,6 +23,7 @@ enum { TAPS = 3, FEWEST_CHANNELS = 16 };
 enum { DEPTH = 32 }; /* the channels whose taps are transformed at a time */
 
 typedef struct {
+  const Planner *planner;
   const Machine *machine;
   const Gemm *gemm;
   Axes images, channels;
@@ -69,7 +70,7 @@ static const void *analyse(Planner *p, const Work *work) {
   if (!gemm || !p->machine->cpu || !gemm->weight.constant || !work->group->precision.may_transform) return NULL;
   const Axes *m = &gemm->m, *k = &gemm->k;
   if (m->count < 2 || k->count < 3) return NULL;
-  Problem *q = KEEP(p->ctx, Problem, p->machine, gemm, .images = *m, .channels = axes_trailing(k, k->count - 2));
+  Problem *q = KEEP(p->ctx, Problem, p, p->machine, gemm, .images = *m, .channels = axes_trailing(k, k->count - 2));
   q->x = m->at[--q->images.count];
   q->y = m->at[--q->images.count];
   q->input = without_tap(without_tap(gemm->a, q->y, k->at[0]), q->x, k->at[1]);
@@ -121,9 +122,7 @@ static int64_t private_bytes(const Problem *q, const Tile *t) {
   return vectors * q->machine->lanes * (int64_t)sizeof(float);
 }
 
-static void add_blockings(const Problem *q, int patch, int nv, Tilings *valid) {
-  int64_t patches = count_patches(q, patch)->hi;
-  int m0 = even_block(patches, most_tile_rows(q->machine, nv, 0), 1);
+static void add_blockings(const Problem *q, int patch, int64_t patches, int m0, int nv, Tilings *valid) {
   Blocks rows = blocks_between(patches, 7, 112, m0);
   Blocks columns = blocks_between(axes_size(&q->gemm->n), 32, 512, nv * q->machine->lanes);
   Blocks depths = blocks_between(axes_size(&q->channels), DEPTH, 256, DEPTH);
@@ -138,11 +137,21 @@ static void add_blockings(const Problem *q, int patch, int nv, Tilings *valid) {
   }
 }
 
+/* Patches are few, so at ranged sizes the last of the tallest tiles may be much of the work, and mostly empty. */
+static void add_heights(const Problem *q, int patch, int nv, Tilings *valid) {
+  enum { SHORT_TILE_ROWS = 8 };
+  Expr count = count_patches(q, patch);
+  int64_t patches = size_to_suit(q->planner, count);
+  int tallest = even_block(patches, most_tile_rows(q->machine, nv, 0), 1);
+  add_blockings(q, patch, patches, tallest, nv, valid);
+  if (count->ranged && tallest > SHORT_TILE_ROWS) add_blockings(q, patch, patches, SHORT_TILE_ROWS, nv, valid);
+}
+
 static void list_tilings(const void *problem, Tilings *valid) {
   const Problem *q = problem;
   int64_t vectors = ceil_div(axes_size(&q->gemm->n), q->machine->lanes);
   for (int patch = 2; patch <= 4; patch += 2)
-    for (int nv = 1; nv <= min_i64(vectors, MOST_TILE_VECTORS); nv++) add_blockings(q, patch, nv, valid);
+    for (int nv = 1; nv <= min_i64(vectors, MOST_TILE_VECTORS); nv++) add_heights(q, patch, nv, valid);
 }
 
 /* They are then more than the set holds. It shows only where their pages lie in order, as huge ones do. */

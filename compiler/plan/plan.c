@@ -20,8 +20,10 @@ static void refuse_doubles(Context *ctx, const Group *group) {
   }
 }
 
+static bool only_initial(const PlanOptions *options) { return options->tuning || options->one_tier; }
+
 static void add_run_steps(Planner *p, const PlanOptions *options) {
-  Choices choices = {.settings = options->settings, .lists_candidates = options->tuning};
+  Choices choices = {options->settings, .lists_candidates = options->tuning, .adds_alternates = !only_initial(options)};
   for (int i = 0; i < p->fusion->groups.count; i++) {
     const Group *group = p->fusion->groups.at[i];
     if (!group->live) continue;
@@ -89,7 +91,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   add_port_buffers(&memory);
   lay_out_tied_weights(&planner);
   lay_out_fields(&planner);
-  Tiers tiers = cut_into_tiers(&fusion, machine, options->tuning || options->one_tier);
+  Tiers tiers = cut_into_tiers(&fusion, machine, only_initial(options));
   add_steps_of_tiers(&planner, &tiers, options);
   plan->report = add_size_tables(&planner);
   add_prepare_steps(&planner);

@@ -16,7 +16,7 @@ typedef struct {
    * layouts and scratch space, but not the list of Run steps nor the layout of the tensors that pass between them. */
   const Map *settings;
   bool tuning;   /* one step a unit, and candidates listed */
-  bool one_tier; /* only that of the initial sizes, whose steps are then those of a plan for tuning */
+  bool one_tier; /* only the steps of the initial sizes, which are those of a plan for tuning */
   Text *log;     /* gets the graph after each rewrite; may be NULL */
 } PlanOptions;
 

@@ -49,7 +49,8 @@ static inline bool is_lone_step(const Unit *unit) { return unit->steps.count == 
 static inline bool shares_its_kernel(const Unit *unit) { return unit->fixed_offsets && !unit->is_long; } /* on a CPU */
 
 static inline bool runs_at_initial_sizes(const Unit *unit) {
-  return !unit->tier || unit->tier->taken->samples[SAMPLE_MIDDLE];
+  Expr only_if = is_lone_step(unit) ? unit->steps.at[0]->only_if : NULL;
+  return (!only_if || only_if->samples[SAMPLE_MIDDLE]) && (!unit->tier || unit->tier->taken->samples[SAMPLE_MIDDLE]);
 }
 
 /* The Prepare stage and then the Run stage, each in order. Without `chains`, each unit has one step. */

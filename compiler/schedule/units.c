@@ -37,6 +37,7 @@ Expr bytes_moved(const Step *step, const Buffer *buffer) {
   if (buffer->kind == BUFFER_STATE) elements = state_elements_moved(step, buffer);
   if (step->group && !step->group->root)
     elements = ex_min(elements, ix_mul(axes_count(graph, &step->group->domain), max_i64(step->group->passes.count, 1)));
+  if (step->only_if) elements = ex_select(step->only_if, elements, ex_index(graph, 0));
   return ix_mul(elements, type_size(buffer->type));
 }
 

@@ -171,6 +171,14 @@ static void skip_unless_taken(Step *step) {
   step->ranged_tiles = ex_select(branch->taken, tiles, ex_index(graph, 0));
 }
 
+void run_only_if(Step *step, Expr condition) {
+  Expr none = ex_index(condition->graph, 0);
+  Expr tiles = step->ranged_tiles ? step->ranged_tiles : ex_index(condition->graph, step->tiles);
+  step->only_if = condition;
+  step->ranged_tiles = ex_select(condition, tiles, none);
+  step->flops = ex_select(condition, step->flops, none);
+}
+
 void finish_sized_step(Planner *p, Step *step, Expr tiles) {
   check_fits(p, step, tiles->samples[SAMPLE_LARGEST]);
   step->ranged_tiles = ex_is_const(tiles) ? NULL : tiles;

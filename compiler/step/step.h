@@ -83,9 +83,10 @@ typedef struct Step {
   SizeArguments sizes;
   Expr ranged_tiles;  /* NULL where their count is fixed */
   Expr taken_tiles;   /* in a branch, their count if that is taken; else NULL */
+  Expr only_if;       /* the sizes that it takes, where it shares its work with an alternate; else NULL */
   int64_t tiles;      /* at the likely sizes */
   Buffer *size_table; /* NULL at level 0; see plan/size_tables.c */
-  int tiles_word;     /* where that has the count of tiles, in place of the two above */
+  int tiles_word;     /* where that has the count of tiles, in place of those above */
   bool ends_level;    /* it writes the next size table */
   Expr flops;
   int64_t threads, local_memory;

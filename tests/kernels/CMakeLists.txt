@@ -18,6 +18,10 @@ gpufuse_add_test(kernels_planes check_kernels native fp32 3 "${CMAKE_CURRENT_SOU
 gpufuse_add_test(kernels_one_row check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/one_row.onnxtxt")
 gpufuse_add_test(kernels_wide_windows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/wide_windows.onnxtxt")
 gpufuse_add_test(kernels_long_rows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/long_rows.onnxtxt")
+foreach(target native cpu) # in a chain, and as launches
+  gpufuse_add_test(kernels_alternates_${target} check_kernels ${target} fp32 1
+    "${CMAKE_CURRENT_SOURCE_DIR}/cpu/alternates.onnxtxt")
+endforeach()
 gpufuse_add_test(kernels_half check_kernels native fp16 1 ${models})
 gpufuse_add_test(kernels_random_graphs check_kernels native fp32 1 random:1:12)
 

@@ -12,6 +12,7 @@ target_link_libraries(all_headers PRIVATE gpufusec_driver)
 
 gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_tiers SOURCES test_tiers.c LIBRARIES gpufusec_ops gpufusec_plan)
+gpufuse_add_cmocka_test(unit_alternates SOURCES test_alternates.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_ranges SOURCES test_ranges.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)

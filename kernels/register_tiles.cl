@@ -1,7 +1,7 @@
 /* C[M x N] = A[M x K] * B[K x N] on a CPU: one work-item computes a block of BM x BN, as tiles of M0 rows by NV
  * vectors that stay in registers while BK of K pass. No local memory, no barriers. At ranged sizes a block
- * may be smaller: BLOCK_ROWS x BLOCK_COLUMNS. K counts Words. The template before this one has multiply_add(), and
- * read_panel() or, where a word of B has several FIELDS, load_field().
+ * may be smaller, BLOCK_ROWS x BLOCK_COLUMNS, and its last few rows go in tiles of SHORT_M0. K counts Words. The
+ * template before this one has multiply_add(), and read_panel() or, where a word of B has several FIELDS, load_field().
  *
  * With PACK the block of A is first copied to private memory, in vectors of A_LANES that run along K, or without
  * A_ALONG_K along M. Otherwise it is read from A_MEMORY. Either its rows are A_STRIDE apart there, and the last tile
@@ -21,6 +21,8 @@
 #define LINE_WORDS 16                   /* in a line of the cache */
 #define TABLE_ROW CEIL_DIV(BM, A_LANES) /* vectors */
 #define PARTS 4
+#define MOST_SHORT_ROWS ((M0 - 1) / SHORT_M0 * SHORT_M0) /* for more, one whole tile is no taller */
+#define EACH_TILE_ROW(y) EACH(y, M0) if (y < height)
 #if TABLE
 #define PIECE LESSER(RUN, BK) /* of K, in which each row of A is consecutive */
 #else
@@ -61,10 +63,10 @@ INLINE void ready_a(PARAMETERS, VectorA *table, int batch, int top, int rows, in
 }
 
 /* Whether a piece lies in the padding for all the rows of a tile, as most do under a wide dilation. */
-INLINE bool is_all_zeros(const Entry *table, int i, int piece) {
+INLINE bool is_all_zeros(const Entry *table, int i, int height, int piece) {
 #if SKIPS_PADDING
   int places = -1;
-  EACH(y, M0) places &= (table + piece * TABLE_ROW * A_LANES)[i + y];
+  EACH_TILE_ROW(y) places &= (table + piece * TABLE_ROW * A_LANES)[i + y];
   return places < 0;
 #else
   return false;
@@ -114,12 +116,12 @@ INLINE const global uchar *panel_of(PARAMETERS, int batch, int n, int k) {
 #else
 #define A_WORD(y) rows[y][j]
 #endif
-#define ADD_PRODUCTS(c) EACH(y, M0) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x])
+#define ADD_PRODUCTS(c) EACH_TILE_ROW(y) EACH(x, NV) c[y][x] = multiply_add((Vector)(A_WORD(y)), row[x], c[y][x])
 
 /* Adds `depth` of K to one tile, and meanwhile prefetches from `soon`, its share of the next panel. Indices as wide as
  * a pointer let evenly spaced rows share one register. */
-INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, int batch, int i, int m, int n, int k0,
-                     int depth, const global uchar *soon) {
+INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, int batch, int i, int height, int m,
+                     int n, int k0, int depth, const global uchar *soon) {
   const global uchar *panel = panel_of(ARGUMENTS, batch, n, k0);
   Vector c[M0][NV];
   EACH(y, M0) EACH(x, NV) c[y][x] = 0;
@@ -128,8 +130,8 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
 #if !PACK
     typedef Word __attribute__((aligned(1))) LooseWord; /* rows of bytes may start anywhere */
     const global LooseWord *rows[M0];
-    if (is_all_zeros(a, i, piece)) continue;
-    EACH(y, M0) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
+    if (is_all_zeros(a, i, height, piece)) continue;
+    EACH_TILE_ROW(y) rows[y] = row_of(ARGUMENTS, a, batch, i, m, y, k0, piece);
 #endif
 #if FIELDS > 1 && !PACK_B
     Vector odd[M0][NV]; /* A tile of few rows has too few sums to hide their latency, so odd fields have their own. */
@@ -165,7 +167,8 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
     for (ptrdiff_t j = 0; j < (TABLE ? PIECE : depth); j++) {
       const ptrdiff_t k = piece * PIECE + j;
       Vector row[NV];
-      if (STREAMS && BM > M0) PREFETCH(soon + k * 64);
+      if (STREAMS && BM > M0 && height == M0) PREFETCH(soon + k * 64);
+      if (STREAMS && height < M0) EACH(line, PANEL_BYTES / 64) PREFETCH(soon + k * PANEL_BYTES + line * 64);
 #if PACK_B
       EACH(x, NV) row[x] = b[k * NV + x];
 #else
@@ -176,17 +179,17 @@ INLINE void multiply(PARAMETERS, Sums *sums, const Entry *a, const Vector *b, in
 #endif
   }
   if (k0) {
-    EACH(y, M0) EACH(x, NV) sums[y * NV + x] += TO_SUMS(c[y][x]);
+    EACH_TILE_ROW(y) EACH(x, NV) sums[y * NV + x] += TO_SUMS(c[y][x]);
   } else {
-    EACH(y, M0) EACH(x, NV) sums[y * NV + x] = TO_SUMS(c[y][x]);
+    EACH_TILE_ROW(y) EACH(x, NV) sums[y * NV + x] = TO_SUMS(c[y][x]);
   }
 }
 
 /* What the epilogue of a tile will read and write arrives while the tile is multiplied. */
-INLINE void prefetch_tile(PARAMETERS, int batch, int m, int n) {
+INLINE void prefetch_tile(PARAMETERS, int batch, int height, int m, int n) {
 #if PREFETCH_C
   NO_UNROLL
-  for (int y = 0; y < M0; y++) {
+  for (int y = 0; y < height; y++) {
     EACH(x, NV) {
       if (x * LANES % LINE_WORDS == 0) prefetch_c(ARGUMENTS, batch, LESSER(m + y, M - 1), WITHIN(n + x, N_VECTORS, NV));
     }
@@ -220,9 +223,9 @@ INLINE void prefetch_in_place(PARAMETERS, const Entry *table, int batch, int i, 
 
 /* Stores a tile, less its rows before `first`, which overlap the tile before it. A block that TURNS_C stores later, and
  * here only moves the other rows up to their places. */
-INLINE void finish_tile(PARAMETERS, Sums *sums, int batch, int m, int first, int n) {
+INLINE void finish_tile(PARAMETERS, Sums *sums, int batch, int height, int m, int first, int n) {
   NO_UNROLL
-  for (int y = first; y < M0 && m + y < M && (first || !TURNS_C); y++) EACH(x, NV) {
+  for (int y = first; y < height && m + y < M && (first || !TURNS_C); y++) EACH(x, NV) {
 #if TURNS_C
       sums[(y - first) * NV + x] = sums[y * NV + x];
 #else
@@ -252,8 +255,10 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
   if (GROUPS > 1) index = index / (across * GROUPS) * across + index % across;
   const int top = (M > N ? index / across % down : index % down) * BLOCK_ROWS;
   const int left = (M > N ? index % across : index / down % across) * (BLOCK_COLUMNS / LANES);
-  const int rows = CEIL_DIV(LESSER(BLOCK_ROWS, M - top), M0) * M0,
-            vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
+  const int real_rows = LESSER(BLOCK_ROWS, M - top), vectors = LESSER(BLOCK_COLUMNS / LANES, N_VECTORS - left);
+  const int short_rows = SHORT_M0 < M0 && real_rows % M0 <= MOST_SHORT_ROWS ? real_rows % M0 : 0;
+  const int tall_rows = CEIL_DIV(real_rows - short_rows, M0) * M0;
+  const int rows = tall_rows + CEIL_DIV(short_rows, SHORT_M0) * SHORT_M0;
   union {
     VectorA vectors[A_VECTORS];
     Entry entries[A_VECTORS * A_LANES];
@@ -275,16 +280,20 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
       const int panel_sums = BK < K ? j * BM : 0;
       ready_b(ARGUMENTS, b, batch, left + j, k0, depth);
       NO_UNROLL
-      for (int i = 0; i < rows; i += M0) {
-        const int m = PACK || TABLE || M < M0 ? top + i : LESSER(top + i, M - M0);
+      for (int i = 0, height; i < rows; i += height) {
+        height = i < tall_rows ? M0 : SHORT_M0;
+        const int m = PACK || TABLE || M < height ? top + i : LESSER(top + i, M - height);
         Sums *own = sums.vectors + panel_sums + (BK < K || TURNS_C ? i * NV : 0);
-        if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, m, left + j);
+        if (k0 + BK >= K) prefetch_tile(ARGUMENTS, batch, height, m, left + j);
         if (last) prefetch_rows(ARGUMENTS, batch, m, k0);
-        if (j == 0 && i + M0 < rows)
+        if (j == 0 && i + M0 < tall_rows)
           prefetch_in_place(ARGUMENTS, a.entries, batch, i + M0, LESSER(m + M0, M - M0), k0, depth);
-        multiply(ARGUMENTS, own, a.entries, b, batch, i, m, left + j, k0, depth,
-                 next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
-        if (k0 + BK >= K) finish_tile(ARGUMENTS, own, batch, m, top + i - m, left + j);
+        if (height == M0)
+          multiply(ARGUMENTS, own, a.entries, b, batch, i, M0, m, left + j, k0, depth,
+                   next + min(i / M0 * BK * 64, BK * (PANEL_BYTES - 64)));
+        else
+          multiply(ARGUMENTS, own, a.entries, b, batch, i, SHORT_M0, m, left + j, k0, depth, next);
+        if (k0 + BK >= K) finish_tile(ARGUMENTS, own, batch, height, m, top + i - m, left + j);
       }
       if (k0 + BK >= K) store_turned(ARGUMENTS, sums.each + panel_sums * LANES, batch, top, left + j);
     }

@@ -10,17 +10,17 @@ static bool may_have_alternate(const Planner *p, const Work *work) {
   return p->machine->cpu && work->gemm;
 }
 
-/* The cheapest at the two smallest samples, if it is much faster than the chosen one; else NULL. */
+/* The cheapest at the smallest sample, if it is much faster there than the chosen one; else NULL. */
 static const Tiling *find_rival(const Planner *p, const Tilings *valid, const Tiling *chosen) {
   const double least_gain = 1.25;
-  const Tiling *best = chosen;
-  double least = INFINITY;
+  const Tiling *best = NULL;
+  double least = (cycles_at(p, chosen, 0) - UNNOTICED_CYCLES) / least_gain;
   for (const Tiling *tiling = valid->at; tiling != END_OF(*valid); tiling++) {
-    double cycles = cycles_at(p, tiling, 0) * cycles_at(p, tiling, SAMPLE_SMALL);
+    double cycles = cycles_at(p, tiling, 0);
     if (cycles < least) best = tiling;
     least = fmin(least, cycles);
   }
-  return cycles_at(p, chosen, 0) > least_gain * cycles_at(p, best, 0) + UNNOTICED_CYCLES ? best : NULL;
+  return best;
 }
 
 /* Halfway from the last sample at which the rival wins to the next. */

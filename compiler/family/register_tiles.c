@@ -15,11 +15,18 @@ enum { CACHE_WAY_BYTES = 4096 };
 /* Without an instruction for them, bytes are multiplied as floats. */
 static bool widens_to_floats(const RegisterTiles *q) { return multiplies_bytes(q->gemm) && !q->product; }
 
+/* Strides are taken on average, which misleads where A is a reshaped tensor with its heads among K. */
+static bool gathers_only_along_m(const Planner *p, const Gemm *gemm) {
+  int lanes = p->machine->lanes;
+  return axes_size(&gemm->k) >= lanes && !count_gathers(p->memory, gemm->a, &gemm->k, lanes) &&
+         count_gathers(p->memory, gemm->a, &gemm->m, lanes);
+}
+
 /* How A would be packed, and whether it can be read in place instead. */
 static void see_a(Planner *p, RegisterTiles *q) {
   const Gemm *gemm = q->gemm;
   int most_terms = q->product ? MOST_HOOK_LANES : p->machine->lanes;
-  q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m);
+  q->a_along_k = runs_along_k(p, gemm, gemm->a, &gemm->m) || gathers_only_along_m(p, gemm);
   if (q->a_along_k)
     q->a_lanes = (int)ceil_div(vector_lanes(p->machine, &gemm->k, most_terms), q->terms);
   else
@@ -170,6 +177,22 @@ static Expr count_tiles(const RegisterTiles *q, const Tile *t) {
   return ex_mul(ex_mul(axes_count(q->graph, &q->gemm->batch), down), across);
 }
 
+/* The height of the tiles for the last few of ranged rows. They need enough sums to hide one another's latency. */
+static int short_rows(const RegisterTiles *q, const Tile *t) {
+  enum { FEWEST_SUMS = 8, SHORT_TILES_A_TILE = 3 };
+  if (!axes_are_ranged(&q->gemm->m)) return t->m0;
+  return (int)min_i64(max_i64(ceil_div(t->m0, SHORT_TILES_A_TILE), ceil_div(FEWEST_SUMS, t->nv)), t->m0);
+}
+
+/* For one k of one panel. */
+static double cycles_down(const RegisterTiles *q, const Tile *t, const void *costs, int64_t m) {
+  int height = short_rows(q, t);
+  int64_t short_tiles = ceil_div(m % t->m0, height);
+  double tall = tile_cycles(costs, t->m0, t->nv);
+  if (short_tiles * height >= t->m0) return (double)ceil_div(m, t->m0) * tall;
+  return (double)(m - m % t->m0) / t->m0 * tall + (double)short_tiles * tile_cycles(costs, height, t->nv);
+}
+
 static bool is_cached(const RegisterTiles *q, int64_t words) { return words * WORD_BYTES <= q->machine->second_cache; }
 
 /* A panel should stay in the first cache while the rows pass. */
@@ -204,7 +227,7 @@ double estimate_register_tiles(const void *problem, const void *tile, const void
   double rows = (double)round_up(m, t->m0), panels = (double)ceil_div(n, width), k = (double)depth;
   double restarts = (double)ceil_div(depth, t->bk) * (c->tile_start + c->tile_sum * t->m0 * t->nv);
   if (has_table(q, t)) restarts += k / (double)piece_words(q, t) * t->m0 * c->start_run;
-  double cycles = rows / t->m0 * panels * (k * tile_cycles(costs, t->m0, t->nv) + restarts);
+  double cycles = panels * (k * cycles_down(q, t, costs, m) + rows / t->m0 * restarts);
 
   double a_reads = rows * k * (double)ceil_div(n, bn);
   cycles += a_reads * readying_a(q, t, c) + a_reads * (is_cached(q, m * depth) ? c->cached_a : c->uncached_a);
@@ -243,6 +266,7 @@ void finish_register_tiles(Planner *p, Step *step, const RegisterTiles *q, const
   add_template(p, step, "register_tiles");
   if (!t->pack) add_place_hook(p, step, gemm, &q->a, table ? a_lanes : 1);
   (turns_c(q, t) ? add_gemm_store_along_m : add_gemm_store)(p, step, gemm, q->lanes);
+  define(p, step, "SHORT_M0", short_rows(q, t));
   define(p, step, "TABLE", table);
   define(p, step, "SKIPS_PADDING", table && skips_padding(q, t));
   define(p, step, "TURNS_C", turns_c(q, t));

@@ -10,6 +10,7 @@ typedef struct {
   int64_t channels; /* in each */
   bool grouped;     /* they are some of many */
   bool contiguous;
+  bool interleaved; /* it has all of an image's channels, which lie side by side at each pixel */
 } Row;
 
 /* Each channel of a row has `length` elements, which are cut into chunks. */
@@ -82,6 +83,7 @@ static Row trace_row(const Tensor *t) {
     }
     bool channels_last = source->shape.rank > 2 && source->inner.rank > 1; /* as convolutions and pools leave them */
     row.contiguous = load->arg[channels_last ? 1 : source->shape.rank - 1]->vars & position->vars;
+    row.interleaved = channels_last && row.channels > 1 && !row.grouped;
     break;
   }
   return row;
@@ -126,10 +128,13 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  if (length / row.channels / size_bound(row.images) < (row.grouped ? FEW_PIXELS : SHORT))
+  bool by_channels = row.grouped || (row.interleaved && machine->cpu); /* which would gather every vector */
+  if (length / row.channels / size_bound(row.images) < (by_channels ? FEW_PIXELS : SHORT)) {
     row = (Row){ex_index(t->graph, 1), .channels = 1, .contiguous = row.contiguous};
+    by_channels = false;
+  }
   bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length);
-  if (!row.grouped && !slow && length <= VERY_LONG) return false;
+  if (!by_channels && !slow && length <= VERY_LONG) return false;
 
   bool in_one_run = row.contiguous && row.channels == 1;
   int64_t wanted = in_one_run ? RUN_CHUNK : machine->cpu ? PIXELS_CHUNK_ON_A_CPU : PIXELS_CHUNK;

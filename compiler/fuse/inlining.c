@@ -7,6 +7,7 @@ enum {
   ELEMENT_COST = 8,  /* to write an element and read it back */
   LOAD_COST = 2,     /* of each load after the first */
   WIDENING_COST = 4, /* to dequantize a byte */
+  MASK_COST = 4,     /* to read an element of a mask that was spelled out */
   GATHER_COST = 200, /* of a guarded load whose lanes lie apart */
 };
 
@@ -79,9 +80,13 @@ InlineCost inline_cost(const Fusion *fusion, const InlineCost *costs, const Tens
   }
 
   Tensors operands = tensors_loaded(&loads);
-  for (int i = 0; i < operands.count; i++)
-    cost.tensors_read +=
-        fused(fusion, operands.at[i])->role == ROLE_INLINE ? costs[operands.at[i]->id].tensors_read : 1;
+  for (int i = 0; i < operands.count; i++) {
+    const Tensor *t = operands.at[i];
+    const Fused *operand = fused(fusion, t);
+    cost.tensors_read += operand->role == ROLE_INLINE ? costs[t->id].tensors_read : 1;
+    int64_t elements = operand->role == ROLE_INLINE || operand->view ? costs[t->id].largest_read : tensor_elements(t);
+    if (!t->constant) cost.largest_read = max_i64(cost.largest_read, elements);
+  }
   return cost;
 }
 
@@ -96,8 +101,17 @@ bool is_too_large_to_inline(InlineCost cost) {
   return cost.nodes > MOST_INLINED_NODES || cost.tensors_read > MOST_INLINED_READS;
 }
 
+/* As an attention's is, from a row of padding and the positions. In a buffer, each head of each layer would have to
+ * read all of it, where the row stays in a cache. */
+static bool is_broadcast_mask(const Tensor *map, InlineCost cost) {
+  enum { LEAST_GROWTH = 16 };
+  bool chooses = map->type == TYPE_BOOL || map->body->op == OP_SELECT;
+  return chooses && cost.largest_read * LEAST_GROWTH <= tensor_elements(map);
+}
+
 bool buffer_is_cheaper(const Tensor *map, InlineCost cost, double computations, int64_t step_cost) {
   double elements = (double)tensor_elements(map);
+  if (map->constant || (is_broadcast_mask(map, cost) && cost.instructions <= MASK_COST)) return false;
   double repeated = cost.instructions * (computations - elements);
-  return !map->constant && repeated > (double)step_cost + ELEMENT_COST * elements;
+  return repeated > (double)step_cost + ELEMENT_COST * elements;
 }

@@ -7,6 +7,7 @@
 /* What computing one element again takes, its inlined operands included. */
 typedef struct {
   int instructions, nodes, tensors_read;
+  int64_t largest_read; /* the elements of the largest tensor that it reads, other than constants */
 } InlineCost;
 
 /* e with its inlined operands spelled out. A view that is a member, such as a GEMM's transposed result, is inlined too

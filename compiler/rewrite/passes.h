@@ -9,6 +9,7 @@
 
 void separate_outputs(Graph *graph);
 void inline_scalars(Graph *graph);
+void inline_positions(Graph *graph);
 void factor_quantized_products(Graph *graph, const Machine *machine);
 void fold_scales(Graph *graph);
 void recognise_attention(Graph *graph, const Machine *machine);

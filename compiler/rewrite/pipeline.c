@@ -18,6 +18,8 @@ static const struct {
     {PASS(separate_outputs)},
     /* The passes below match on literals. */
     {PASS(inline_scalars)},
+    /* With the literals of their arithmetic, and before masks become part of attentions. */
+    {PASS(inline_positions)},
     /* While the products are as they were lowered, as in the graph that the evaluator gets. */
     {.name = "round_to_byte_blocks", .run_for = round_to_byte_blocks},
     /* Before any scale is folded, which would make floats of the bytes. */

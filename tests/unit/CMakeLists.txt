@@ -14,6 +14,8 @@ gpufuse_add_cmocka_test(unit_plan SOURCES test_plan.c LIBRARIES gpufusec_ops gpu
 gpufuse_add_cmocka_test(unit_tiers SOURCES test_tiers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_alternates SOURCES test_alternates.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_ranges SOURCES test_ranges.c LIBRARIES gpufusec_ops gpufusec_plan)
+gpufuse_add_cmocka_test(unit_masks SOURCES test_masks.c LIBRARIES gpufusec_ops gpufusec_plan)
+gpufuse_add_cmocka_test(unit_cpu_layers SOURCES test_cpu_layers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_tensor_cores SOURCES test_tensor_cores.c LIBRARIES gpufusec_ops gpufusec_codegen)

@@ -1,6 +1,7 @@
 #include "fuse/half_range.h"
 
 #include "base/mapping.h"
+#include "ir/constants.h"
 #include "ir/eval.h"
 #include <math.h>
 
@@ -22,7 +23,7 @@ static bool propagates_to(Expr root, NodeRule rule, const void *user) {
   return result;
 }
 
-/* ---- Beyond the range ---- */
+/* ---- Outside the range ---- */
 
 float largest_finite(const void *floats, int64_t count) {
   const UnalignedFloat *values = floats;
@@ -40,16 +41,20 @@ static float largest_finite_element(Tensor *t) {
   return largest;
 }
 
-static bool is_weight_beyond_range(Tensor *t) {
-  if (t->type != TYPE_F32) return false;
+static void look_at_weight(Tensor *t, HalfRisk *risk) {
+  if (t->type != TYPE_F32) return;
   double largest = largest_finite_element(t);
-  if (overflows_half(largest)) {
+  risk->beyond_range = overflows_half(largest);
+  risk->below_range = largest != 0 && fabs(largest) < 4 * LEAST_NORMAL_HALF && axes_of(&t->shape, 0).count > 1;
+  if (risk->beyond_range)
     warn(t->graph->ctx, "weight '%s' holds %g, which overflows float16; it stays in float32",
          t->name ? t->name : t->origin->node, largest);
-    return true;
-  }
-  /* A matrix of tiny numbers would be rounded to a few subnormal halves. */
-  return largest != 0 && fabs(largest) < 4 * LEAST_NORMAL_HALF && axes_of(&t->shape, 0).count > 1;
+}
+
+/* A constant that bounds a value or divides it, as the count of a long mean does, makes it no larger. */
+static bool only_lessens(Expr e, int operand) {
+  bool divides = (e->op == OP_DIV || e->op == OP_EXACT_DIV) && operand == 1;
+  return ex_is_const(e->arg[operand]) && (divides || e->op == OP_MIN || e->op == OP_MAX);
 }
 
 static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
@@ -57,21 +62,42 @@ static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
   if (e->op == OP_CONST) return overflows_half(e->value.f);
   if (e->op == OP_LOAD) return risks[e->tensor->id].beyond_range;
   if (op_has(e->op, TRAIT_SATURATES)) return false;
+  for (int i = 0; i < e->count; i++)
+    if (map_get(holds, e->arg[i]) && !only_lessens(e, i)) return true;
+  return false;
+}
+
+/* A bias may be as tiny as its weights, so only an activation makes a sum ordinary again. */
+static bool is_node_below_range(const void *user, Expr e, const Map *holds) {
+  const HalfRisk *risks = user;
+  if (e->op == OP_LOAD) return risks[e->tensor->id].below_range;
+  if (e->op == OP_EXP) return false;
+  bool any = false;
   for (int i = 0; i < e->count; i++) {
-    bool is_bound = (e->op == OP_MIN || e->op == OP_MAX) && ex_is_const(e->arg[i]);
-    if (map_get(holds, e->arg[i]) && !is_bound) return true;
+    bool is_below = map_get(holds, e->arg[i]) != NULL;
+    if (!is_below && (e->op == OP_ADD || e->op == OP_SUB) && e->arg[i]->loads && !reads_only_weights(e->arg[i]))
+      return false;
+    any |= is_below;
+  }
+  return any;
+}
+
+static bool follows_from_operands(Tensor *t, NodeRule rule, const HalfRisk *risks) {
+  Expr *places[TENSOR_EXPRS];
+  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {
+    bool is_score = t->kind == TENSOR_ATTENTION && places[i] == &t->body; /* which the softmax tames */
+    if (!is_score && propagates_to(*places[i], rule, risks)) return true;
   }
   return false;
 }
 
-static bool is_beyond_range(const Fusion *fusion, const HalfRisk *risks, Tensor *t) {
-  if (fused(fusion, t)->role == ROLE_MEMORY) return t->constant && is_weight_beyond_range(t);
-  Expr *places[TENSOR_EXPRS];
-  for (int i = 0, count = tensor_exprs(t, places); i < count; i++) {
-    bool is_score = t->kind == TENSOR_ATTENTION && places[i] == &t->body; /* which the softmax tames */
-    if (!is_score && propagates_to(*places[i], is_node_beyond_range, risks)) return true;
+static void find_range(const Fusion *fusion, HalfRisk *risks, Tensor *t) {
+  if (fused(fusion, t)->role != ROLE_MEMORY) {
+    risks[t->id].beyond_range = follows_from_operands(t, is_node_beyond_range, risks);
+    risks[t->id].below_range = follows_from_operands(t, is_node_below_range, risks);
+  } else if (t->constant) {
+    look_at_weight(t, &risks[t->id]);
   }
-  return false;
 }
 
 /* ---- Far-ranging values ---- */
@@ -136,7 +162,7 @@ HalfRisk *find_half_risks(const Fusion *fusion) {
     if ((t->kind == TENSOR_MAP || t->kind == TENSOR_REDUCE) && !t->constant)
       far_ranging[t->id] = propagates_to(t->body, is_node_far_ranging, far_ranging);
     risks[t->id].needs_float |= far_ranging[t->id];
-    risks[t->id].beyond_range = is_beyond_range(fusion, risks, t);
+    find_range(fusion, risks, t);
   }
   return risks;
 }

@@ -14,6 +14,10 @@ typedef struct {
    * before an exponential or a comparison tames it, must not even pass through a half. */
   bool beyond_range;
 
+  /* A matrix of tiny numbers would be rounded to a few subnormal halves. So would what is made from it, until that is
+   * added to an ordinary activation. */
+  bool below_range;
+
   /* Squares, powers and exponentials soon leave the range of a half, and an epsilon is lost in one. An angle, the
    * operand of a logarithm and a number that becomes an integer need all their digits. Those must not be stored as
    * halves, though a contraction may still make them from halves. */

@@ -16,7 +16,7 @@ typedef struct {
 
 /* Whether its values must not pass through a half at all. */
 static bool stays_float(const Decision *d, const Tensor *t) {
-  return t->origin->keep_fp32 || d->risks[t->id].beyond_range;
+  return t->origin->keep_fp32 || d->risks[t->id].beyond_range || d->risks[t->id].below_range;
 }
 
 /* The result of a reduction or a scan that adds, which grows with its length. */

@@ -170,8 +170,10 @@ static Expr rotation_entry(const Node *n, Tensor *cache, Expr batch, Expr token,
 static void expect_caches(const Node *n, Shape tokens, int64_t pairs) {
   Tensor *cosines = n->in[1], *positions = n->in[3];
   expect_rank(n, cosines, "cos_cache", positions ? 2 : 3, positions ? 2 : 3);
-  expect_shape(n, cosines, "cos_cache",
-               shape_join(n->ctx, positions ? SIZES(size_of(cosines, 0)) : tokens, SHAPE(pairs)));
+  Shape rows = positions ? SIZES(size_of(cosines, 0)) : tokens;
+  if (ex_is(size_of(cosines, 0), 1))
+    shape_set_size(&rows, 0, size_of(cosines, 0)); /* as PyTorch's, for all the batch */
+  expect_shape(n, cosines, "cos_cache", shape_join(n->ctx, rows, SHAPE(pairs)));
   expect_shape(n, n->in[2], "sin_cache", cosines->shape);
   expect_shape(n, positions, "position_ids", tokens);
   expect_indices(n, positions, "position_ids", 0, size_of(cosines, 0)->hi);

@@ -14,14 +14,18 @@ static Tensor *beside_constant(const Tensor *t, Expr e, Op op, const int *reader
   return NULL;
 }
 
-/* A scale near 0 or infinity would change which products overflow or turn into NaN. */
+/* A scale near 0 or infinity would change which products overflow or turn into NaN. One that is small throughout, as a
+ * layer scale often is, would leave weights that halves cannot hold. */
 static bool is_moderate(Tensor *scale) {
+  const double least_for_halves = 1.0 / 64;
   const void *data = evaluate(scale);
+  double largest = 0;
   for (int64_t i = 0; i < tensor_elements(scale); i++) {
     double size = fabs(element_get(scale->type, data, i).f);
     if (!(size > 1e-20 && size < 1e4)) return false;
+    largest = fmax(largest, size);
   }
-  return true;
+  return largest >= least_for_halves || !tensor_may_be_half(scale);
 }
 
 /* (x * w + bias) * scale + shift becomes x * (w * scale) + (bias * scale + shift). */

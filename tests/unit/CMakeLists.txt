@@ -16,6 +16,7 @@ gpufuse_add_cmocka_test(unit_alternates SOURCES test_alternates.c LIBRARIES gpuf
 gpufuse_add_cmocka_test(unit_ranges SOURCES test_ranges.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_masks SOURCES test_masks.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_cpu_layers SOURCES test_cpu_layers.c LIBRARIES gpufusec_ops gpufusec_plan)
+gpufuse_add_cmocka_test(unit_precision SOURCES test_precision.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_makers SOURCES test_makers.c LIBRARIES gpufusec_ops gpufusec_plan)
 gpufuse_add_cmocka_test(unit_gpu_layers SOURCES test_gpu_layers.c LIBRARIES gpufusec_ops gpufusec_codegen)
 gpufuse_add_cmocka_test(unit_tensor_cores SOURCES test_tensor_cores.c LIBRARIES gpufusec_ops gpufusec_codegen)

@@ -1,0 +1,47 @@
+/* With --precision fp16, what a half cannot hold stays in float, and the layers after it do not. */
+#include "planning.h"
+
+/* Two convolutions with `middle` between them, which makes c of a. */
+static const Plan *plan_layers(Context *ctx, const char *constants, const char *middle) {
+  const char *graph = format(ctx,
+                             "(float[1, 64, 32, 48] x, float[64, 64, 1, 1] w_first, float[64, 64, 1, 1] w_last,"
+                             " float[64, 1, 1] w_scale, float[64, 64, 1, 1] w) => (y) <%s> {"
+                             " a = Conv(x, w_first) %s y = Conv(c, w_last) }",
+                             constants, middle);
+  return plan_with(ctx, graph, (PlanOptions){machine_of(ctx, "nvidia:sm_80"), .half = true});
+}
+
+static int count_float_products(const Plan *plan) {
+  int count = 0;
+  for (int i = 0; i < plan->units.count; i++) {
+    const Group *group = plan->units.at[i]->steps.at[0]->group;
+    count += group && group->root && !group->precision.half_operands;
+  }
+  return count;
+}
+
+static void a_count_beyond_the_range_is_harmless_as_a_divisor(void **state) {
+  const char *centred = "mean = ReduceMean(a) c = Sub(a, mean)";
+  assert_int_equal(count_float_products(plan_layers(*state, "float unused = {0}", centred)), 0);
+  assert_int_equal(count_float_products(plan_layers(*state, "float huge = {1e5}", "c = Mul(a, huge)")), 1);
+}
+
+static void a_layer_scale_stays_out_of_the_weights(void **state) {
+  const char *block = "b = Conv(a, w) scale = Mul(w_scale, tiny) scaled = Mul(b, scale) c = Add(a, scaled)";
+  assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", block)), 0);
+}
+
+static void tiny_weights_matter_until_a_residual_is_added(void **state) {
+  const char *tiny = "float tiny = {1e-6}", *layer = "small = Mul(w, tiny) b = Conv(a, small)";
+  assert_int_equal(count_float_products(plan_layers(*state, tiny, format(*state, "%s c = Add(a, b)", layer))), 1);
+  assert_int_equal(count_float_products(plan_layers(*state, tiny, format(*state, "%s c = Relu(b)", layer))), 2);
+  const char *biased = format(*state, "%s bias = Mul(w_scale, tiny) c = Add(b, bias)", layer);
+  assert_int_equal(count_float_products(plan_layers(*state, tiny, biased)), 2);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {TEST(a_count_beyond_the_range_is_harmless_as_a_divisor),
+                                     TEST(a_layer_scale_stays_out_of_the_weights),
+                                     TEST(tiny_weights_matter_until_a_residual_is_added)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

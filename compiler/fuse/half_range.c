@@ -51,10 +51,19 @@ static void look_at_weight(Tensor *t, HalfRisk *risk) {
          t->name ? t->name : t->origin->node, largest);
 }
 
-/* A constant that bounds a value or divides it, as the count of a long mean does, makes it no larger. */
+static bool is_quotient(Expr e) { return e->op == OP_DIV || e->op == OP_EXACT_DIV; }
+
+/* A constant that bounds a value or divides it makes it no larger. */
 static bool only_lessens(Expr e, int operand) {
-  bool divides = (e->op == OP_DIV || e->op == OP_EXACT_DIV) && operand == 1;
-  return ex_is_const(e->arg[operand]) && (divides || e->op == OP_MIN || e->op == OP_MAX);
+  return ex_is_const(e->arg[operand]) && ((is_quotient(e) && operand == 1) || e->op == OP_MIN || e->op == OP_MAX);
+}
+
+/* A long sum needs a huge divisor to become a mean, and so may an input to become a fraction. Other values do not. */
+static bool divides_to_nothing(Expr e) {
+  if (!is_quotient(e) || !ex_is_const(e->arg[1]) || !overflows_half(e->arg[1]->value.f)) return false;
+  const Tensor *t = e->arg[0]->op == OP_LOAD ? e->arg[0]->tensor : NULL;
+  while (t && t->kind == TENSOR_MAP && ex_loads(t->body).count == 1) t = ex_loads(t->body).at[0]->tensor;
+  return !t || (t->kind != TENSOR_INPUT && t->kind != TENSOR_REDUCE);
 }
 
 static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
@@ -62,6 +71,9 @@ static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
   if (e->op == OP_CONST) return overflows_half(e->value.f);
   if (e->op == OP_LOAD) return risks[e->tensor->id].beyond_range;
   if (op_has(e->op, TRAIT_SATURATES)) return false;
+  if (is_quotient(e) && e->arg[1]->op == OP_LOAD && e->arg[1]->tensor->constant &&
+      risks[e->arg[1]->tensor->id].below_range)
+    return true;
   for (int i = 0; i < e->count; i++)
     if (map_get(holds, e->arg[i]) && !only_lessens(e, i)) return true;
   return false;
@@ -72,6 +84,7 @@ static bool is_node_below_range(const void *user, Expr e, const Map *holds) {
   const HalfRisk *risks = user;
   if (e->op == OP_LOAD) return risks[e->tensor->id].below_range;
   if (e->op == OP_EXP) return false;
+  if (divides_to_nothing(e)) return true;
   bool any = false;
   for (int i = 0; i < e->count; i++) {
     bool is_below = map_get(holds, e->arg[i]) != NULL;

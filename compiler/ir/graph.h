@@ -228,6 +228,10 @@ void become_map(Tensor *t, Expr body); /* in place, so that its readers stay as 
 /* Whether it sums, searches or scatters, and so cannot be computed inside another tensor's load. */
 static inline bool tensor_needs_kernel(const Tensor *t) { return t->kind != TENSOR_MAP && (t->body || t->lhs); }
 
+/* Whether a load of it must stay one, even where its value is known: that load may be all that makes a reader wait for
+ * a state to be written. */
+static inline bool tensor_must_be_loaded(const Tensor *t) { return !t->constant && (t->pinned || t->home.is_part); }
+
 /* Whether the command line lets a float32 tensor become halves. fuse/precision.c decides whether it does. */
 static inline bool tensor_may_be_half(const Tensor *t) { return t->graph->fp16 && !t->origin->keep_fp32; }
 

@@ -92,12 +92,20 @@ static Expr load_written(void *user, Expr load) {
   return load->tensor == swap[0] ? ex_load_if(load_guard(load), swap[1], load_coords(load)) : load;
 }
 
+/* Its store reads the places, of which fusion knows nothing. So its value reads them too, in a way that no pass can
+ * simplify, and where it could be computed in their step, it gets one of its own. */
+static void wait_for_places(Tensor *part, Expr place, Expr inside) {
+  Expr never_stored = part->reads_input ? ex_like(part->body, 0) : ex_cast(place, part->body->type);
+  part->body = ex_select(inside, part->body, never_stored);
+  part->pinned = tensor_elements(part) == tensor_elements(ex_loads(place).at[0]->tensor);
+}
+
 /* The spliced tensor is then all there once its part is, and its readers load it from the state. */
 static Tensor *write_part(Keeper *k, Tensor *store, Tensor *whole, const Splice *splice) {
   Expr place = splice->place->loads ? stored_place(k, splice) : splice->place;
-  Expr inside = ix_inside(place, size_of(whole, splice->axis)), value = load_each(splice->part);
+  Expr inside = ix_inside(place, size_of(whole, splice->axis));
   Tensor *part = copy_of(splice->part);
-  if (place->loads) part->body = ex_select(inside, value, ex_like(value, 0)); /* so that it waits for the places */
+  if (place->loads) wait_for_places(part, place, inside);
   part->home = (Home){store, splice->axis, .is_part = true, .place = place, .inside = inside};
 
   for (int i = 0; i < k->graph->outputs.count; i++)

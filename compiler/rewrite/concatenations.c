@@ -112,11 +112,17 @@ static void place_as_whole(Concatenation *c, Placer *placer) {
   settle(c, (Home){whole, c->axis, 0, .is_part = false});
 }
 
+/* As a cast or a transposition of one is. It could be put in its place, but only by a step that copies it. */
+static bool is_view_of_input(const Tensor *t) {
+  while (t->kind == TENSOR_MAP && t->body->op == OP_LOAD) t = t->body->tensor;
+  return t->kind == TENSOR_INPUT;
+}
+
 static bool is_worth_placing(const Concatenation *c, const Placer *placer) {
   bool any_moves = false;
   for (int i = 0; i < c->parts.count; i++) {
     if (!can_be_part(c, c->parts.at[i])) return false;
-    any_moves |= can_move(placer, c->parts.at[i]);
+    any_moves |= can_move(placer, c->parts.at[i]) && !is_view_of_input(c->parts.at[i]);
   }
   return any_moves;
 }

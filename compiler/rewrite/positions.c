@@ -24,8 +24,8 @@ static Expr index_operation(Op op, Expr a, Expr b) {
 
 static bool is_wide_integer(Type type) { return type == TYPE_I32 || type == TYPE_I64; }
 
-/* An integer or a bool without loads, in index arithmetic; or NULL. */
-static Expr lifted(Expr e) {
+/* One node, from its operands in `done`. */
+static Expr lift_node(Expr e, const Map *done) {
   if (e->type == TYPE_INDEX) return if_small(e);
   if (e->type != TYPE_BOOL && !is_wide_integer(e->type)) return NULL;
   if (ex_is_const(e)) {
@@ -33,13 +33,29 @@ static Expr lifted(Expr e) {
     return e->value.i >= INT32_MIN && e->value.i <= INT32_MAX ? ex_index(e->graph, e->value.i) : NULL;
   }
   Expr args[3] = {0};
-  for (int i = 0; i < e->count; i++)
-    if (!(args[i] = lifted(e->arg[i]))) return NULL;
+  for (int i = 0; i < e->count; i++) {
+    args[i] = map_get(done, e->arg[i]);
+    if (!args[i]) return NULL;
+  }
+  if (!args[0]) return NULL;
   if (e->op == OP_CAST)
     return args[0]->type == TYPE_BOOL ? ex_select(args[0], ex_index(e->graph, 1), ex_index(e->graph, 0)) : args[0];
   if (e->op == OP_NEG || e->op == OP_ABS) return if_small(ex_unary(e->op, args[0]));
-  if (e->op == OP_SELECT || (e->count && e->arg[0]->type == TYPE_BOOL)) return ex_rebuild(e, args);
-  return e->count == 2 ? index_operation(e->op, args[0], args[1]) : NULL;
+  if (e->op == OP_SELECT || e->arg[0]->type == TYPE_BOOL) return ex_rebuild(e, args);
+  return args[1] ? index_operation(e->op, args[0], args[1]) : NULL;
+}
+
+/* A short integer or bool without loads, in index arithmetic; or NULL. */
+static Expr lifted(Expr e) {
+  Exprs nodes = e->loads ? (Exprs){0} : ex_nodes(e);
+  Map done = {0};
+  for (int i = 0; i < nodes.count && nodes.count <= MOST_NODES; i++) {
+    Expr index = lift_node(nodes.at[i], &done);
+    if (index) map_put(e->graph->ctx, &done, nodes.at[i], index);
+  }
+  Expr result = map_get(&done, e);
+  map_release(e->graph->ctx, &done);
+  return result;
 }
 
 /* From a tensor to its position: its body, as an index expression that is cast to its type. */
@@ -69,8 +85,7 @@ static Expr inline_if_cheaper(void *positions, Expr load) {
 
 static Expr position_of(const Tensor *t, Positions *positions) {
   if (t->kind != TENSOR_MAP || (t->type != TYPE_BOOL && !is_wide_integer(t->type))) return NULL;
-  Expr body = ex_map_loads(t->body, inline_position, positions);
-  Expr index = body->loads || ex_nodes(body).count > MOST_NODES ? NULL : lifted(body);
+  Expr index = lifted(ex_map_loads(t->body, inline_position, positions));
   return index ? ex_cast(index, t->type) : NULL;
 }
 
@@ -80,7 +95,7 @@ void inline_positions(Graph *graph) {
   for (int i = 0; i < all.count; i++) {
     Tensor *t = all.at[i];
     Expr position = position_of(t, &positions);
-    if (position) map_put(graph->ctx, &positions, t, position);
+    if (position && !tensor_must_be_loaded(t)) map_put(graph->ctx, &positions, t, position);
     if (t->constant || t->kind == TENSOR_CONTRACT) continue; /* whose factors must stay loads */
     Expr *places[TENSOR_EXPRS];
     for (int j = 0, count = tensor_exprs(t, places); j < count; j++)

@@ -15,6 +15,7 @@ static bool is_uniform(Tensor *t) {
 static Expr literal_for(void *user, Expr load) {
   (void)user;
   Tensor *t = load->tensor;
+  if (tensor_must_be_loaded(t)) return load;
   if (t->kind == TENSOR_MAP && ex_is_const(t->body)) return ex_inline(load);
   if (!t->constant || !is_uniform(t)) return load;
   Expr value = ex_scalar(t->graph, t->type, element_get(t->type, evaluate(t), 0));

@@ -62,3 +62,29 @@ END
 exits 0 gpufusec --graph decoder=decoder.onnxtxt --graph pick=pick.onnxtxt -o picking.gfb --state logits=scores "${decoder[@]}"
 exits 0 generate picking.gfb 5 1 2 5
 holds out "1 2 4 1 2"
+
+# What is appended need not be computed from any input, and must still be there before it is read.
+model() { printf '<ir_version: 10, opset_import: ["" : 24]>\n%s\n' "$1" >net.onnxtxt; }
+write_ints x.npy "2, 1" 10 20
+for part in "Range(one, end, one)=10 20 20 40" "ConstantOfShape <value = int32[1] {7}> (rows)=70 70 140 140"; do
+  model "g (int32[n, 1] x, int32[p] past) => (y, present) <int32 one = {1}> {
+    rows = Shape <end = 1> (x)  wide = Squeeze(rows)  count = Cast <to = 6> (wide)  end = Add(count, one)
+    part = ${part%=*}  present = Concat <axis = 0> (past, part)  y = Mul(x, present) }"
+  exits 0 gpufusec net.onnxtxt -o net.gfb --target portable --dim n=1..4 --dim p=0..8 --state present=past
+  gives "${part##*=}" net.gfb --input x=x.npy
+done
+
+# Nor need its place.
+for rows in 2 1..2; do
+  model 'g (int32[n, 1] x, int32[1, 4, 1] past) => (y, present) <int64[1] batch = {0}, int64[1] place = {1}> {
+    rows = Unsqueeze(x, batch)  present = TensorScatter(past, rows, place)  y = Neg(present) }'
+  exits 0 gpufusec net.onnxtxt -o net.gfb --target portable --dim "n=$rows" --state present=past
+  gives "0 -10 -20 0" net.gfb --input x=x.npy
+done
+
+model 'g (int32[2, 1] x, int32[1, 4, 2] past) => (y, present) <int64[3] shape = {1, 2, 2}, int32 one = {1}> {
+  least = ReduceMin <keepdims = 0> (x)  unit = Div(least, least)  wide = Cast <to = 7> (unit)
+  axis = Constant <value_ints = [0]> ()  place = Unsqueeze(wide, axis)
+  zeros = ConstantOfShape <value = int32[1] {0}> (shape)  present = TensorScatter(past, zeros, place)  y = Add(present, one) }'
+exits 0 gpufusec net.onnxtxt -o net.gfb --target portable --state present=past
+gives "1 1 1 1 1 1 1 1" net.gfb --input x=x.npy

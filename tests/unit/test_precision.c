@@ -5,7 +5,7 @@
 static const Plan *plan_layers(Context *ctx, const char *constants, const char *middle) {
   const char *graph = format(ctx,
                              "(float[1, 64, 32, 48] x, float[64, 64, 1, 1] w_first, float[64, 64, 1, 1] w_last,"
-                             " float[64, 1, 1] w_scale, float[64, 64, 1, 1] w) => (y) <%s> {"
+                             " float[64, 1, 1] w_scale, float[32, 48] w_image, float[64, 64, 1, 1] w) => (y) <%s> {"
                              " a = Conv(x, w_first) %s y = Conv(c, w_last) }",
                              constants, middle);
   return plan_with(ctx, graph, (PlanOptions){machine_of(ctx, "nvidia:sm_80"), .half = true});
@@ -26,6 +26,12 @@ static void a_count_beyond_the_range_is_harmless_as_a_divisor(void **state) {
   assert_int_equal(count_float_products(plan_layers(*state, "float huge = {1e5}", "c = Mul(a, huge)")), 1);
 }
 
+static void other_quotients_may_leave_the_range(void **state) {
+  assert_int_equal(count_float_products(plan_layers(*state, "float huge = {1e7}", "c = Div(a, huge)")), 1);
+  const char *by_tiny = "small = Mul(w_image, tiny) b = Div(a, small) c = Add(a, b)";
+  assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", by_tiny)), 1);
+}
+
 static void a_layer_scale_stays_out_of_the_weights(void **state) {
   const char *block = "b = Conv(a, w) scale = Mul(w_scale, tiny) scaled = Mul(b, scale) c = Add(a, scaled)";
   assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", block)), 0);
@@ -40,8 +46,8 @@ static void tiny_weights_matter_until_a_residual_is_added(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(a_count_beyond_the_range_is_harmless_as_a_divisor),
-                                     TEST(a_layer_scale_stays_out_of_the_weights),
-                                     TEST(tiny_weights_matter_until_a_residual_is_added)};
+  const struct CMUnitTest tests[] = {
+      TEST(a_count_beyond_the_range_is_harmless_as_a_divisor), TEST(other_quotients_may_leave_the_range),
+      TEST(a_layer_scale_stays_out_of_the_weights), TEST(tiny_weights_matter_until_a_residual_is_added)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

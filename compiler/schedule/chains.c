@@ -73,11 +73,14 @@ static bool has_short_lines(const Step *step) {
   return elements <= most_tiles_of(step) * MOST_TILE_ELEMENTS;
 }
 
-/* How many of a group's usual waits, of a millisecond or two, one of its tiles may outlast. */
-static int64_t waits_for_a_tile(const Step *step) {
+/* How many of a group's usual waits, of a millisecond or two, one of a step's tiles may outlast at a sample of sizes.
+ */
+static int64_t waits_for_a_tile(const Step *step, int sample) {
   enum { FLOPS_A_WAIT = 32 << 20, FLOPS_AN_ELEMENT = 64 };
-  int64_t elements = size_usual(step->flops) / FLOPS_AN_ELEMENT + axes_likely(&step->group->domain);
-  return 1 + elements / max_i64(step->tiles, 1) / (FLOPS_A_WAIT / FLOPS_AN_ELEMENT);
+  int64_t results = axes_count(step->flops->graph, &step->group->domain)->samples[sample];
+  int64_t tiles = step->ranged_tiles ? step->ranged_tiles->samples[sample] : step->tiles;
+  int64_t elements = step->flops->samples[sample] / FLOPS_AN_ELEMENT + results;
+  return 1 + elements / max_i64(tiles ? tiles : step->tiles, 1) / (FLOPS_A_WAIT / FLOPS_AN_ELEMENT);
 }
 
 /* A ranged step's tiles are made for its large sizes, but at its small ones a launch would cost as much as the step. */
@@ -92,14 +95,19 @@ static bool has_short_tiles(const Machine *machine, const Step *step) {
   const Tensor *root = step->group->root;
   if (root && root->kind == TENSOR_SUPPRESS) return false; /* its time is unknown */
   if (root && root->kind != TENSOR_CONTRACT && root->kind != TENSOR_ATTENTION) return has_short_lines(step);
-  return waits_for_a_tile(step) <= most_waits(step);
+  return waits_for_a_tile(step, step->flops->graph->samples.usual) <= most_waits(step);
 }
 
+/* By the largest sizes, where tiles are longest and a group that has left is missed most. */
 int64_t count_waits(const Unit *chain) {
+  enum { MOST_WAITS = 32 };
   int64_t waits = 1;
-  for (int i = 0; i < chain->steps.count; i++)
-    waits = max_i64(waits, min_i64(waits_for_a_tile(chain->steps.at[i]), most_waits(chain->steps.at[i])));
-  return waits;
+  for (int i = 0; i < chain->steps.count; i++) {
+    const Step *step = chain->steps.at[i];
+    if (step->ranged_tiles && step->ranged_tiles->samples[SAMPLE_LARGEST])
+      waits = max_i64(waits, waits_for_a_tile(step, SAMPLE_LARGEST));
+  }
+  return min_i64(waits, MOST_WAITS);
 }
 
 /* A group that gives up waiting is lost until the next launch, so a chain ends once a launch is a small part of it. */

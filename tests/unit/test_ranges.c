@@ -114,6 +114,7 @@ static void taps_that_meet_only_padding_are_left_out(void **state) {
 
 /* Its tiles are long at the large sizes, and the groups wait for them. */
 static void a_cpu_keeps_ranged_products_in_one_chain(void **state) {
+  enum { FLOPS_A_WAIT = 32 << 20 };
   const char *graph = "(float[rows, 384] x, float[384, 1536] w1, float[1536, 384] w2) => (y) {"
                       " a = MatMul(x, w1) y = MatMul(a, w2) }";
   LowerOptions lowering = {0};
@@ -123,7 +124,10 @@ static void a_cpu_keeps_ranged_products_in_one_chain(void **state) {
   machine.cores = 2;
   Plan *plan = plan_lowered_with(*state, graph, lowering, (PlanOptions){.machine = machine});
   assert_int_equal(plan->units.count, 1);
-  assert_true(count_waits(plan->units.at[0]) > 1);
+  const Step *last = plan->units.at[0]->steps.at[1];
+  int64_t flops_a_tile = last->flops->samples[SAMPLE_LARGEST] / last->ranged_tiles->samples[SAMPLE_LARGEST];
+  assert_true(flops_a_tile > FLOPS_A_WAIT);
+  assert_true(count_waits(plan->units.at[0]) * FLOPS_A_WAIT >= flops_a_tile);
 }
 
 /* Small images favour tiles of four vectors, whose taps over 512 channels would lie 64 KB apart. */

@@ -66,14 +66,18 @@ static bool divides_to_nothing(Expr e) {
   return !t || (t->kind != TENSOR_INPUT && t->kind != TENSOR_REDUCE);
 }
 
+static bool divides_by_tiny_weight(Expr e, const HalfRisk *risks) {
+  if (!is_quotient(e) || e->arg[1]->op != OP_LOAD) return false;
+  const Tensor *divisor = e->arg[1]->tensor;
+  return divisor->constant && risks[divisor->id].below_range;
+}
+
 static bool is_node_beyond_range(const void *user, Expr e, const Map *holds) {
   const HalfRisk *risks = user;
   if (e->op == OP_CONST) return overflows_half(e->value.f);
   if (e->op == OP_LOAD) return risks[e->tensor->id].beyond_range;
   if (op_has(e->op, TRAIT_SATURATES)) return false;
-  if (is_quotient(e) && e->arg[1]->op == OP_LOAD && e->arg[1]->tensor->constant &&
-      risks[e->arg[1]->tensor->id].below_range)
-    return true;
+  if (divides_by_tiny_weight(e, risks)) return true;
   for (int i = 0; i < e->count; i++)
     if (map_get(holds, e->arg[i]) && !only_lessens(e, i)) return true;
   return false;

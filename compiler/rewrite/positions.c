@@ -6,7 +6,7 @@
 enum { MOST_NODES = 48 }; /* of a position, which each of its readers repeats */
 
 /* Within these bounds no type of 32 bits wraps, and no product of two overflows. */
-static Expr if_small(Expr index) { return index && index->lo >= INT32_MIN && index->hi <= INT32_MAX ? index : NULL; }
+static Expr if_small(Expr index) { return index->lo >= INT32_MIN && index->hi <= INT32_MAX ? index : NULL; }
 
 static Expr index_operation(Op op, Expr a, Expr b) {
   bool divides_plainly = ex_is_const(b) && b->lo > 0 && a->lo >= 0; /* so truncating is flooring */

@@ -162,21 +162,23 @@ static void pass_sizes(Context *ctx, Step *step, const Exprs *nodes) {
   }
 }
 
+static Expr tiles_of(Graph *graph, const Step *step) {
+  return step->ranged_tiles ? step->ranged_tiles : ex_index(graph, step->tiles);
+}
+
+static Expr none_unless(Expr condition, Expr count) { return ex_select(condition, count, ex_like(count, 0)); }
+
 static void skip_unless_taken(Step *step) {
   const Branch *branch = step->group ? step->group->branch : NULL;
   if (!branch) return;
-  Graph *graph = branch->taken->graph;
-  Expr tiles = step->ranged_tiles ? step->ranged_tiles : ex_index(graph, step->tiles);
-  step->taken_tiles = tiles;
-  step->ranged_tiles = ex_select(branch->taken, tiles, ex_index(graph, 0));
+  step->taken_tiles = tiles_of(branch->taken->graph, step);
+  step->ranged_tiles = none_unless(branch->taken, step->taken_tiles);
 }
 
 void run_only_if(Step *step, Expr condition) {
-  Expr none = ex_index(condition->graph, 0);
-  Expr tiles = step->ranged_tiles ? step->ranged_tiles : ex_index(condition->graph, step->tiles);
   step->only_if = condition;
-  step->ranged_tiles = ex_select(condition, tiles, none);
-  step->flops = ex_select(condition, step->flops, none);
+  step->ranged_tiles = none_unless(condition, tiles_of(condition->graph, step));
+  step->flops = none_unless(condition, step->flops);
 }
 
 void finish_sized_step(Planner *p, Step *step, Expr tiles) {

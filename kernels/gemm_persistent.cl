@@ -1,23 +1,25 @@
 /* C[M x N] = A[M x K] * B[K x N] with wgmma, by up to GROUPS groups that each work through their share of the BLOCKS.
  *
  * A group's first warpgroup only fetches. It fills a ring of STAGES, and runs ahead from one block into the next, so
- * the tensor cores never wait for a block to start. The other two multiply. With a TEAM of 2 they share each block;
- * with 1 they take blocks in turn, and one stores its results while the other has the tensor cores.
+ * the tensor cores never wait for a block to start. The others multiply. A TEAM of two or three shares each block;
+ * two teams of one take blocks in turn, and one stores its results while the other has the tensor cores.
  *
  * With a SPLIT, each of the BLOCKS is one part of K of a block of C; see split_k.cl.
  *
  * Each stage has two barriers: `full` once its copies have landed, and `empty` once its products are done.
  * tensor_blocks.cl has the layout and the hooks, and tensor_copies.cl fetches the factors that are mapped. */
 
+#define TEAMS (TEAM == 1 ? 2 : 1)
 #define HOOKED (!A_IS_MAPPED) /* whether any factor comes through its hook */
 
 /* The n-th use of the ring is of stage n % STAGES, in a phase of this parity. */
 #define PARITY(use) ((use) / STAGES & 1)
 
 INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulong *full, local ulong *empty) {
-  if (!HOOKED && THREAD) return;
+  const bool has_engine = B_IS_MAPPED && same_in_warp(THREAD / 32) == 0; /* the warp that starts its copies */
+  if (!HOOKED && !(has_engine && is_elected())) return;
 #if B_IS_MAPPED
-  if (THREAD == 0) acquire_maps(ARGUMENTS, first);
+  if (!HOOKED || (has_engine && is_elected())) acquire_maps(ARGUMENTS);
 #endif
   uint use = 0;
   NO_UNROLL
@@ -29,7 +31,7 @@ INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulon
       const int along_k = block % SPLIT * ITERATIONS + iteration;
       await_phase(empty + use % STAGES, !PARITY(use));
 #if B_IS_MAPPED
-      if (THREAD == 0) copy_stage(ARGUMENTS, first, stage, full + use % STAGES, corner, along_k);
+      if (!HOOKED || (has_engine && is_elected())) copy_stage(ARGUMENTS, stage, full + use % STAGES, corner, along_k);
 #endif
       if (!HOOKED) continue;
       fetch(ARGUMENTS, stage, corner, along_k, true, !B_IS_MAPPED);
@@ -70,9 +72,9 @@ INLINE bool join_parts(PARAMETERS, Number *sums, uint block, uint part, uint sel
 
 INLINE void compute_blocks(PARAMETERS, uint first, uint self, local uchar *stages, local ulong *full,
                            local ulong *empty) {
-  const int share = TEAM == 2 ? self : 0;
+  const int share = TEAM > 1 ? self : 0;
   NO_UNROLL
-  for (uint n = TEAM == 2 ? 0 : self; first + n * GROUPS < BLOCKS; n += 2 / TEAM) {
+  for (uint n = self / TEAM; first + n * GROUPS < BLOCKS; n += TEAMS) {
     const uint block = first + n * GROUPS;
     const int3 corner = corner_of(block / SPLIT SIZE_ARGUMENTS);
     Number sums[4 * COUNT];
@@ -100,7 +102,7 @@ INLINE void tile(PARAMETERS, uint index, local uchar *shared) {
     start_barrier(empty + own, 4 * TEAM);
   }
 #if B_IS_MAPPED
-  write_maps(ARGUMENTS, index, stages);
+  write_maps(ARGUMENTS, stages);
   PUBLISH();
 #endif
   barrier(CLK_LOCAL_MEM_FENCE);

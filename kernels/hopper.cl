@@ -49,5 +49,13 @@ INLINE uint same_in_warp(uint x) {
   return x;
 }
 
+/* True for one work-item of a warp, and always the same. Only so does ptxas know that it is alone, and start its tensor
+ * copies without a loop over the warp. */
+INLINE bool is_elected(void) {
+  uint elected;
+  ASM("{.reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
 #define GIVE_UP_REGISTERS(keep) ASM("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(keep))
 #define TAKE_REGISTERS(count) ASM("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))

@@ -303,11 +303,11 @@ INLINE void await_earlier_phases(global uint *queue, Place *place) {
   place->seen = place->awaited;
   while (get_local_id(0) == 0) {
     uint done;
-    ASM("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + QUEUE_ROW) : "memory");
-    if (done >= place->near) break;
-    ASM("nanosleep.u32 256;");
+    ASM("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(done) : "l"(queue + QUEUE_ROW) : "memory");
+    if (done >= place->awaited) break;
+    if (done < place->near) ASM("nanosleep.u32 256;");
   }
-  await_tiles(queue, place->awaited);
+  group_barrier();
 }
 
 /* Past this multiprocessor's own cache. */
@@ -332,6 +332,29 @@ INLINE void stage_copy(local uchar *to, const global void *from, int bytes) {
 INLINE void stage_cached(local uchar *to, const global void *from, int bytes) {
   ASM("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes));
 }
+
+#if CAPABILITY == 90
+INLINE void prefetch_bytes(const global void *from, uint bytes) {
+  ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
+/* The policy for what is read once: it is the first to leave the second cache. */
+INLINE ulong evict_first(void) {
+  ulong policy;
+  __asm__("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+/* With a policy, ptxas 13.0 makes an illegal instruction of a copy to an address that has a uniform addend. It finds
+ * none behind an xor with the group's second coordinate, which it does not know to be 0. */
+INLINE void stage_once(local uchar *to, const global void *from, int bytes) {
+  ASM("{.reg .b32 to; mov.u32 to, %%ctaid.y; xor.b32 to, to, %0;"
+      "cp.async.cg.shared.global.L2::cache_hint [to], [%1], 16, %2, %3;}" ::"r"(local_address(to)),
+      "l"(from), "r"(bytes), "l"(evict_first()));
+}
+#else
+#define stage_once stage_copy
+#endif
 
 INLINE void stage_halves(local uchar *to, float8 x) { *(local uint4 *)to = pack_8(x); }
 INLINE void stage_watched(Watch *watch, local uchar *to, float8 x) { *(local uint4 *)to = pack_watched_8(watch, x); }
@@ -363,6 +386,7 @@ INLINE void stage_bytes(local uchar *to, int16 x) {
   ASM("wgmma.mma_async.sync.aligned.m64n" #n form " {" SUMS_##n "}, %0, %1, " rest ";"                                 \
       : "+l"(a), "+l"(b), OPERANDS_##n(R, c))
 #define WGMMA_HALVES(n, c, a, b) WGMMA_N(n, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f", c, a, b)
+#define WGMMA_HALVES_ALONG_N(n, c, a, b) WGMMA_N(n, "k16.f32.f16.f16", "1, 1, 1, 0, 1", "+f", c, a, b)
 #define WGMMA_BYTES(n, types, c, a, b) WGMMA_N(n, "k32.s32." types, "1", "+r", c, a, b)
 #define WGMMA_PUBLISH() ASM("fence.proxy.async.shared::cta;" ::: "memory")
 #define WGMMA_BEGIN() ASM("wgmma.fence.sync.aligned;" ::: "memory")

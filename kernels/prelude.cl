@@ -11,7 +11,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+#if CAPABILITY
+#define NO_UNROLL _Pragma("nounroll") /* before version 16, clang does not pass the other form on to ptxas */
+#else
 #define NO_UNROLL _Pragma("unroll 1")
+#endif
 #define EACH(i, count)                                                                                                 \
   UNROLL                                                                                                               \
   for (int i = 0; i < (count); i++)

@@ -9,12 +9,7 @@ INLINE Vector8 row_to_column(const Number *c) {
   Number held[8] = {c[0], c[1], c[4], c[5], c[8], c[9], c[12], c[13]};
   EACH(level, 3) EACH(i, 8) {
     const int bit = 1 << level;
-    if (i & bit) continue;
-    const bool is_upper = THREAD / 4 & bit;
-    const Number low = held[i], high = held[i + bit];
-    const Number got = __builtin_astype(exchange(as_uint(is_upper ? low : high), 4 * bit), Number);
-    held[i] = is_upper ? got : low;
-    held[i + bit] = is_upper ? high : got;
+    if (!(i & bit)) exchange_either(held + i, held + i + bit, 4 * bit);
   }
   return (Vector8)(ELEMENTS(8, held));
 }

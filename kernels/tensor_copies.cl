@@ -54,12 +54,12 @@ INLINE void describe_b(PARAMETERS, uint map) {
 }
 
 /* B's is the first. */
-INLINE global uchar *map_of(PARAMETERS, uint group, int which) {
-  return (global uchar *)MAPS + (group * MAP_COUNT + which) * MAP_BYTES;
+INLINE global uchar *map_of(PARAMETERS, int which) {
+  return (global uchar *)MAPS + (get_group_id(0) * MAP_COUNT + which) * MAP_BYTES;
 }
 
 /* One warp for each map, which it drafts in local memory. A barrier must follow. */
-INLINE void write_maps(PARAMETERS, uint group, local uchar *drafts) {
+INLINE void write_maps(PARAMETERS, local uchar *drafts) {
   const uint warp = same_in_warp(THREAD / 32), map = local_address(drafts + warp * MAP_BYTES);
   if (warp >= MAP_COUNT) return;
   ((local uint *)drafts)[THREAD] = 0;
@@ -70,29 +70,36 @@ INLINE void write_maps(PARAMETERS, uint group, local uchar *drafts) {
 #endif
   ASM("bar.warp.sync -1;"
       "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"
-      "fence.acq_rel.gpu;" ::"l"(map_of(ARGUMENTS, group, warp)),
+      "fence.acq_rel.gpu;" ::"l"(map_of(ARGUMENTS, warp)),
       "r"(map)
       : "memory");
 }
 
 /* For the one work-item that starts the copies. */
-INLINE void acquire_maps(PARAMETERS, uint group) {
+INLINE void acquire_maps(PARAMETERS) {
   EACH(i, MAP_COUNT)
-  ASM("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map_of(ARGUMENTS, group, i)) : "memory");
+  ASM("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map_of(ARGUMENTS, i)) : "memory");
   ASM("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::
           : "memory"); /* else ptxas does not wait for that */
 }
 
-#define COPY_BOX(rank, coordinates, to, which, outermost)                                                              \
-  ASM("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" coordinates     \
-      "}], [%2];" ::"r"(local_address(to)),                                                                            \
-      "l"(map_of(ARGUMENTS, group, which)), "r"(local_address(full)), "r"(iteration * 128), "r"(outermost), "r"(0)     \
+#define COPY_BOX(rank, coordinates, hint, policy, to, which, outermost)                                                \
+  ASM("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" hint                         \
+      " [%0], [%1, {" coordinates "}], [%2]" policy ";" ::"r"(local_address(to)),                                      \
+      "l"(map_of(ARGUMENTS, which)), "r"(local_address(full)), "r"(iteration * 128), "r"(outermost), "r"(0),           \
+      "l"(evict_first())                                                                                               \
       : "memory")
 
 /* Counts as one arrival at `full`, which then also waits for the bytes. */
-INLINE void copy_stage(PARAMETERS, uint group, local uchar *stage, local ulong *full, int3 corner, int iteration) {
+INLINE void copy_stage(PARAMETERS, local uchar *stage, local ulong *full, int3 corner, int iteration) {
   ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local_address(full)), "n"(COPIED_BYTES) : "memory");
-  EACH(side, SIDES)
-  COPY_BOX("5d", "%3, %5, %5, %5, %4", stage + (BM + side * WIDTH) * 128, 0, (corner.z + side * COLUMNS) / 32);
-  if (A_IS_MAPPED) COPY_BOX("2d", "%3, %4", stage, 1, corner.y);
+  EACH(side, SIDES) {
+    const local uchar *to = stage + (BM + side * WIDTH) * 128;
+    const int run = (corner.z + side * COLUMNS) / 32;
+    if (B_IS_READ_ONCE)
+      COPY_BOX("5d", "%3, %5, %5, %5, %4", ".L2::cache_hint", ", %6", to, 0, run);
+    else
+      COPY_BOX("5d", "%3, %5, %5, %5, %4", "", "", to, 0, run);
+  }
+  if (A_IS_MAPPED) COPY_BOX("2d", "%3, %4", "", "", stage, 1, corner.y);
 }

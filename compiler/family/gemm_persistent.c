@@ -2,7 +2,7 @@
 #include "family/tensor_blocks.h"
 #include "step/matrix.h"
 
-/* Blocks of bm x bn, each for a `team` of one or two warpgroups, pass through a ring of `stages`. K is cut
+/* Blocks of bm x bn, each for a `team` of one to three warpgroups, pass through a ring of `stages`. K is cut
  * in two `halvings` times, and each part is then a block of its own. The copy engine fetches B if `mapped` is 1, and A
  * too if it is 2. */
 #define TILE(X) X(bm) X(bn) X(team) X(stages) X(halvings) X(mapped)
@@ -13,7 +13,7 @@ DEFINE_TILE(TILE);
   X(read, 0.25, "more cycles of an iteration for each row of A, which every wgmma reads again")                        \
   X(copy, 2.4, "cycles to copy one row of a stage")                                                                    \
   X(mapped_copy, 1.8, "the same for the copy engine")                                                                  \
-  X(unhooked, 0.94, "the share of multiplying that is left with no fence and no hook beside it")                       \
+  X(unhooked, 0.97, "the share of multiplying that is left with no fence and no hook beside it")                       \
   X(maps, 1200, "more cycles to start, for writing tensor maps")                                                       \
   X(window, 0.8, "more cycles for a row of a convolution's window")                                                    \
   X(copy_exposed, 0.15, "the share of copying and multiplying that does not overlap")                                  \
@@ -28,10 +28,10 @@ DEFINE_TILE(TILE);
   X(start, 2550, "cycles until the first stage is full")
 DEFINE_COSTS(COSTS);
 
-enum { THREADS = 3 * WARPGROUP, MOST_STAGES = 8, BARRIER_BYTES = 8 };
+enum { MOST_STAGES = 8, BARRIER_BYTES = 8 };
 
-/* Each warpgroup starts with 168 registers a work-item. The loader keeps these, and the other two share the rest. */
-enum { REGISTERS = 3 * 168, HOOK_REGISTERS = 104, ENGINE_REGISTERS = 24 };
+/* Of a work-item. All start with equal shares, of which the loader keeps these, and the multipliers get the rest. */
+enum { HOOK_REGISTERS = 104, ENGINE_REGISTERS = 24, REGISTER_UNIT = 8 };
 
 enum { MAP_BYTES = 128 };
 
@@ -49,7 +49,8 @@ static bool suits_copy_engine(const TensorGemm *q, Matrix matrix) {
 static int count_mappable(const Planner *p, const Problem *q) {
   const Gemm *gemm = q->tensor->gemm;
   bool has_whole_runs = !axes_are_ranged(&gemm->n) && axes_size(&gemm->columns) % RUN_COLUMNS == 0;
-  if (!p->machine->tensor_copies || !has_whole_runs || !suits_copy_engine(q->tensor, q->b)) return 0;
+  if (!p->machine->tensor_copies || q->tensor->b_along_n || !has_whole_runs || !suits_copy_engine(q->tensor, q->b))
+    return 0;
   return suits_copy_engine(q->tensor, q->a) && !has_ragged_rows(p, gemm) ? BOTH_MAPPED : 1;
 }
 
@@ -78,6 +79,9 @@ static Tile as_built(const Problem *q, const void *tile) {
 
 static int split_of(const Tile *t) { return 1 << t->halvings; }
 
+static int count_multipliers(const Tile *t) { return t->team == 1 ? 2 : t->team; }
+static int count_threads(const Tile *t) { return (1 + count_multipliers(t)) * WARPGROUP; }
+
 static void add_splits(const Problem *q, Tile t, GroupShape shape, Tilings *valid) {
   enum { MOST_SPLIT = 4, FEWEST_ITERATIONS = 8 };
   for (; split_of(&t) <= MOST_SPLIT; t.halvings++)
@@ -85,12 +89,16 @@ static void add_splits(const Problem *q, Tile t, GroupShape shape, Tilings *vali
       add_tiling(valid, &t, sizeof t, shape);
 }
 
+/* Three warpgroups have fewer registers each, and gain nothing on narrow blocks. */
+static bool suits_team(const Tile *t) {
+  enum { FEWEST_OF_THREE = 64, MOST_OF_THREE = 96 };
+  int sums = t->bm * t->bn / (WARPGROUP * t->team);
+  return t->team == 3 ? sums >= FEWEST_OF_THREE && sums <= MOST_OF_THREE : sums <= MOST_SUMS;
+}
+
 static void list_tilings(const void *problem, Tilings *valid) {
-  static const Tile heights[] = {{.bm = 64, .team = 1},
-                                 {.bm = 128, .team = 1},
-                                 {.bm = 256, .team = 1},
-                                 {.bm = 128, .team = 2},
-                                 {.bm = 256, .team = 2}};
+  static const Tile heights[] = {{.bm = 64, .team = 1},  {.bm = 128, .team = 1}, {.bm = 256, .team = 1},
+                                 {.bm = 128, .team = 2}, {.bm = 256, .team = 2}, {.bm = 192, .team = 3}};
   static const int widths[] = {32, 64, 96, 128, 192, 256};
   const Problem *q = problem;
   for (int i = 0; i < COUNT_OF(heights); i++) {
@@ -100,9 +108,8 @@ static void list_tilings(const void *problem, Tilings *valid) {
       if (!is_valid_width(q->tensor, t.bn)) continue;
       int64_t each = stage_bytes(t.bm, t.bn) + 2 * BARRIER_BYTES;
       t.stages = (int)min_i64((q->tensor->machine->local_memory - SWIZZLE_BYTES) / each, MOST_STAGES);
-      if (t.bm * t.bn > MOST_SUMS * WARPGROUP * t.team) break;
-      for (; t.mapped <= most_listed(q); t.mapped++)
-        add_splits(q, t, (GroupShape){THREADS, t.stages * each + SWIZZLE_BYTES}, valid);
+      for (; suits_team(&t) && t.mapped <= most_listed(q); t.mapped++)
+        add_splits(q, t, (GroupShape){count_threads(&t), t.stages * each + SWIZZLE_BYTES}, valid);
       if (t.bn >= axes_size(&q->tensor->gemm->n)) break;
     }
   }
@@ -138,17 +145,33 @@ static void define_matrix(Planner *p, Step *step, char letter, Matrix matrix) {
   define_text(p, step, format(p->ctx, "%c_PITCH", letter), format(p->ctx, "%lldL", (long long)matrix.pitch));
 }
 
+/* With few rows, all the blocks that need a part of a weight read it together. It would then only push out of the
+ * second cache what the next steps want: their activations and their code. */
+static bool reads_weight_once(const Gemm *gemm) {
+  enum { FEW_ROWS = 1024 };
+  return gemm->weight.constant && axes_likely(&gemm->m) <= FEW_ROWS;
+}
+
 static void add_tensor_copies(Planner *p, Step *step, const Problem *q, int mapped, int64_t groups) {
   const Gemm *gemm = q->tensor->gemm;
   add_template(p, step, "tensor_copies");
   if (mapped == BOTH_MAPPED) define_matrix(p, step, 'A', q->a);
   define_matrix(p, step, 'B', q->b);
+  define(p, step, "B_IS_READ_ONCE", reads_weight_once(gemm));
   define(p, step, "K_BYTES", axes_size(&gemm->k) * (PIECE_BYTES / q->tensor->lanes));
   Buffer *maps = new_buffer(p->memory, BUFFER_SCRATCH, TYPE_U8, SHAPE(groups, mapped, MAP_BYTES));
   maps->name = format(p->ctx, "%s_maps", gemm->group->root->origin->node);
   maps->reason = "tells the copy engine where a product's factors lie";
   define_buffer(p, step, "MAPS", maps);
   define(p, step, "MAP_BYTES", MAP_BYTES);
+}
+
+static void define_registers(Planner *p, Step *step, const Tile *t) {
+  int multipliers = count_multipliers(t), loader = t->mapped == BOTH_MAPPED ? ENGINE_REGISTERS : HOOK_REGISTERS;
+  int64_t at_start = p->machine->registers / count_threads(t) / REGISTER_UNIT * REGISTER_UNIT;
+  int64_t spare = (at_start - loader) / multipliers / REGISTER_UNIT * REGISTER_UNIT;
+  define(p, step, "LOADER_REGISTERS", loader);
+  define(p, step, "MULTIPLIER_REGISTERS", at_start + spare);
 }
 
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
@@ -165,9 +188,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
   define_size(p, step, "BLOCKS", blocks);
   define(p, step, "GROUPS", groups->hi);
   define(p, step, "SPLIT", split_of(t));
-  int loader_registers = t->mapped == BOTH_MAPPED ? ENGINE_REGISTERS : HOOK_REGISTERS;
-  define(p, step, "LOADER_REGISTERS", loader_registers);
-  define(p, step, "MULTIPLIER_REGISTERS", (REGISTERS - loader_registers) / 2);
+  define_registers(p, step, t);
   finish_sized_step(p, step, groups);
 }
 

@@ -8,11 +8,19 @@ enum { STORE_LANES = 8 };
 enum { SMALL_WEIGHT_BYTES = 16 << 10 }; /* for whose few cache lines all cores would queue, unless each keeps a copy */
 
 /* Whether its pieces lie in memory as the tensor cores want them. */
-static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor) {
+static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor, const Axes *along) {
   Expr load = factor->op == OP_SELECT ? factor->arg[1] : factor;
   const Buffer *buffer = load->op == OP_LOAD ? buffer_of(p->memory, load->tensor) : NULL;
   if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
-  return moves_whole_vectors(p->memory, load, &q->gemm->k, q->lanes);
+  return moves_whole_vectors(p->memory, load, along, q->lanes);
+}
+
+/* The tensor cores can transpose only halves. */
+static bool stages_b_along_n(const Planner *p, const TensorGemm *q) {
+  const Gemm *gemm = q->gemm;
+  if (gemm->weight.constant || multiplies_bytes(gemm) || gemm->sides > 1) return false;
+  if (axes_last(&gemm->n).extent < q->lanes) return false;
+  return !is_copied(p, q, gemm->b, &gemm->k) && !runs_along_k(p, gemm, gemm->b, &gemm->n);
 }
 
 static void weigh_epilogue(const Planner *p, TensorGemm *q) {
@@ -46,7 +54,9 @@ const TensorGemm *analyse_tensor_gemm(Planner *p, const Work *work) {
   int element_bytes = multiplies_bytes(gemm) ? 1 : 2;
   TensorGemm *q = KEEP(p->ctx, TensorGemm, p->machine, gemm, .lanes = PIECE_BYTES / element_bytes);
   q->iterations = ceil_div(axes_size(&gemm->k) * element_bytes, ROW_BYTES);
-  q->gathered = !is_copied(p, q, gemm->a) + (!gemm->weight.constant && !is_copied(p, q, gemm->b));
+  q->b_along_n = stages_b_along_n(p, q);
+  q->gathered = !is_copied(p, q, gemm->a, &gemm->k);
+  q->gathered += !gemm->weight.constant && !is_copied(p, q, gemm->b, q->b_along_n ? &gemm->n : &gemm->k);
   q->windowed = gemm->k.count > 1;
   weigh_epilogue(p, q);
   Exprs loads = ex_loads(gemm->a);
@@ -96,6 +106,7 @@ static Buffer *add_staging_hooks(Planner *p, Step *step, const TensorGemm *q, in
   Buffer *packed = packed_along_k(p, q);
   if (multiplies_bytes(gemm)) how.type = gemm->b->type;
   how.packed = packed;
+  how.along_k = !q->b_along_n;
   Hook *load_b = add_load_b(p, step, gemm, how);
   load_b->staged = true;
   load_b->rereads = packed && packed->bytes <= SMALL_WEIGHT_BYTES;
@@ -111,6 +122,7 @@ bool has_ragged_rows(const Planner *p, const Gemm *gemm) {
 Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlock block) {
   const Gemm *gemm = q->gemm;
   add_template(p, step, p->machine->matrix == MATRIX_WGMMA ? "multiply_wgmma" : "multiply_mma");
+  add_template(p, step, "exchanges");
   bool ragged = has_ragged_rows(p, gemm);
   if (ragged) add_template(p, step, "ragged_rows");
   define(p, step, "RAGGED_ROWS", ragged);
@@ -125,6 +137,8 @@ Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlo
   define(p, step, "SIDES", gemm->sides);
   define(p, step, "A_IS_MAPPED", block.mapped == BOTH_MAPPED);
   define(p, step, "B_IS_MAPPED", block.mapped > 0);
+  define(p, step, "B_ALONG_N", q->b_along_n);
+  define(p, step, "RUN_BYTES", RUN_COLUMNS * ROW_BYTES);
   define(p, step, "BATCHED", gemm->batch.count > 0);
   define(p, step, "MOST_DOWN", ceil_div(axes_size(&gemm->m), block.bm));
   define_panel(p, step, q, block.bm);

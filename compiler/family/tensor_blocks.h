@@ -17,6 +17,7 @@ typedef struct {
   int lanes;            /* in a piece */
   int64_t iterations;   /* over all of K, at its bound */
   int gathered;         /* how many of the two factors pass through registers */
+  bool b_along_n;       /* B is staged with N fastest, as it lies */
   bool windowed;        /* A's addresses have a convolution's window in them */
   double epilogue;      /* instructions an element */
   int late_loads;       /* of activations, in the store, where nothing hides their latency */

@@ -99,13 +99,43 @@ static void settings_suit_a_step_of_the_same_id_whose_rows_have_gaps(void **stat
   assert_non_null(strstr(generate_programs(plan, 1).at[0], "#define A_IS_MAPPED 0"));
 }
 
-/* ---- Attention ---- */
+static void only_a_weight_for_few_rows_leaves_the_cache_first(void **state) {
+  const char *product = "(float16[%d, 4096] x, float16[4096, 4096] w) => (y) { y = MatMul(x, w) }";
+  const char *few = generate_programs(plan_on(*state, "nvidia:sm_90", true, format(*state, product, 512)), 1).at[0];
+  const char *many = generate_programs(plan_on(*state, "nvidia:sm_90", true, format(*state, product, 4096)), 1).at[0];
+  assert_non_null(strstr(few, "#define B_IS_READ_ONCE 1"));
+  assert_non_null(strstr(many, "#define B_IS_READ_ONCE 0"));
+}
+
+/* ---- Blocks ---- */
+
+/* 33 x 4 blocks of 192 x 192 are one for each core. */
+static void three_warpgroups_share_a_block_where_that_fills_the_cores(void **state) {
+  const Plan *plan = plan_on(*state, "nvidia:sm_90", true,
+                             "(float16[6300, 3072] x, float16[3072, 768] w) => (y) { y = MatMul(x, w) }");
+  assert_non_null(strstr(plan->units.at[0]->settings, "bm=192 bn=192 team=3"));
+  assert_int_equal(plan->units.at[0]->group_size, 512);
+}
 
 static const char *hook_text(Context *ctx, const char *source, const char *name) {
   const char *start = strstr(source, format(ctx, " %s(PARAMETERS", name));
   assert_non_null(start);
   return copy_string(ctx, start, (size_t)(strstr(start, "\n}") - start));
 }
+
+static void a_second_factor_is_copied_as_it_lies(void **state) {
+  static const char *const graphs[] = {
+      "(float16[30, 49, 256] a, float16[30, 256, 512] b) => (y) { y = MatMul(a, b) }",
+      "(float16[30, 49, 256] a, float16[30, 512, 256] b) => (y) { y = Einsum <equation = \"bmk,bnk->bmn\"> (a, b) }"};
+  for (int i = 0; i < 2 * COUNT_OF(graphs); i++) {
+    Plan *plan = plan_on(*state, i % 2 ? "nvidia:sm_80" : "nvidia:sm_90", true, graphs[i / 2]);
+    const char *source = generate_programs(plan, 1).at[0];
+    assert_non_null(strstr(hook_text(*state, source, "load_b"), "stage_copy("));
+    assert_non_null(strstr(source, i / 2 ? "#define B_ALONG_N 0" : "#define B_ALONG_N 1"));
+  }
+}
+
+/* ---- Attention ---- */
 
 static const char GROUPED_QUERIES[] =
     "(float16[1, 512, 3072] x, int32[1] last, float16[512, 32] w_cos, float16[512, 32] w_sin) => (y)"
@@ -127,6 +157,9 @@ int main(void) {
                                      TEST(only_plain_matrices_in_whole_runs_of_columns_are_mapped),
                                      TEST(transposed_rows_are_taken_as_they_lie),
                                      TEST(settings_suit_a_step_of_the_same_id_whose_rows_have_gaps),
+                                     TEST(only_a_weight_for_few_rows_leaves_the_cache_first),
+                                     TEST(three_warpgroups_share_a_block_where_that_fills_the_cores),
+                                     TEST(a_second_factor_is_copied_as_it_lies),
                                      TEST(a_causal_mask_is_tested_only_at_its_edge)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

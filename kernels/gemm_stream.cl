@@ -60,6 +60,18 @@ INLINE void fetch(PARAMETERS, int index, uint stage, local uchar *shared) {
   END_COPIES();
 }
 
+#ifdef NEXT_WEIGHT
+/* While it waits, asks the second cache for this tile's share of the last PIECES_AHEAD of a later step's weight. */
+INLINE void read_ahead(PARAMETERS, Gate gate, int index) {
+  AWAIT_COPIES(0);
+  NO_UNROLL
+  for (int piece = index; piece < PIECES_AHEAD && !is_open(gate); piece += CEIL_DIV(N, TILE_ROWS)) {
+    const size_t byte = (size_t)(NEXT_PIECES - 1 - piece) * NEXT_PIECE_BYTES;
+    if (THREAD == 32) prefetch_bytes((const global uchar *)NEXT_WEIGHT + byte, NEXT_PIECE_BYTES);
+  }
+}
+#endif
+
 /* A full queue to memory would hold up the steps that this one waits for. So until they are done, it has only one
  * stage on its way. */
 INLINE void begin(PARAMETERS, Gate gate, int index, local uchar *shared) {
@@ -72,6 +84,9 @@ INLINE void begin(PARAMETERS, Gate gate, int index, local uchar *shared) {
     if (!open) AWAIT_COPIES(0);
     fetch(ARGUMENTS, index, stage, shared);
   }
+#ifdef NEXT_WEIGHT
+  if (gate.count && !open) read_ahead(ARGUMENTS, gate, index);
+#endif
 }
 
 /* ---- A piece's numbers ---- */

@@ -295,6 +295,11 @@ static Expr bytes_to_copy(const Block *s, Expr load) {
   return ix_mul(bytes, 16 / lanes);
 }
 
+static const char *staging_copy(const Hook *hook) {
+  if (hook->rereads) return "stage_cached";
+  return hook->verbatim ? "stage_once" : "stage_copy";
+}
+
 /* A factor that already lies in memory as the tensor cores want it is copied without passing through registers. */
 void emit_staging(Block *s, Expr e) {
   Context *ctx = s->p->ctx;
@@ -304,8 +309,7 @@ void emit_staging(Block *s, Expr e) {
   const char *copy = NULL;
   if (bytes) {
     const char *from = pointer(s, load->tensor, at_lane(load->arg[0], 0));
-    copy = format(ctx, "stage_%s(to, %s, %s)", s->p->hook->rereads ? "cached" : "copy", from,
-                  bare(ctx, expr_text(s, bytes)));
+    copy = format(ctx, "%s(to, %s, %s)", staging_copy(s->p->hook), from, bare(ctx, expr_text(s, bytes)));
     if (!padded) {
       text_printf(&s->text, "  %s;\n", copy);
       return;

@@ -22,6 +22,7 @@ DEFINE_TILE(TILE);
   X(lone_epilogue, 1.5, "how much slower an epilogue is when nothing hides its latency")                               \
   X(late_load, 30, "cycles that each sum waits for a load in the epilogue")                                            \
   X(start, 1800, "cycles for a group to start")                                                                        \
+  X(draw, 2000, "and more to end one tile of a long chain and to draw another")                                        \
   X(other_registers, 56, "registers of a work-item beside its sums")                                                   \
   X(exposed, 0.2, "the share of waiting and working that does not overlap")                                            \
   X(split_start, 3000, "cycles for the parts of a split block to meet")                                                \
@@ -84,11 +85,15 @@ static void list_tilings(const void *problem, Tilings *valid) {
   }
 }
 
+static bool may_be_chained(const Problem *q) { return size_usual(q->gemm->flops) < q->machine->chain_flops; }
+static bool is_in_long_chain(const Problem *q) { return q->machine->chain_groups && may_be_chained(q); }
+
 static double resident_groups(const Problem *q, const Tile *t, const Costs *c) {
   double sums = (double)(t->bm * t->bn) / t->threads;
   double by_memory = (double)q->machine->core_local_memory / (double)(local_bytes(q, t) + RESERVED_BYTES);
   double by_registers = q->machine->registers / (t->threads * (sums + c->other_registers));
-  return fmax(floor(fmin(by_memory, by_registers)), 1);
+  double fitting = fmax(floor(fmin(by_memory, by_registers)), 1);
+  return is_in_long_chain(q) ? fmin(fitting, q->machine->chain_groups) : fitting;
 }
 
 /* All the rows of a stage that are gathered are in registers at once. */
@@ -105,8 +110,6 @@ static double iteration_cycles(const Problem *q, const Tile *t, const Costs *c) 
   if (t->stages >= ceil_div(likely_iterations(q), t->split)) return cycles;
   return cycles * (1 + c->shallow / (resident_groups(q, t, c) * (t->stages - 1) * (t->stages - 1)));
 }
-
-static bool may_be_chained(const Problem *q) { return size_usual(q->gemm->flops) < q->machine->chain_flops; }
 
 /* A core is either busy with its groups' work, or has too few of them, and each waits for memory. */
 static double estimate(const void *problem, const void *tile, const void *costs) {
@@ -127,6 +130,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   double lone_iteration = fmax(iteration + c->barrier, c->latency / copies_in_flight);
   double waiting = waves * (iterations * lone_iteration + c->lone_epilogue * epilogue + c->start +
                             c->late_load * sums * q->late_loads);
+  if (is_in_long_chain(q)) waiting += (waves - 1) * c->draw;
 
   double meeting = t->split > 1 ? (c->split_start + t->split * area / c->split_rate) * waves : 0;
   if (t->split > 1 && !may_be_chained(q)) meeting += (groups - 1) * area * c->crowded_split;

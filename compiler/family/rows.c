@@ -10,6 +10,7 @@ DEFINE_TILE(TILE);
 
 #define COSTS(X)                                                                                                       \
   X(start, 600, "cycles for a group to start and to store")                                                            \
+  X(draw, 2000, "and more to end one tile of a long chain and to draw another")                                        \
   X(iteration, 120, "cycles that one vector of a row takes while nothing hides its latency")                           \
   X(shuffle, 30, "cycles for one step of combining a row within a sub-group")                                          \
   X(barrier, 90, "and for one through local memory")                                                                   \
@@ -197,7 +198,12 @@ static double estimate(const void *problem, const void *tile, const void *costs)
                 barriers * c->barrier;
   double groups = (double)ceil_div(ceil_div(rows, rows_a_group(q, t)), machine->cores);
   double waves = fmax(groups / fmax(floor(c->resident / (double)threads_of(q, t)), 1), 1);
-  return overlapped(busy_cycles(q, t, c, groups), waves * (pass * q->r->pass_count + c->start), c->exposed);
+  double drawing = 0;
+  if (machine->chain_groups && threads_of(q, t) == machine->chain_threads) {
+    waves = ceil(groups / machine->chain_groups);
+    drawing = (waves - 1) * c->draw;
+  }
+  return overlapped(busy_cycles(q, t, c, groups), waves * (pass * q->r->pass_count + c->start) + drawing, c->exposed);
 }
 
 /* ---- The step ---- */

@@ -100,10 +100,12 @@ typedef struct {
   ChainKind chains;           /* other than none only where that has been tried */
   int chain_steps;            /* the most in one; on a CPU, only once they also have much to do */
   int chain_threads;          /* of every step in one */
+  int chain_groups;           /* that a core holds, where a model is to be one long chain; else 0 */
   int64_t chain_local_memory; /* the most for a step in one */
   int64_t chain_flops;        /* a longer step is better off with the registers and scheduling of a kernel of its own */
   int64_t stack_flops;        /* that limit for a model whose steps would then all be in one long chain */
   int launch_cycles;          /* what a step loses by having a launch of its own, where it could be in a chain */
+  int64_t read_ahead_bytes;   /* of a weight, that the second cache keeps for a later step; see step/read_ahead.h */
   int64_t tiered_work;        /* the terms of a largest run from which ranges get tiers (plan/tiers.h); 0 for never */
   int64_t step_cost;          /* the simple instructions of one lane that all cores get through while a step starts */
   const CostOverride *costs;  /* ends with a NULL family; or is NULL */

@@ -98,8 +98,8 @@ const MachineRow machine_rows[] = {
     {"nvidia:sm_90",
      {NVIDIA(90), .cores = 132, .local_memory = 227 * KB, .core_local_memory = 227 * KB, .matrix = MATRIX_WGMMA,
       .tensor_copies = true, .chains = CHAINS_ONE_QUEUE, .chain_steps = 14, .chain_threads = 128,
-      .chain_local_memory = 110 * KB, .chain_flops = 500000000, .stack_flops = 2000000000, .launch_cycles = 5000,
-      .tiered_work = 1000000000, .costs = sm90_costs, .exact = true},
+      .chain_local_memory = 110 * KB, .chain_flops = 500000000, .stack_flops = 5000000000, .launch_cycles = 5000,
+      .read_ahead_bytes = 20 * MB, .tiered_work = 1000000000, .costs = sm90_costs, .exact = true},
      NULL},
 
     /* After a Mali-G610 in an RK3588. Past 32 registers a core holds half as many work-items. */

@@ -10,6 +10,7 @@
 #include "schedule/long_chains.h"
 #include "step/fields.h"
 #include "step/grid.h"
+#include "step/read_ahead.h"
 #include "step/tied_weights.h"
 
 static void refuse_doubles(Context *ctx, const Group *group) {
@@ -33,6 +34,7 @@ static void add_run_steps(Planner *p, const PlanOptions *options) {
     add_group_buffers(p->memory, group, &work->order);
     build_best_family(p, work, &choices);
   }
+  add_read_ahead(p);
 }
 
 /* With several tiers each keeps its own steps. The largest has most to lose, and so chooses the weights' layouts. */
@@ -84,7 +86,7 @@ Plan *plan_graph(Graph *graph, const PlanOptions *options) {
   *plan = (Plan){.graph = graph, .machine = options->machine, .half = options->half};
   const Machine *machine = &plan->machine;
   Fusion fusion = fuse_graph(graph, options);
-  if (is_stack_of_short_steps(&fusion, machine)) plan->machine.chain_flops = machine->stack_flops;
+  suit_stack_of_layers(&fusion, &plan->machine);
 
   Memory memory = {ctx, &fusion, machine, .weights = options->weights};
   Planner planner = {ctx, graph, machine, &fusion, .memory = &memory};

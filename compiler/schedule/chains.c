@@ -41,11 +41,10 @@ static int64_t count_buffers_and_sizes(const Unit *chain, const Step *step, int 
   return chain->arguments.count + step->arguments.count + ceil_div(sizes, SIZES_A_POINTER);
 }
 
-/* The limit on a link's local memory leaves room for two. */
 static int count_groups_a_core(const Machine *machine, const Unit *chain) {
-  enum { FEWEST = 2, MOST = 3 };
-  int64_t fitting = FEWEST * machine->chain_local_memory / (chain->local_memory + 1);
-  return (int)max_i64(min_i64(fitting, MOST), FEWEST);
+  enum { MOST = 3 };
+  int64_t fitting = FEWEST_GROUPS_A_CORE * machine->chain_local_memory / (chain->local_memory + 1);
+  return (int)max_i64(min_i64(fitting, MOST), FEWEST_GROUPS_A_CORE);
 }
 
 /* As many as can run at once. */

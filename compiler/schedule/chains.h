@@ -6,6 +6,7 @@
 #include "schedule/unit.h"
 
 enum { QUEUE_ROW = 128 }; /* the counters in a row of a GPU's queue, so that its two lie in different cache lines */
+enum { FEWEST_GROUPS_A_CORE = 2 }; /* of a GPU's chain; the limit on a link's local memory leaves room for them */
 enum { SIZES_A_POINTER = 2 };
 
 int count_slices(const Machine *machine); /* into which a CPU's chain deals each step's tiles */

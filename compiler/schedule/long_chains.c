@@ -59,7 +59,7 @@ int count_long_chain(Memory *memory, const Steps *steps, int first) {
 /* Of the groups that look alike, and so will be steps of one kind. */
 typedef struct {
   int count;
-  int64_t flops; /* of a product, at the bounds; else 0 */
+  int64_t results, flops; /* of a product, at the bounds; else 0 */
 } Kind;
 
 static Kind *kind_of(Context *ctx, Map *kinds, const Group *group) {
@@ -68,12 +68,21 @@ static Kind *kind_of(Context *ctx, Map *kinds, const Group *group) {
   const char *key = format(ctx, "%lld %lld", (long long)axes_size(&group->domain), (long long)terms);
   Kind *kind = map_get_string(kinds, key);
   if (kind) return kind;
-  kind = KEEP(ctx, Kind, .flops = root && root->kind == TENSOR_CONTRACT ? 2 * tensor_elements(root) * terms : 0);
+  int64_t results = root && root->kind == TENSOR_CONTRACT ? tensor_elements(root) : 0;
+  kind = KEEP(ctx, Kind, .results = results, .flops = 2 * results * terms);
   map_put_string(ctx, kinds, key, kind);
   return kind;
 }
 
-bool is_stack_of_short_steps(const Fusion *fusion, const Machine *machine) {
+/* A chain has neither the registers nor the loading warps for the best large tiles. It makes up for that while its
+ * groups hold all of a product's results at once, and for somewhat more of them if the sums are short. */
+static bool is_short(const Machine *machine, const Kind *kind) {
+  enum { TILE_RESULTS = 128 * 128 };
+  bool takes_one_round = kind->results <= (int64_t)machine->cores * FEWEST_GROUPS_A_CORE * TILE_RESULTS;
+  return kind->flops < (takes_one_round ? machine->stack_flops : machine->stack_flops / 2);
+}
+
+static bool is_stack_of_short_steps(const Fusion *fusion, const Machine *machine) {
   enum { FEWEST_LAYERS = 6, REPEATED_FOR_EACH_OTHER = 4 };
   if (machine->chains != CHAINS_ONE_QUEUE) return false;
   Context *ctx = fusion->graph->ctx;
@@ -86,8 +95,14 @@ bool is_stack_of_short_steps(const Fusion *fusion, const Machine *machine) {
   int repeated = 0;
   for (int i = 0; i < of_groups.count; i++) {
     if (of_groups.at[i]->count < FEWEST_LAYERS) continue;
-    if (of_groups.at[i]->flops >= machine->stack_flops) return false;
+    if (!is_short(machine, of_groups.at[i])) return false;
     repeated++;
   }
   return repeated > machine->chain_steps && repeated >= REPEATED_FOR_EACH_OTHER * (of_groups.count - repeated);
+}
+
+void suit_stack_of_layers(const Fusion *fusion, Machine *machine) {
+  if (!is_stack_of_short_steps(fusion, machine)) return;
+  machine->chain_flops = machine->stack_flops;
+  machine->chain_groups = FEWEST_GROUPS_A_CORE;
 }

@@ -32,7 +32,7 @@ static Expr state_elements_moved(const Step *step, const Buffer *buffer) {
 /* The least that it must move. A step's own scratch does not count, and a map may read only a part of a table. */
 Expr bytes_moved(const Step *step, const Buffer *buffer) {
   Graph *graph = buffer->memory->graph;
-  if (buffer->kind == BUFFER_SCRATCH && !buffer->holds) return ex_index(graph, 0);
+  if ((buffer->kind == BUFFER_SCRATCH && !buffer->holds) || buffer == step->read_ahead) return ex_index(graph, 0);
   Expr elements = shape_count(graph, &buffer->shape);
   if (buffer->kind == BUFFER_STATE) elements = state_elements_moved(step, buffer);
   if (step->group && !step->group->root)

@@ -50,7 +50,7 @@ typedef struct {
   Exprs prefetches; /* loads that it only starts, for another hook */
   bool staged;      /* the result goes to 16 bytes of local memory instead, as halves or as bytes */
   bool rereads;     /* a staged piece is soon wanted again, as by the next tap of a window */
-  bool verbatim;    /* or is copied as it lies, whatever its type */
+  bool verbatim;    /* or is a weight that is read once, and is copied as it lies, whatever its type */
 } Hook;
 
 typedef struct {
@@ -79,7 +79,8 @@ typedef struct Step {
   Vec(Parameter) parameters;
   Vec(Hook *) hooks;
   Arguments arguments;
-  Buffer *image; /* the one of those that its template reads through an image, or NULL */
+  Buffer *image;            /* the one of those that its template reads through an image, or NULL */
+  const Buffer *read_ahead; /* the one that it only prefetches for a later step, or NULL */
   SizeArguments sizes;
   Expr ranged_tiles;  /* NULL where their count is fixed */
   Expr taken_tiles;   /* in a branch, their count if that is taken; else NULL */

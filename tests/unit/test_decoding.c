@@ -153,12 +153,40 @@ static void one_query_has_its_keys_split_and_grouped_heads_read_together(void **
   }
 }
 
-/* At 1,500 rows the gate's product has 0.8 GFLOP, and at 4,000 it has 2.1. */
+static bool is_stack(Context *ctx, int rows, int count) {
+  const Plan *plan = plan_on(ctx, "nvidia:sm_90", layers(ctx, rows, count));
+  return plan->machine.chain_flops > machine_of(ctx, "nvidia:sm_90").chain_flops;
+}
+
+/* At 1,500 rows the gate's product has 0.8 GFLOP. At 6,000 it has 3.1, and more results than a chain's groups hold. */
 static void a_stack_of_layers_chains_longer_products(void **state) {
-  const Machine usual = machine_of(*state, "nvidia:sm_90");
   assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 1500, 8))->units.count, 1);
-  assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 4000, 8))->machine.chain_flops, usual.chain_flops);
-  assert_int_equal(plan_on(*state, "nvidia:sm_90", layers(*state, 1500, 3))->machine.chain_flops, usual.chain_flops);
+  assert_true(is_stack(*state, 4000, 8));
+  assert_false(is_stack(*state, 6000, 8));
+  assert_false(is_stack(*state, 1500, 3));
+}
+
+static void a_stacks_steps_take_one_round_of_its_groups(void **state) {
+  const Plan *plan = plan_on(*state, "nvidia:sm_90", layers(*state, 1500, 8));
+  const Unit *chain = plan->units.at[0];
+  for (int i = 0; i < chain->steps.count; i++) assert_in_range(chain->steps.at[i]->tiles, 1, 2 * plan->machine.cores);
+}
+
+static const char *attention_and_layer(Context *ctx, int inner) {
+  return format(ctx,
+                "(float[8, 1, 64] q, float[8, 64, 300] k, float[8, 300, 64] v, float[512, 512] w_out,"
+                "float[512, %d] w_up) => (y) <int64[2] row = {1, 512}> { s = MatMul(q, k) p = Softmax(s)"
+                "heads = MatMul(p, v) all = Reshape(heads, row) out = MatMul(all, w_out) y = MatMul(out, w_up) }",
+                inner);
+}
+
+static void the_stream_after_an_attention_reads_ahead(void **state) {
+  const Plan *plan = plan_on(*state, "nvidia:sm_90", attention_and_layer(*state, 8192));
+  const Unit *chain = plan->units.at[0];
+  assert_string_equal(families_of(*state, plan), "attention_split gemm_stream gemm_stream ");
+  assert_string_equal(chain->steps.at[1]->read_ahead->name, "w_up");
+  assert_in_range(chain->bytes, 512 * 8192 * 2, 512 * 8192 * 3); /* which counts once */
+  assert_null(plan_on(*state, "nvidia:sm_90", attention_and_layer(*state, 64))->units.at[0]->steps.at[1]->read_ahead);
 }
 
 int main(void) {
@@ -172,6 +200,8 @@ int main(void) {
                                      TEST(only_a_sum_of_squares_leaves_the_product),
                                      TEST(repeated_layers_are_one_launch_whose_code_does_not_grow),
                                      TEST(a_stack_of_layers_chains_longer_products),
+                                     TEST(a_stacks_steps_take_one_round_of_its_groups),
+                                     TEST(the_stream_after_an_attention_reads_ahead),
                                      TEST(tables_stay_within_constant_memory),
                                      TEST(one_query_has_its_keys_split_and_grouped_heads_read_together)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -122,7 +122,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def add_range_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=absolute, help="an ONNX file")
-    add("sizes", nargs="+", metavar="AxB", help="a value for each range in --flags, in their order")
+    add("sizes", nargs="*", metavar="AxB", help="a value for each range in --flags, in their order")
+    add("--draws", type=int, default=0, metavar="N", help="also compare with ONNX Runtime at so many drawn sizes")
     add("--rounds", type=int, default=9, help="how many turns each side takes")
     add("--seconds", type=float, default=0.2, help="the length of a turn")
     add_common_options(parser)

@@ -1,6 +1,7 @@
 """./dev bench ranges: one bundle with ranges, in turns with bundles that were compiled for just one size."""
 
 import json
+import os
 import re
 import resource
 import statistics
@@ -10,10 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from decode import import_gpufuse
 from ours import Ours, Words
+from peer_onnxruntime import open_session
 from rows import Record
 
 RANGE = re.compile(r"\d+\.\.\d+(/\d+)?")
+FEWEST_WORDS = 10000  # of a vocabulary
 
 
 @dataclass
@@ -65,6 +69,36 @@ def take_turn(ours: Ours, bundle: Bundle, inputs: Words) -> float:
     return float(json.loads(ours.start(words))["median_ms"])
 
 
+def draw_size(dimension: Record, rng: np.random.Generator) -> int:
+    """Evenly on a scale of logarithms, so that small sizes are not rare."""
+    choices = (dimension["max"] - dimension["min"]) // dimension["step"] + 1
+    return int(dimension["min"] + dimension["step"] * (int((choices + 1) ** rng.random()) - 1))
+
+
+def draw_inputs(bundle: Bundle, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Masks are ones, token ids are words, and other whole numbers are 0."""
+    sizes = {dimension["name"]: draw_size(dimension, rng) for dimension in bundle.info["dimensions"]}
+    inputs = {}
+    for port in bundle.info["inputs"]:
+        name, shape = port["name"], [sizes.get(*axis) for axis in zip(port["axes"], port["shape"], strict=True)]
+        whole = rng.integers(FEWEST_WORDS, size=shape) if name == "input_ids" else np.full(shape, "mask" in name)
+        inputs[name] = (rng.standard_normal(shape) if port["type"].startswith("float") else whole).astype(port["type"])
+    return inputs
+
+
+def worst_error(ours: Ours, bundle: Bundle) -> float:
+    """The largest difference from ONNX Runtime on a CPU, over its largest value."""
+    options, rng, errors = ours.options, np.random.default_rng(0), []
+    os.environ.update(ours.environment)
+    session = import_gpufuse(options).InferenceSession(bundle.path, device=options.device)
+    peer = open_session(str(options.model))
+    for _ in range(options.draws):
+        inputs = draw_inputs(bundle, rng)
+        found, expected = session.run(None, inputs)[0], peer.run(None, inputs)[0]
+        errors.append(np.abs(found - expected).max() / np.abs(expected).max())
+    return float(np.max(errors))
+
+
 def measure(options: Namespace) -> int:
     for folder in (options.work, options.out):
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,4 +115,6 @@ def measure(options: Namespace) -> int:
         ratio = statistics.median(a / b for a, b in pairs)
         code, compiling = ranged.code_bytes / fixed.code_bytes, ranged.compile_seconds / fixed.compile_seconds
         print(f"| {sizes} | {ranged_ms:.3f} | {fixed_ms:.3f} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |")
+    if options.draws:
+        print(f"The worst error at {options.draws} drawn sizes is {worst_error(ours, ranged):.1e}")
     return 0

@@ -45,7 +45,7 @@ static void look_at_weight(Tensor *t, HalfRisk *risk) {
   if (t->type != TYPE_F32) return;
   double largest = largest_finite_element(t);
   risk->beyond_range = overflows_half(largest);
-  risk->below_range = largest != 0 && fabs(largest) < 4 * LEAST_NORMAL_HALF && axes_of(&t->shape, 0).count > 1;
+  risk->below_range = largest != 0 && fabs(largest) < TINY_WEIGHT && axes_of(&t->shape, 0).count > 1;
   if (risk->beyond_range)
     warn(t->graph->ctx, "weight '%s' holds %g, which overflows float16; it stays in float32",
          t->name ? t->name : t->origin->node, largest);

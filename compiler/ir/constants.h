@@ -4,6 +4,9 @@
 
 #include "ir/axes.h"
 
+/* A weight that is below this throughout would lose its digits as halves. It is 4 times their least normal number. */
+#define TINY_WEIGHT 0x1p-12
+
 /* Whether a constant is smaller as a formula over its sources: a broadcast, a mask, a quantized weight. */
 bool better_computed(const Tensor *constant);
 

@@ -1,5 +1,7 @@
 /* Products of one input with several weights, such as a query, a key and a value, become slices of one product. */
+#include "ir/eval.h"
 #include "rewrite/passes.h"
+#include <math.h>
 
 enum { MOST_SIBLINGS = 4, ALIGNMENT = 8 };
 
@@ -24,6 +26,26 @@ static bool belongs(const Siblings *siblings, const Tensor *t, int axis) {
          t->region == first->region && t->branch == first->branch && t->rhs->type == first->rhs->type &&
          t->origin->keep_fp32 == first->origin->keep_fp32 && shape_equal(&shape, &first->shape) &&
          shape_equal(&t->inner, &first->inner);
+}
+
+static bool has_tiny_weight(const Tensor *product) {
+  Expr load = without_views(product->rhs);
+  if (load->op != OP_LOAD || load->tensor->type != TYPE_F32 || better_computed(load->tensor)) return false;
+  Tensor *weight = load->tensor;
+  void *block = weight->data ? NULL : evaluate_block(weight);
+  const void *data = block ? block : weight->data;
+  int64_t tiny = 0;
+  while (tiny < tensor_elements(weight) && fabs(element_get(TYPE_F32, data, tiny).f) < TINY_WEIGHT) tiny++;
+  release_block(weight->graph->ctx, block);
+  return tiny == tensor_elements(weight);
+}
+
+/* Alone, such a weight stays in float; beside an ordinary one it would not. */
+static void leave_out_tiny(Tensors *products) {
+  int kept = 0;
+  for (int i = 0; i < products->count; i++)
+    if (!has_tiny_weight(products->at[i])) products->at[kept++] = products->at[i];
+  products->count = kept;
 }
 
 static void merge(const Siblings *siblings) {
@@ -68,6 +90,8 @@ void merge_siblings(Graph *graph) {
     }
     PUSH(graph->ctx, siblings->products, t);
   }
-  for (int i = 0; i < sets.count; i++)
+  for (int i = 0; i < sets.count; i++) {
+    if (graph->fp16 && sets.at[i]->products.count > 1) leave_out_tiny(&sets.at[i]->products);
     if (sets.at[i]->products.count > 1) merge(sets.at[i]);
+  }
 }

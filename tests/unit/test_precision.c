@@ -45,9 +45,16 @@ static void tiny_weights_matter_until_a_residual_is_added(void **state) {
   assert_int_equal(count_float_products(plan_layers(*state, tiny, biased)), 2);
 }
 
+static void a_tiny_weight_is_not_merged_with_its_sibling(void **state) {
+  const char *heads = "small = Mul(w, tiny) b = Conv(a, small) other = Conv(a, w) c = Mul(b, other)";
+  assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", heads)), 2);
+  assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {0.5}", heads)), 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_count_beyond_the_range_is_harmless_as_a_divisor), TEST(other_quotients_may_leave_the_range),
-      TEST(a_layer_scale_stays_out_of_the_weights), TEST(tiny_weights_matter_until_a_residual_is_added)};
+      TEST(a_tiny_weight_is_not_merged_with_its_sibling), TEST(a_layer_scale_stays_out_of_the_weights),
+      TEST(tiny_weights_matter_until_a_residual_is_added)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

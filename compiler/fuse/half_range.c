@@ -121,15 +121,57 @@ static void find_range(const Fusion *fusion, HalfRisk *risks, Tensor *t) {
 
 static bool is_tiny(Expr e) { return ex_is_const(e) && e->value.f != 0 && fabs(e->value.f) < LEAST_NORMAL_HALF; }
 
+/* The operand of e that an epsilon would keep from 0, or NULL. */
+static Expr guarded_operand(Expr e) {
+  if (is_quotient(e)) return e->arg[1];
+  return e->op == OP_SQRT || e->op == OP_EXACT_SQRT || e->op == OP_POW || e->op == OP_LOG ? e->arg[0] : NULL;
+}
+
+static void raise_reach(Exprs loads, int reach, int *reaches) {
+  for (int i = 0; i < loads.count; i++) {
+    int *old = &reaches[loads.at[i]->tensor->id];
+    if (reach > *old) *old = reach;
+  }
+}
+
+/* By tensor id: above 0 where a tiny term may be an epsilon, as the tensor reaches a guarded operand through at most
+ * one layer, such as a bank of filters. Elsewhere it is a bias that happens to be small. */
+static int *find_epsilons_reach(const Fusion *fusion) {
+  enum { AT_THE_OPERAND = 2 };
+  int *reaches = NEW_ARRAY(fusion->graph->ctx, int, fusion->tensor_count);
+  for (int i = fusion->order.count - 1; i >= 0; i--) {
+    Tensor *t = fusion->order.at[i];
+    if (t->constant) continue;
+    bool is_layer = t->kind == TENSOR_CONTRACT && (reads_only_weights(t->lhs) || reads_only_weights(t->rhs));
+    if (t->region) reaches[t->id] = AT_THE_OPERAND; /* which may be in the next turn */
+    raise_reach(tensor_loads(t), reaches[t->id] - is_layer, reaches);
+    Expr *places[TENSOR_EXPRS];
+    for (int j = 0, count = tensor_exprs(t, places); j < count; j++) {
+      Exprs nodes = ex_nodes(*places[j]);
+      for (int k = 0; k < nodes.count; k++) {
+        Expr guarded = guarded_operand(nodes.at[k]);
+        if (guarded) raise_reach(ex_loads(guarded), AT_THE_OPERAND, reaches);
+      }
+    }
+  }
+  return reaches;
+}
+
+typedef struct {
+  const bool *far_ranging; /* by tensor id */
+  bool may_have_epsilon;
+} RangeQuestion;
+
 static bool is_node_far_ranging(const void *user, Expr e, const Map *holds) {
-  const bool *far_ranging = user;
+  const RangeQuestion *q = user;
   switch (e->op) {
-  case OP_LOAD: return far_ranging[e->tensor->id];
+  case OP_LOAD: return q->far_ranging[e->tensor->id];
   case OP_EXP:
   case OP_POW: return true;
   case OP_ADD:
   case OP_SUB:
-  case OP_MAX: return is_tiny(e->arg[1]) || map_get(holds, e->arg[0]) || map_get(holds, e->arg[1]);
+  case OP_MAX:
+    return (q->may_have_epsilon && is_tiny(e->arg[1])) || map_get(holds, e->arg[0]) || map_get(holds, e->arg[1]);
   case OP_MUL: return e->arg[0] == e->arg[1] || (ex_is_const(e->arg[1]) && map_get(holds, e->arg[0]));
   case OP_DIV:
   case OP_EXACT_DIV: return ex_is_const(e->arg[1]) && map_get(holds, e->arg[0]);
@@ -173,11 +215,13 @@ static void mark_digits(const Tensors *order, HalfRisk *risks) {
 HalfRisk *find_half_risks(const Fusion *fusion) {
   HalfRisk *risks = NEW_ARRAY(fusion->graph->ctx, HalfRisk, fusion->tensor_count);
   bool *far_ranging = NEW_ARRAY(fusion->graph->ctx, bool, fusion->tensor_count);
+  const int *reaches = find_epsilons_reach(fusion);
   mark_digits(&fusion->order, risks);
   for (int i = 0; i < fusion->order.count; i++) {
     Tensor *t = fusion->order.at[i];
+    RangeQuestion question = {far_ranging, .may_have_epsilon = reaches[t->id] > 0};
     if ((t->kind == TENSOR_MAP || t->kind == TENSOR_REDUCE) && !t->constant)
-      far_ranging[t->id] = propagates_to(t->body, is_node_far_ranging, far_ranging);
+      far_ranging[t->id] = propagates_to(t->body, is_node_far_ranging, &question);
     risks[t->id].needs_float |= far_ranging[t->id];
     find_range(fusion, risks, t);
   }

@@ -51,10 +51,28 @@ static void a_tiny_weight_is_not_merged_with_its_sibling(void **state) {
   assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {0.5}", heads)), 0);
 }
 
+/* Of the first convolution's step, whose sum with a tiny term is b. */
+static Type stored_type(Context *ctx, const char *after) {
+  const char *middle = format(ctx, "size = Abs(a) b = Add(size, tiny) filtered = Conv(b, w) %s", after);
+  const Step *step = plan_layers(ctx, "float tiny = {1e-8}", middle)->units.at[0]->steps.at[0];
+  const Argument *argument = step->arguments.at;
+  while (!argument->written) argument++;
+  return argument->buffer->type;
+}
+
+static void a_tiny_term_is_an_epsilon_only_before_what_it_guards(void **state) {
+  assert_int_equal(stored_type(*state, "c = Relu(filtered)"), TYPE_F16);
+  assert_int_equal(stored_type(*state, "c = Div(filtered, b)"), TYPE_F32);
+  assert_int_equal(stored_type(*state, "c = Log(filtered)"), TYPE_F32);
+  assert_int_equal(stored_type(*state, "d = Relu(filtered) e = Conv(d, w) c = Sqrt(e)"), TYPE_F16);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      TEST(a_count_beyond_the_range_is_harmless_as_a_divisor), TEST(other_quotients_may_leave_the_range),
-      TEST(a_tiny_weight_is_not_merged_with_its_sibling), TEST(a_layer_scale_stays_out_of_the_weights),
-      TEST(tiny_weights_matter_until_a_residual_is_added)};
+  const struct CMUnitTest tests[] = {TEST(a_count_beyond_the_range_is_harmless_as_a_divisor),
+                                     TEST(other_quotients_may_leave_the_range),
+                                     TEST(a_tiny_weight_is_not_merged_with_its_sibling),
+                                     TEST(a_layer_scale_stays_out_of_the_weights),
+                                     TEST(tiny_weights_matter_until_a_residual_is_added),
+                                     TEST(a_tiny_term_is_an_epsilon_only_before_what_it_guards)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

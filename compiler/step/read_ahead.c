@@ -4,7 +4,7 @@ enum { COPY_UNIT = 1 << 10 };
 
 /* What all the waiting groups ask for between two looks at their gate. That takes about 0.7 us, so this nearly fills
  * the memory's time and builds no queue. */
-enum { BYTES_A_LOOK = 2 << 20 };
+enum { BYTES_A_LOOK = 1 << 20 };
 
 static Buffer *largest_weight(const Step *step) {
   Buffer *largest = NULL;

@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 OPSET = 23
+FILLER, FILLER_SHAPE = "filler", (1 << 14, 1 << 12)  # 128 MB of halves, which is more than a card's cache
 
 Shape = tuple[int, ...]
 
@@ -136,6 +137,15 @@ def model_of(nets: list[Net], with_weights: bool = True) -> onnx.ModelProto:
     outputs = [helper.make_tensor_value_info(net.output, net.setting.onnx_element, None) for net in nets]
     graph = helper.make_graph([node for net in nets for node in net.nodes], "layers", inputs, outputs, initializers)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+
+
+def add_flush(model: onnx.ModelProto) -> None:
+    """A first output that reads all of the filler, and so empties the cache."""
+    graph = model.graph
+    graph.input.append(helper.make_tensor_value_info(FILLER, TensorProto.FLOAT16, FILLER_SHAPE))
+    graph.initializer.append(numpy_helper.from_array(np.array([1]), "along_rows"))
+    graph.node.insert(0, helper.make_node("ReduceMax", [FILLER, "along_rows"], ["flush"]))
+    graph.output.insert(0, helper.make_tensor_value_info("flush", TensorProto.FLOAT16, None))
 
 
 def shapes_in(net: Net) -> dict[str, Shape]:

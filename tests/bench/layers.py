@@ -6,7 +6,7 @@ import shutil
 import statistics
 import time
 from argparse import Namespace
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 from layer_kinds import Layer, draw_layer
-from layer_net import H100, TWO_CORES, model_of, owners_of
+from layer_net import FILLER, FILLER_SHAPE, H100, TWO_CORES, add_flush, model_of, owners_of
 from ours import Ours, Words
+from rows import Record
 from worker import Failure, Worker
 
 LAYERS_A_BUNDLE = 12
@@ -51,49 +52,70 @@ class Result:
         return self.us / self.peer_us if self.us and self.peer_us else None
 
 
-class Bundle:
-    """Some layers in one model. Each step has a launch of its own, so that the profile tells the layers apart."""
+def filler_file(ours: Ours) -> Path:
+    return ours.work / f"{FILLER}.npy"
 
-    def __init__(self, ours: Ours, results: list[Result]) -> None:
-        self.ours, self.results = ours, results
-        self.folder = ours.work / "layers" / str(results[0].layer.number)
+
+class Bundle:
+    """Some layers in one model. Each step has a launch of its own, so that the profile tells the layers apart.
+
+    On a GPU that is unfair to a layer of several steps, which in a model may be one chain. Such a layer is timed
+    `alone`, after a flush of the cache as its peer is.
+    """
+
+    def __init__(self, ours: Ours, results: list[Result], alone: bool = False) -> None:
+        self.ours, self.results, self.alone = ours, results, alone
+        self.folder = ours.work / ("lone_layers" if alone else "layers") / str(results[0].layer.number)
         self.path = self.folder / "layers.gfb"
         self.nets = [result.layer.net for result in results]
+        self.outputs: list[str] = []
+        self.units: list[Record] = []
 
     def tool(self, verb: str) -> Words:
         return [self.ours.options.bin / "gpufuse", verb, self.path, "--device", self.ours.options.device]
 
     def input_flags(self) -> list[str]:
-        return [word for path in self.folder.glob("*.npy") for word in ("--input", f"{path.stem}={path}")]
+        paths = [*self.folder.glob("*.npy"), *[filler_file(self.ours)] * self.alone]
+        return [word for path in paths for word in ("--input", f"{path.stem}={path}")]
 
     def build(self) -> None:
-        options, model = self.ours.options, self.folder / "layers.onnx"
+        options, model, file = self.ours.options, model_of(self.nets), self.folder / "layers.onnx"
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        onnx.save(model_of(self.nets), model)
+        if self.alone:
+            add_flush(model)
+        onnx.save(model, file)
+        self.outputs = [output.name for output in model.graph.output]
         precision = "fp16" if self.nets[0].setting.element == np.float16 else "fp32"
-        flags = ["--precision", precision, "--no-chains", *self.ours.common_flags()]
-        self.ours.start([options.bin / "gpufusec", model, "-o", self.path, *flags])
+        flags = ["--precision", precision, *["--no-chains"] * (not self.alone), *self.ours.common_flags()]
+        self.ours.start([options.bin / "gpufusec", file, "-o", self.path, *flags])
+        info = json.loads(self.ours.start([options.bin / "gpufuse", "info", self.path, "--json", "--units"]))
+        self.units = info["targets"][0]["units"]
         for net in self.nets:
             for port in net.inputs:
                 np.save(self.folder / f"{port.name}.npy", net.draw_input(port))
         if options.check:
             self.ours.start([*self.tool("run"), *self.input_flags(), "--output-dir", self.folder / "outputs"])
 
+    def part(self) -> list["Bundle"]:
+        """Gives each of its layers of several steps to a bundle of its own."""
+        steps = Counter(number for unit in self.units if unit["stage"] == "run" for number in owners_of(unit))
+        parted = [result for result in self.results if steps[result.layer.number] > 1]
+        self.results = [result for result in self.results if steps[result.layer.number] <= 1]
+        return [Bundle(self.ours, [result], alone=True) for result in parted]
+
     def output(self, result: Result) -> Path:
-        return self.folder / "outputs" / f"output_{self.results.index(result)}.npy"
+        return self.folder / "outputs" / f"output_{self.outputs.index(result.layer.net.output)}.npy"
 
     def profile(self) -> None:
-        info = json.loads(self.ours.start([self.ours.options.bin / "gpufuse", "info", self.path, "--json", "--units"]))
-        units = info["targets"][0]["units"]
         bench = [*self.tool("bench"), *self.input_flags(), "--profile", "--runs", "2", "--json"]
         by_number = {result.layer.number: result for result in self.results}
         for result in self.results:
             result.turns_us.append(0)
             result.launches.clear()
         for launch in json.loads(self.ours.start(bench))["profile"]:
-            owners = owners_of(units[launch["id"]])
-            for number in owners:
+            owners = owners_of(self.units[launch["id"]])
+            for number in owners & by_number.keys():
                 by_number[number].turns_us[-1] += 1e3 * launch["ms"] / len(owners)
                 by_number[number].launches.append(f"{1e3 * launch['ms']:.1f} us {launch['config_id']}")
 
@@ -130,11 +152,16 @@ class Sweep:
         if self.options.peers:
             self.ask(worker, "compile", result.layer.number)
 
-    def prepare(self, worker: Worker, bundles: list[Bundle]) -> None:
+    def prepare(self, worker: Worker, bundles: list[Bundle]) -> list[Bundle]:
+        """Returns those, and the ones that were parted from them."""
+        parted = []
         for bundle in bundles:
             attempt(bundle.results, bundle.build)
+            if not (self.on_cpu or bundle.alone):
+                parted += self.prepare(worker, bundle.part())
             for result in bundle.results:
                 attempt([result], partial(self.prepare_layer, worker, bundle, result))
+        return bundles + parted
 
     def time_peer(self, worker: Worker, result: Result) -> None:
         result.peer_turns_us.append(self.ask(worker, "time_us", result.layer.number))
@@ -147,15 +174,18 @@ class Sweep:
     def run(self) -> None:
         options = self.options
         jobs = min(options.jobs, len(self.bundles))
+        if not self.on_cpu:
+            np.save(filler_file(self.ours), np.zeros(FILLER_SHAPE, np.float16))
         peer = "layer_onnxruntime" if self.on_cpu else "layer_torch"
         workers = [Worker(options.log, peer, options.work, options.seed, self.setting) for _ in range(jobs)]
         try:
             with ThreadPoolExecutor(jobs) as pool:
-                list(pool.map(self.prepare, workers, [self.bundles[i::jobs] for i in range(jobs)]))
-            for i, bundle in enumerate(self.bundles):
-                for _ in range(options.rounds):
-                    self.take_turns(workers[i % jobs], bundle)
-                shutil.rmtree(bundle.folder, ignore_errors=True)
+                shares = list(pool.map(self.prepare, workers, [self.bundles[i::jobs] for i in range(jobs)]))
+            for worker, bundles in zip(workers, shares, strict=True):
+                for bundle in bundles:
+                    for _ in range(options.rounds):
+                        self.take_turns(worker, bundle)
+                    shutil.rmtree(bundle.folder, ignore_errors=True)
         finally:
             for worker in workers:
                 worker.close()

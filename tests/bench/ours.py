@@ -25,7 +25,7 @@ SMALLEST_MODEL = '<ir_version: 8, opset_import: ["" : 17]> g (float[4] x) => (fl
 
 def nvidia_environment(work: Path) -> Environment:
     """Containers often have NVIDIA's driver without its registration, and the CUDA toolkit's libOpenCL comes first."""
-    environment = {"CUDA_CACHE_DISABLE": "1"}
+    environment = Environment()
     if "OCL_ICD_VENDORS" not in os.environ:
         (work / "vendors").mkdir(exist_ok=True)
         (work / "vendors" / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
@@ -54,6 +54,8 @@ class Ours:
         self.environment = {**os.environ, "POCL_CACHE_DIR": str(self.work / "pocl-cache")}
         if not options.machine.startswith("cpu"):
             self.environment |= nvidia_environment(self.work)
+        if options.machine.startswith("nvidia"):  # which report a first load; each process then takes a second longer
+            self.environment["CUDA_CACHE_DISABLE"] = "1"
         (self.work / "bundles").mkdir(exist_ok=True)
 
     def start(self, words: Words, deadline: float | None = None, environment: Environment | None = None) -> str:

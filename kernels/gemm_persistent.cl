@@ -15,11 +15,15 @@
 /* The n-th use of the ring is of stage n % STAGES, in a phase of this parity. */
 #define PARITY(use) ((use) / STAGES & 1)
 
+/* Whether a loader that is still at work is the one that starts the copy engine. Without hooks, all others have left.
+ */
+#define DRIVES_ENGINE (!HOOKED || (has_engine && is_elected()))
+
 INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulong *full, local ulong *empty) {
   const bool has_engine = B_IS_MAPPED && same_in_warp(THREAD / 32) == 0; /* the warp that starts its copies */
   if (!HOOKED && !(has_engine && is_elected())) return;
 #if B_IS_MAPPED
-  if (!HOOKED || (has_engine && is_elected())) acquire_maps(ARGUMENTS);
+  if (DRIVES_ENGINE) acquire_maps(ARGUMENTS);
 #endif
   uint use = 0;
   NO_UNROLL
@@ -31,7 +35,7 @@ INLINE void fetch_blocks(PARAMETERS, uint first, local uchar *stages, local ulon
       const int along_k = block % SPLIT * ITERATIONS + iteration;
       await_phase(empty + use % STAGES, !PARITY(use));
 #if B_IS_MAPPED
-      if (!HOOKED || (has_engine && is_elected())) copy_stage(ARGUMENTS, stage, full + use % STAGES, corner, along_k);
+      if (DRIVES_ENGINE) copy_stage(ARGUMENTS, stage, full + use % STAGES, corner, along_k);
 #endif
       if (!HOOKED) continue;
       fetch(ARGUMENTS, stage, corner, along_k, true, !B_IS_MAPPED);

@@ -138,7 +138,7 @@ Buffer *add_tensor_blocks(Planner *p, Step *step, const TensorGemm *q, TensorBlo
   define(p, step, "A_IS_MAPPED", block.mapped == BOTH_MAPPED);
   define(p, step, "B_IS_MAPPED", block.mapped > 0);
   define(p, step, "B_ALONG_N", q->b_along_n);
-  define(p, step, "RUN_BYTES", RUN_COLUMNS * ROW_BYTES);
+  define(p, step, "RUN_BYTES", RUN_COLUMNS * ROW_BYTES); /* of a run of columns in a stage, whichever way it lies */
   define(p, step, "BATCHED", gemm->batch.count > 0);
   define(p, step, "MOST_DOWN", ceil_div(axes_size(&gemm->m), block.bm));
   define_panel(p, step, q, block.bm);

@@ -121,40 +121,30 @@ static void find_range(const Fusion *fusion, HalfRisk *risks, Tensor *t) {
 
 static bool is_tiny(Expr e) { return ex_is_const(e) && e->value.f != 0 && fabs(e->value.f) < LEAST_NORMAL_HALF; }
 
-/* The operand of e that an epsilon would keep from 0, or NULL. */
-static Expr guarded_operand(Expr e) {
-  if (is_quotient(e)) return e->arg[1];
-  return e->op == OP_SQRT || e->op == OP_EXACT_SQRT || e->op == OP_POW || e->op == OP_LOG ? e->arg[0] : NULL;
+static bool is_view(const Tensor *t) { return t->kind == TENSOR_MAP && t->body->op == OP_LOAD; }
+
+static bool is_layer(const Tensor *t) {
+  return t->kind == TENSOR_CONTRACT && (reads_only_weights(t->lhs) || reads_only_weights(t->rhs));
 }
 
-static void raise_reach(Exprs loads, int reach, int *reaches) {
-  for (int i = 0; i < loads.count; i++) {
-    int *old = &reaches[loads.at[i]->tensor->id];
-    if (reach > *old) *old = reach;
-  }
+static bool adds_bias(const Tensor *t) {
+  if (t->kind != TENSOR_MAP || t->body->op != OP_ADD) return false;
+  Expr sum = t->body->arg[0], bias = t->body->arg[1];
+  return sum->op == OP_LOAD && is_layer(sum->tensor) && bias->loads && reads_only_weights(bias);
 }
 
-/* By tensor id: above 0 where a tiny term may be an epsilon, as the tensor reaches a guarded operand through at most
- * one layer, such as a bank of filters. Elsewhere it is a bias that happens to be small. */
-static int *find_epsilons_reach(const Fusion *fusion) {
-  enum { AT_THE_OPERAND = 2 };
-  int *reaches = NEW_ARRAY(fusion->graph->ctx, int, fusion->tensor_count);
+/* By tensor id: whether a tiny term in it could matter, as an epsilon does. It cannot in one that only layers with a
+ * bias read. There it is itself a bias, which training left small. */
+static const bool *find_where_tiny_terms_matter(const Fusion *fusion) {
+  bool *matters = NEW_ARRAY(fusion->graph->ctx, bool, fusion->tensor_count);
   for (int i = fusion->order.count - 1; i >= 0; i--) {
     Tensor *t = fusion->order.at[i];
-    if (t->constant) continue;
-    bool is_layer = t->kind == TENSOR_CONTRACT && (reads_only_weights(t->lhs) || reads_only_weights(t->rhs));
-    if (t->region) reaches[t->id] = AT_THE_OPERAND; /* which may be in the next turn */
-    raise_reach(tensor_loads(t), reaches[t->id] - is_layer, reaches);
-    Expr *places[TENSOR_EXPRS];
-    for (int j = 0, count = tensor_exprs(t, places); j < count; j++) {
-      Exprs nodes = ex_nodes(*places[j]);
-      for (int k = 0; k < nodes.count; k++) {
-        Expr guarded = guarded_operand(nodes.at[k]);
-        if (guarded) raise_reach(ex_loads(guarded), AT_THE_OPERAND, reaches);
-      }
-    }
+    if (t->constant || adds_bias(t)) continue;
+    if ((is_view(t) || is_layer(t)) && !matters[t->id] && !fused(fusion, t)->output) continue;
+    Exprs loads = tensor_loads(t);
+    for (int j = 0; j < loads.count; j++) matters[loads.at[j]->tensor->id] = true;
   }
-  return reaches;
+  return matters;
 }
 
 typedef struct {
@@ -215,11 +205,11 @@ static void mark_digits(const Tensors *order, HalfRisk *risks) {
 HalfRisk *find_half_risks(const Fusion *fusion) {
   HalfRisk *risks = NEW_ARRAY(fusion->graph->ctx, HalfRisk, fusion->tensor_count);
   bool *far_ranging = NEW_ARRAY(fusion->graph->ctx, bool, fusion->tensor_count);
-  const int *reaches = find_epsilons_reach(fusion);
+  const bool *tiny_terms_matter = find_where_tiny_terms_matter(fusion);
   mark_digits(&fusion->order, risks);
   for (int i = 0; i < fusion->order.count; i++) {
     Tensor *t = fusion->order.at[i];
-    RangeQuestion question = {far_ranging, .may_have_epsilon = reaches[t->id] > 0};
+    RangeQuestion question = {far_ranging, .may_have_epsilon = tiny_terms_matter[t->id]};
     if ((t->kind == TENSOR_MAP || t->kind == TENSOR_REDUCE) && !t->constant)
       far_ranging[t->id] = propagates_to(t->body, is_node_far_ranging, &question);
     risks[t->id].needs_float |= far_ranging[t->id];

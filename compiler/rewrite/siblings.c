@@ -28,16 +28,24 @@ static bool belongs(const Siblings *siblings, const Tensor *t, int axis) {
          shape_equal(&t->inner, &first->inner);
 }
 
+/* A tensor with just the values that a product multiplies by, in any order; or NULL. */
+static Tensor *weight_of(const Tensor *product) {
+  Expr own = product->rhs, source = without_views(own);
+  if (own->op != OP_LOAD) return NULL;
+  bool is_all_of_source = source->op == OP_LOAD && tensor_elements(source->tensor) == tensor_elements(own->tensor);
+  return is_all_of_source ? source->tensor : own->tensor;
+}
+
 static bool has_tiny_weight(const Tensor *product) {
-  Expr load = without_views(product->rhs);
-  if (load->op != OP_LOAD || load->tensor->type != TYPE_F32 || better_computed(load->tensor)) return false;
-  Tensor *weight = load->tensor;
+  Tensor *weight = weight_of(product);
+  if (!weight || weight->type != TYPE_F32 || better_computed(weight)) return false;
   void *block = weight->data ? NULL : evaluate_block(weight);
   const void *data = block ? block : weight->data;
-  int64_t tiny = 0;
-  while (tiny < tensor_elements(weight) && fabs(element_get(TYPE_F32, data, tiny).f) < TINY_WEIGHT) tiny++;
+  double largest = 0;
+  for (int64_t i = 0; i < tensor_elements(weight) && largest < TINY_WEIGHT; i++)
+    largest = fmax(largest, fabs(element_get(TYPE_F32, data, i).f));
   release_block(weight->graph->ctx, block);
-  return tiny == tensor_elements(weight);
+  return largest > 0 && largest < TINY_WEIGHT;
 }
 
 /* Alone, such a weight stays in float; beside an ordinary one it would not. */

@@ -75,7 +75,9 @@ class Bundle:
         return [self.ours.options.bin / "gpufuse", verb, self.path, "--device", self.ours.options.device]
 
     def input_flags(self) -> list[str]:
-        paths = [*self.folder.glob("*.npy"), *[filler_file(self.ours)] * self.alone]
+        paths = list(self.folder.glob("*.npy"))
+        if self.alone:
+            paths.append(filler_file(self.ours))
         return [word for path in paths for word in ("--input", f"{path.stem}={path}")]
 
     def build(self) -> None:
@@ -87,7 +89,9 @@ class Bundle:
         onnx.save(model, file)
         self.outputs = [output.name for output in model.graph.output]
         precision = "fp16" if self.nets[0].setting.element == np.float16 else "fp32"
-        flags = ["--precision", precision, *["--no-chains"] * (not self.alone), *self.ours.common_flags()]
+        flags = ["--precision", precision, *self.ours.common_flags()]
+        if not self.alone:
+            flags.append("--no-chains")
         self.ours.start([options.bin / "gpufusec", file, "-o", self.path, *flags])
         info = json.loads(self.ours.start([options.bin / "gpufuse", "info", self.path, "--json", "--units"]))
         self.units = info["targets"][0]["units"]
@@ -97,8 +101,8 @@ class Bundle:
         if options.check:
             self.ours.start([*self.tool("run"), *self.input_flags(), "--output-dir", self.folder / "outputs"])
 
-    def part(self) -> list["Bundle"]:
-        """Gives each of its layers of several steps to a bundle of its own."""
+    def hand_over_long_layers(self) -> list["Bundle"]:
+        """Each layer of several steps leaves its results, for a bundle of its own."""
         steps = Counter(number for unit in self.units if unit["stage"] == "run" for number in owners_of(unit))
         parted = [result for result in self.results if steps[result.layer.number] > 1]
         self.results = [result for result in self.results if steps[result.layer.number] <= 1]
@@ -158,7 +162,7 @@ class Sweep:
         for bundle in bundles:
             attempt(bundle.results, bundle.build)
             if not (self.on_cpu or bundle.alone):
-                parted += self.prepare(worker, bundle.part())
+                parted += self.prepare(worker, bundle.hand_over_long_layers())
             for result in bundle.results:
                 attempt([result], partial(self.prepare_layer, worker, bundle, result))
         return bundles + parted

@@ -18,6 +18,7 @@ from rows import Record
 
 RANGE = re.compile(r"\d+\.\.\d+(/\d+)?")
 FEWEST_WORDS = 10000  # of a vocabulary
+ERROR_LIMIT, HALF_ERROR_LIMIT = 1e-3, 1e-2
 
 
 @dataclass
@@ -40,7 +41,8 @@ def compile_bundle(ours: Ours, flags: list[str], name: str) -> Bundle:
     options, path = ours.options, ours.work / "bundles" / f"{name}.gfb"
     started = children_seconds()
     with tempfile.TemporaryDirectory(dir=ours.work) as empty:
-        ours.start([options.bin / "gpufusec", options.model, "-o", path, *flags], environment={"POCL_CACHE_DIR": empty})
+        no_caches = {"POCL_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
+        ours.start([options.bin / "gpufusec", options.model, "-o", path, *flags], environment=no_caches)
     seconds = children_seconds() - started
     return Bundle(path, json.loads(ours.start([options.bin / "gpufuse", "info", path, "--json"])), seconds)
 
@@ -94,8 +96,10 @@ def worst_error(ours: Ours, bundle: Bundle) -> float:
     peer = open_session(str(options.model))
     for _ in range(options.draws):
         inputs = draw_inputs(bundle, rng)
-        found, expected = session.run(None, inputs)[0], peer.run(None, inputs)[0]
-        errors.append(np.abs(found - expected).max() / np.abs(expected).max())
+        for found, expected in zip(session.run(None, inputs), peer.run(None, inputs), strict=True):
+            if found.shape != expected.shape:
+                raise ValueError(f"an output has the shape {found.shape}, where ONNX Runtime's has {expected.shape}")
+            errors.append(np.abs(found.astype(float) - expected).max() / np.abs(expected).max())
     return float(np.max(errors))
 
 
@@ -115,6 +119,8 @@ def measure(options: Namespace) -> int:
         ratio = statistics.median(a / b for a, b in pairs)
         code, compiling = ranged.code_bytes / fixed.code_bytes, ranged.compile_seconds / fixed.compile_seconds
         print(f"| {sizes} | {ranged_ms:.3f} | {fixed_ms:.3f} | {ratio:.2f} | {code:.1f} | {compiling:.1f} |")
-    if options.draws:
-        print(f"The worst error at {options.draws} drawn sizes is {worst_error(ours, ranged):.1e}")
-    return 0
+    if not options.draws:
+        return 0
+    error = worst_error(ours, ranged)
+    print(f"The worst error at {options.draws} drawn sizes is {error:.1e}")
+    return int(not error <= (HALF_ERROR_LIMIT if "fp16" in options.flags else ERROR_LIMIT))

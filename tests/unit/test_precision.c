@@ -49,6 +49,10 @@ static void a_tiny_weight_is_not_merged_with_its_sibling(void **state) {
   const char *heads = "small = Mul(w, tiny) b = Conv(a, small) other = Conv(a, w) c = Mul(b, other)";
   assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", heads)), 2);
   assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {0.5}", heads)), 0);
+  const char *packed = "small = Mul(w, tiny) both = Concat <axis = 0> (w, small)"
+                       " usual, part = Split <num_outputs = 2> (both)"
+                       " b = Conv(a, part) other = Conv(a, usual) c = Mul(b, other)";
+  assert_int_equal(count_float_products(plan_layers(*state, "float tiny = {1e-6}", packed)), 2);
 }
 
 /* Of the first convolution's step, whose sum with a tiny term is b. */
@@ -60,19 +64,18 @@ static Type stored_type(Context *ctx, const char *after) {
   return argument->buffer->type;
 }
 
-static void a_tiny_term_is_an_epsilon_only_before_what_it_guards(void **state) {
-  assert_int_equal(stored_type(*state, "c = Relu(filtered)"), TYPE_F16);
-  assert_int_equal(stored_type(*state, "c = Div(filtered, b)"), TYPE_F32);
-  assert_int_equal(stored_type(*state, "c = Log(filtered)"), TYPE_F32);
-  assert_int_equal(stored_type(*state, "d = Relu(filtered) e = Conv(d, w) c = Sqrt(e)"), TYPE_F16);
+static void a_tiny_term_is_an_epsilon_unless_a_bias_hides_it(void **state) {
+  assert_int_equal(stored_type(*state, "d = Add(filtered, w_scale) c = Relu(d)"), TYPE_F16);
+  assert_int_equal(stored_type(*state, "d = Add(filtered, w_scale) c = Div(d, b)"), TYPE_F32);
+  assert_int_equal(stored_type(*state, "d = Add(filtered, w_scale) e = Greater(b, d) c = Where(e, d, w_scale)"),
+                   TYPE_F32);
+  assert_int_equal(stored_type(*state, "d = Conv(filtered, w) c = Log(d)"), TYPE_F32);
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {TEST(a_count_beyond_the_range_is_harmless_as_a_divisor),
-                                     TEST(other_quotients_may_leave_the_range),
-                                     TEST(a_tiny_weight_is_not_merged_with_its_sibling),
-                                     TEST(a_layer_scale_stays_out_of_the_weights),
-                                     TEST(tiny_weights_matter_until_a_residual_is_added),
-                                     TEST(a_tiny_term_is_an_epsilon_only_before_what_it_guards)};
+  const struct CMUnitTest tests[] = {
+      TEST(a_count_beyond_the_range_is_harmless_as_a_divisor), TEST(other_quotients_may_leave_the_range),
+      TEST(a_tiny_weight_is_not_merged_with_its_sibling),      TEST(a_layer_scale_stays_out_of_the_weights),
+      TEST(tiny_weights_matter_until_a_residual_is_added),     TEST(a_tiny_term_is_an_epsilon_unless_a_bias_hides_it)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,8 +2,8 @@
 
 enum { COPY_UNIT = 1 << 10 };
 
-/* What all the waiting groups ask for between two looks at their gate. That takes about 0.7 us, so this nearly fills
- * the memory's time and builds no queue. */
+/* What all the waiting groups ask for between two looks at their gate. That takes about 0.7 us, so this uses half of
+ * the memory's time and leaves the rest to the attention. */
 enum { BYTES_A_LOOK = 1 << 20 };
 
 static Buffer *largest_weight(const Step *step) {

@@ -54,7 +54,7 @@ class Ours:
         self.environment = {**os.environ, "POCL_CACHE_DIR": str(self.work / "pocl-cache")}
         if not options.machine.startswith("cpu"):
             self.environment |= nvidia_environment(self.work)
-        if options.machine.startswith("nvidia"):  # which report a first load; each process then takes a second longer
+        if options.machine.startswith("nvidia"):  # only those report how long a first load takes
             self.environment["CUDA_CACHE_DISABLE"] = "1"
         (self.work / "bundles").mkdir(exist_ok=True)
 

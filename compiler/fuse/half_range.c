@@ -121,7 +121,7 @@ static void find_range(const Fusion *fusion, HalfRisk *risks, Tensor *t) {
 
 static bool is_tiny(Expr e) { return ex_is_const(e) && e->value.f != 0 && fabs(e->value.f) < LEAST_NORMAL_HALF; }
 
-static bool is_view(const Tensor *t) { return t->kind == TENSOR_MAP && t->body->op == OP_LOAD; }
+static bool only_moves(const Tensor *t) { return t->kind == TENSOR_MAP && t->body->op == OP_LOAD; }
 
 static bool is_layer(const Tensor *t) {
   return t->kind == TENSOR_CONTRACT && (reads_only_weights(t->lhs) || reads_only_weights(t->rhs));
@@ -140,7 +140,7 @@ static const bool *find_where_tiny_terms_matter(const Fusion *fusion) {
   for (int i = fusion->order.count - 1; i >= 0; i--) {
     Tensor *t = fusion->order.at[i];
     if (t->constant || adds_bias(t)) continue;
-    if ((is_view(t) || is_layer(t)) && !matters[t->id] && !fused(fusion, t)->output) continue;
+    if ((only_moves(t) || is_layer(t)) && !matters[t->id] && !fused(fusion, t)->output) continue;
     Exprs loads = tensor_loads(t);
     for (int j = 0; j < loads.count; j++) matters[loads.at[j]->tensor->id] = true;
   }

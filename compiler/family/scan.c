@@ -3,13 +3,14 @@
 #include "memory/address.h"
 #include "step/line.h"
 
-enum { USUAL_THREADS = 128, MOST_SPLIT = 64, MOST_AHEAD = 4 };
+enum { USUAL_THREADS = 128, MOST_SPLIT = 64 };
 enum { ROWS_A_RUN = 16 }; /* that lie side by side and make a worthwhile run of memory */
 
 typedef struct {
   const Tensor *root;
   int64_t threads;
-  int64_t team;  /* the work-items that take neighbouring elements */
+  int lanes;     /* the neighbouring elements that a work-item takes */
+  int64_t team;  /* the work-items that take neighbouring vectors */
   int64_t split; /* the teams that share a line */
 } Problem;
 
@@ -17,6 +18,13 @@ static bool is_contiguous(const Planner *p, const Tensor *root) {
   Axes all = axes_of(&root->shape, 0);
   Expr body = root->body;
   return stride_along(main_address(p->memory, &(Exprs){&body, 1, 1}, &all), &all, axes_last(&all)) <= 1;
+}
+
+static int choose_lanes(const Planner *p, const Group *group) {
+  const Tensor *root = group->root;
+  if (!sums_in_vectors(root->body->type) || root->type != root->body->type) return 1;
+  Axes line = {1, {axis_of_size(0, real_line_length(root))}};
+  return vector_lanes(p->machine, &line, widest_vector(p->machine, group));
 }
 
 /* A line is shared until the device is full. Without sub-groups, sharing also keeps a group's reads near each other. */
@@ -27,13 +35,16 @@ static const void *analyse(Planner *p, const Work *work) {
   const Tensor *root = work->group->root;
   int64_t length = line_length(root), lines = count_lines(root);
   bool contiguous = length == 1 || is_contiguous(p, root);
-  Problem *q = KEEP(p->ctx, Problem, root, .team = 1, .split = 1);
+  Problem *q =
+      KEEP(p->ctx, Problem, root, .lanes = contiguous ? choose_lanes(p, work->group) : 1, .team = 1, .split = 1);
+  length /= q->lanes;
   while (contiguous && q->team < min_i64(length, machine->subgroup_size)) q->team *= 2;
 
   int64_t together = contiguous ? 1 : ROWS_A_RUN;
   while (2 * q->split <= MOST_SPLIT && 2 * q->split * q->team * together <= machine->group_size) {
     bool full = lines * q->team * q->split >= (int64_t)machine->cores * machine->resident_items / 2;
-    if ((full && (q->team > 1 || !contiguous)) || length < 2 * q->split * q->team * SHORTEST_STRETCH) break;
+    int64_t stretch = length / (2 * q->split * q->team); /* in turns, if the line were shared further */
+    if ((full && (q->team > 1 || !contiguous)) || !stretch || stretch * q->lanes < SHORTEST_STRETCH) break;
     q->split *= 2;
   }
   q->threads = min_i64(machine->group_size, max_i64(USUAL_THREADS, q->split * q->team * together));
@@ -47,20 +58,32 @@ static void list_tilings(const void *problem, Tilings *valid) {
   add_tiling(valid, NULL, 0, (GroupShape){q->threads, totals_bytes});
 }
 
+/* The loads that are on their way together. A team's single elements need many more, to hide the wait for memory. */
+static int64_t count_loads_ahead(const Problem *q, int64_t turns) {
+  enum { USUAL = 4, ELEMENTS_IN_A_TEAM = 16 };
+  int64_t most = q->team > 1 ? max_i64(ELEMENTS_IN_A_TEAM / q->lanes, USUAL) : USUAL;
+  return ceil_div(turns, ceil_div(turns, most));
+}
+
 static void build(Planner *p, Step *step, const void *problem, const void *tile) {
   const Problem *q = problem;
   const Tensor *root = q->root;
   (void)tile;
   add_template(p, step, "scan");
-  add_line_hooks(p, step, real_line_length(root));
+  add_line_load(p, step, "load", real_line_length(root), q->lanes);
+  add_line_store(p, step, q->lanes);
   PairHook join = begin_pair_hook(p, step, "join", root->type, 1);
   join.hook->result = ex_binary(root->combine, join.left, join.right);
   begin_hook(p, step, "start", 1).hook->result = ex_identity(p->graph, root->combine, root->body->type);
 
-  Expr turns = ix_ceil_div(real_line_length(root), q->split * q->team);
-  int64_t ahead = min_i64(turns->hi, MOST_AHEAD);
+  Expr vectors = ix_div(real_line_length(root), q->lanes), turns = ix_ceil_div(vectors, q->split * q->team);
+  int64_t ahead = count_loads_ahead(q, turns->hi);
   turns = ix_mul(ix_ceil_div(turns, ahead), ahead);
   define_size(p, step, "ROWS", count_real_lines(root));
+  define_size(p, step, "LENGTH", vectors);
+  define_type(p, step, "Number", root->body->type, 1);
+  define_type(p, step, "Vector", root->body->type, q->lanes);
+  define(p, step, "LANES", q->lanes);
   define(p, step, "TEAM", q->team);
   define(p, step, "SPLIT", q->split);
   define_size(p, step, "STRETCH", ix_mul(turns, q->team));

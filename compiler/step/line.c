@@ -26,17 +26,17 @@ void add_line_load(Planner *p, Step *step, const char *name, Expr loaded, int la
   hook_returns(&b, step->group->root->body);
 }
 
-void add_line_store(Planner *p, Step *step) {
+void add_line_store(Planner *p, Step *step, int lanes) {
   const Tensor *root = step->group->root;
-  HookBuilder b = begin_line(p, step, "store", real_line_length(root), 1);
-  hook_scalar(&b, "result", SLOT_RESULT, root->type);
+  HookBuilder b = begin_line(p, step, "store", real_line_length(root), lanes);
+  hook_vector(&b, "result", SLOT_RESULT, root->type);
   hook_stores(&b, step->group, STORE_ALL);
 }
 
 void add_line_hooks(Planner *p, Step *step, Expr loaded) {
   const Tensor *root = step->group->root;
   add_line_load(p, step, "load", loaded, 1);
-  add_line_store(p, step);
+  add_line_store(p, step, 1);
   define_type(p, step, "Number", root->body->type, 1);
   define_size(p, step, "LENGTH", loaded);
 }

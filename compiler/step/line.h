@@ -13,7 +13,7 @@ Expr count_real_lines(const Tensor *t); /* 0 where they are empty */
 /* load(row, column) for lines of `loaded` elements, store(row, column, result), and their Number and LENGTH. */
 void add_line_hooks(Planner *p, Step *step, Expr loaded);
 void add_line_load(Planner *p, Step *step, const char *name, Expr loaded, int lanes); /* another such load */
-void add_line_store(Planner *p, Step *step);                                          /* that store alone */
+void add_line_store(Planner *p, Step *step, int lanes);                               /* that store alone */
 
 HookBuilder begin_line(Planner *p, Step *step, const char *name, Expr length, int lanes); /* name(row, column) */
 

@@ -26,7 +26,7 @@ void add_ranks(Planner *p, Step *step, const Ranking *q) {
   Expr key = ex_cast(sort_key(root->body), TYPE_I32);
   HookBuilder b = begin_line(p, step, "load_keys", q->length, q->lanes);
   hook_returns(&b, root->descending ? ex_not(key) : key);
-  add_line_store(p, step);
+  add_line_store(p, step, 1);
   add_template(p, step, "ranks");
   define_type(p, step, "Keys", TYPE_I32, q->lanes);
   define(p, step, "LANES", q->lanes);

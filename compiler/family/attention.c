@@ -56,6 +56,10 @@ static void list_cpu_tilings(const Problem *q, Tilings *valid) {
   }
 }
 
+static int64_t gpu_threads(const Machine *machine) {
+  return min_i64(machine->group_size, machine->chains ? machine->chain_threads : GPU_THREADS);
+}
+
 static void list_tilings(const void *problem, Tilings *valid) {
   const Problem *q = problem;
   if (q->machine->cpu) {
@@ -63,9 +67,8 @@ static void list_tilings(const void *problem, Tilings *valid) {
     return;
   }
   Tile t = {.qv = 1, .k0 = 4};
-  int64_t wanted = q->machine->chains ? q->machine->chain_threads : GPU_THREADS;
   int64_t floats = key_vectors(q) * q->key_lanes + value_vectors(q) * q->value_lanes;
-  GroupShape shape = {.threads = min_i64(q->machine->group_size, wanted)};
+  GroupShape shape = {.threads = gpu_threads(q->machine)};
   if (shape.threads > 1) shape.local_memory = q->block * floats * (int64_t)sizeof(float);
   add_tiling(valid, &t, sizeof t, shape);
 }
@@ -76,7 +79,8 @@ static double estimate(const void *problem, const void *tile, const void *costs)
   const Costs *c = costs;
   const Attention *a = q->a;
   double a_vector = (double)axes_likely(&a->keys) * (double)(axes_size(&a->depth) + axes_size(&a->width));
-  int64_t vectors = round_up(ceil_div(axes_likely(&a->queries), q->lanes), t->qv);
+  int64_t a_tile = q->machine->cpu ? t->qv : gpu_threads(q->machine); /* which takes as long with fewer queries */
+  int64_t vectors = round_up(ceil_div(axes_likely(&a->queries), q->lanes), a_tile);
   double vectors_a_core = (double)(axes_likely(&a->batch) * vectors) / q->machine->cores;
   if (!q->machine->cpu) return c->start + a_vector * c->gpu_multiply_add * (1 + vectors_a_core / GPU_CORE_LANES);
   return a_vector * vectors_a_core * c->multiply_add * (1 + c->reload / t->qv + c->reload / t->k0);

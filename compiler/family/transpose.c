@@ -1,4 +1,4 @@
-/* Large element-wise groups that transpose what they read, on a GPU, on kernels/transpose.cl. */
+/* Element-wise groups that transpose what they read, on a GPU, on kernels/transpose.cl. */
 #include "family/family.h"
 #include "step/grid.h"
 
@@ -22,14 +22,14 @@ static int lanes_along(const Planner *p, const Group *group, const Axes *axes) {
 
 /* A block is about square, unless one side of the matrix is short. */
 static const void *analyse(Planner *p, const Work *work) {
-  enum { SIDE = 64 };
+  enum { SIDE = 64, SMALL_SIDE = 32 };
   const Transposition *t = work->transposition;
   if (!t) return NULL;
   Problem *q = KEEP(p->ctx, Problem, p->machine, t, .load_lanes = lanes_along(p, work->group, &t->rows),
                     .store_lanes = lanes_along(p, work->group, &t->columns));
-  int64_t area = transposed_block_area(p->machine), rows = axes_size(&t->rows);
-  q->width = piece_of(axes_size(&t->columns), max_i64(SIDE, area / rows), q->store_lanes);
-  q->height = piece_of(rows, max_i64(area / q->width, q->load_lanes), q->load_lanes);
+  int64_t rows = axes_size(&t->rows), side = t->area > SMALL_SIDE * SMALL_SIDE ? SIDE : SMALL_SIDE;
+  q->width = piece_of(axes_size(&t->columns), max_i64(side, t->area / rows), q->store_lanes);
+  q->height = piece_of(rows, max_i64(t->area / q->width, q->load_lanes), q->load_lanes);
   q->pitch = q->height | 1;
   return q;
 }

@@ -4,9 +4,13 @@
 #include "step/grid.h"
 #include "step/work.h"
 
-int64_t transposed_block_area(const Machine *machine) {
-  enum { ELEMENTS_AN_ITEM = 32, BYTES_AN_ELEMENT = 8 }; /* with as much again for padding */
-  return min_i64(grid_threads(machine) * ELEMENTS_AN_ITEM, machine->local_memory / BYTES_AN_ELEMENT);
+/* The largest of which each core has one; or 0 if that would be too small to make runs of memory both ways. */
+static int64_t choose_block_area(const Machine *machine, int64_t elements) {
+  enum { FEWEST_AN_ITEM = 8, MOST_AN_ITEM = 32, BYTES_AN_ELEMENT = 8 /* with as much again for padding */ };
+  int64_t threads = grid_threads(machine);
+  int64_t area = min_i64(threads * MOST_AN_ITEM, machine->local_memory / BYTES_AN_ELEMENT);
+  while (area * machine->cores > elements) area /= 2;
+  return area >= threads * FEWEST_AN_ITEM ? area : 0;
 }
 
 static const Tensor *only_result(const Planner *p, const Group *group) {
@@ -66,8 +70,9 @@ static Expr find_loaded(const Planner *p, const Transposition *q, Expr value, co
 const Transposition *transposition_of(Planner *p, const Group *group, const Axes *order) {
   const Machine *machine = p->machine;
   if (machine->cpu || machine->slow_local_memory || axes_are_ranged(order)) return NULL;
-  if (axes_size(order) < transposed_block_area(machine) * machine->cores) return NULL;
-  Transposition *q = KEEP(p->ctx, Transposition, .result = only_result(p, group));
+  int64_t area = choose_block_area(machine, axes_size(order));
+  if (!area) return NULL;
+  Transposition *q = KEEP(p->ctx, Transposition, .result = only_result(p, group), .area = area);
   if (!q->result) return NULL;
   Expr value = fused(p->fusion, q->result)->value;
   Expr address = main_address(p->memory, &(Exprs){&value, 1, 1}, order);

@@ -1,8 +1,10 @@
 /* A reduction gets two levels where its rows alone would leave cores idle or outrun a cache, where a float sum would
  * grow inaccurate, or where it runs over a group of channels, which lie beside those of the other groups. The first
- * level reduces chunks of each row, and the second their results. */
+ * level reduces chunks of each row, and the second their results; very many of those get a third. */
 #include "ir/polynomial.h"
 #include "rewrite/passes.h"
+
+enum { VERY_LONG = 1 << 16, RUN_CHUNK = 4096 }; /* elements */
 
 /* What a row's place in memory will be, as far as the graph tells. */
 typedef struct {
@@ -69,11 +71,15 @@ static void look_for_channels(Expr load, Expr position, Expr length, Row *row) {
   row->grouped = row->channels > 1 && load->arg[1]->vars & ~position->vars;
 }
 
+static Row plain_row(Graph *graph, bool contiguous) {
+  return (Row){ex_index(graph, 1), .channels = 1, .contiguous = contiguous};
+}
+
 static Row trace_row(const Tensor *t) {
   enum { MOST_MAPS = 12 };
   Expr length = shape_count(t->graph, &t->inner), position = ex_var_below(t->shape.rank, length);
   Expr load = largest_load(at_position(t, term_of(t), position), position);
-  Row row = {ex_index(t->graph, 1), .channels = 1, .contiguous = true};
+  Row row = plain_row(t->graph, true);
   for (int i = 0; load && i < MOST_MAPS; i++) {
     const Tensor *source = load->tensor;
     look_for_channels(load, position, length, &row);
@@ -84,6 +90,9 @@ static Row trace_row(const Tensor *t) {
     bool channels_last = source->shape.rank > 2 && source->inner.rank > 1; /* as convolutions and pools leave them */
     row.contiguous = load->arg[channels_last ? 1 : source->shape.rank - 1]->vars & position->vars;
     row.interleaved = channels_last && row.channels > 1 && !row.grouped;
+    bool is_planar = !channels_last && !row.grouped && row.contiguous &&
+                     !is_same_for_first(load->arg[source->shape.rank - 1], position, ex_index(t->graph, 2));
+    if (is_planar) return plain_row(t->graph, true); /* its channels follow one another */
     break;
   }
   return row;
@@ -121,16 +130,17 @@ static bool are_slow_side_by_side(const Machine *machine, int64_t rows, int64_t 
 }
 
 static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
-  enum { FEW_ROWS = 64, FEW_PIXELS = 16, SHORT = 256, VERY_LONG = 1 << 16, WIDEST_VECTOR = 16 };
-  enum { RUN_CHUNK = 4096, PIXELS_CHUNK = 256, PIXELS_CHUNK_ON_A_CPU = 64 };
+  enum { FEW_ROWS = 64, FEW_PIXELS = 16, SHORT = 256, WIDEST_VECTOR = 16 };
+  enum { PIXELS_CHUNK = 256, PIXELS_CHUNK_ON_A_CPU = 64 };
   int64_t rows = tensor_elements(t), length = shape_elements(&t->inner);
   if (t->kind == TENSOR_CONTRACT && (rows >= FEW_ROWS || length <= VERY_LONG)) return false;
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  bool by_channels = row.grouped || (row.interleaved && machine->cpu); /* which would gather every vector */
-  if (length / row.channels / size_bound(row.images) < (by_channels ? FEW_PIXELS : SHORT)) {
-    row = (Row){ex_index(t->graph, 1), .channels = 1, .contiguous = row.contiguous};
+  bool by_channels = row.grouped || (row.interleaved && machine->cpu);   /* which would gather every vector */
+  bool has_pixels = by_channels || (row.contiguous && row.channels > 1); /* whose channels a plain cut would gather */
+  if (length / row.channels / size_bound(row.images) < (has_pixels ? FEW_PIXELS : SHORT)) {
+    row = plain_row(t->graph, row.contiguous);
     by_channels = false;
   }
   bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length);
@@ -239,6 +249,10 @@ void split_long_reductions(Graph *graph, const Machine *machine) {
     bool reduces = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
     Cut cut;
     if (!reduces || t->constant || !tensor_elements(t) || t->shape.rank + 2 > MAX_RANK) continue;
-    if (choose_cut(machine, t, &cut)) split_reduction(&s, t, cut);
+    if (!choose_cut(machine, t, &cut)) continue;
+    split_reduction(&s, t, cut);
+    Expr results = shape_count(graph, &t->inner); /* of the first level, which lie in one run */
+    if (!results->ranged && results->lo > VERY_LONG)
+      split_reduction(&s, t, cut_fixed(plain_row(graph, true), results, chunk_for(results->lo, RUN_CHUNK)));
   }
 }

@@ -27,7 +27,7 @@ typedef struct {
   Fusion fusion;
   Context *ctx;
   int arguments; /* the most for one kernel */
-  int64_t step_cost;
+  StepCosts step_costs;
   Readers *readers;  /* by tensor id */
   InlineCost *costs; /* likewise */
   int level;         /* of the tensor at hand; groups of earlier ones are closed */
@@ -122,14 +122,14 @@ static void start_map_group(Fuser *f, Tensor *t, const char *reason) {
 }
 
 /* Gives a buffer to each inlined operand of e that `computations` evaluations of e would make too costly. */
-static void limit_recomputation(Fuser *f, Expr e, double computations) {
+static void limit_recomputation(Fuser *f, Expr e, double computations, int64_t step_cost) {
   Exprs loads = ex_loads(e);
   for (int i = 0; i < loads.count; i++) {
     Tensor *t = loads.at[i]->tensor;
-    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations, f->step_cost))
+    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations, step_cost))
       continue;
     if (state_of(f, t)->view)
-      limit_recomputation(f, t->body, computations);
+      limit_recomputation(f, t->body, computations, step_cost);
     else
       start_map_group(f, t, "its reader would compute each element many times");
   }
@@ -141,7 +141,7 @@ static void hoist_operands(Fuser *f, Tensor *t) {
   for (int i = 0; i < loads.count; i++) {
     if (loads.at[i]->tensor->region == t->region) continue;
     Axes domain = axes_of_domain(t), read = axes_among(&domain, loads.at[i]->vars);
-    limit_recomputation(f, loads.at[i], (double)axes_size(&read) * (double)t->region->turns->hi);
+    limit_recomputation(f, loads.at[i], (double)axes_size(&read) * (double)t->region->turns->hi, f->step_costs.usual);
   }
 }
 
@@ -188,7 +188,7 @@ static void fuse_map(Fuser *f, Tensor *t) {
     Tensors operands = operands_of(t);
     for (int i = 0; i < operands.count; i++) state_of(f, operands.at[i])->row_major = true;
   }
-  limit_recomputation(f, t->body, elements);
+  limit_recomputation(f, t->body, elements, f->step_costs.for_map);
   InlineCost cost = f->costs[t->id] = inline_cost(&f->fusion, f->costs, t);
   state->view = is_view(t, cost) && !state->sealed && !t->home.is_part;
 
@@ -206,7 +206,7 @@ static void fuse_map(Fuser *f, Tensor *t) {
     start_map_group(f, t, "it is compared with its own extreme, so must be computed only once");
   else if (is_too_large_to_inline(cost))
     start_map_group(f, t, "it is too large an expression to inline");
-  else if (buffer_is_cheaper(t, cost, elements * f->readers[t->id].all, f->step_cost))
+  else if (buffer_is_cheaper(t, cost, elements * f->readers[t->id].all, f->step_costs.usual))
     start_map_group(f, t, "each of its readers would compute it again");
   else
     state->role = ROLE_INLINE;
@@ -252,7 +252,7 @@ static bool has_same_rows(const Group *group, const Axes *domain, const Axes *co
 
 static void fuse_reduction(Fuser *f, Tensor *t) {
   Axes outer = axes_of(&t->shape, 0), inner = axes_of(&t->inner, t->shape.rank);
-  limit_recomputation(f, t->body, (double)axes_size(&outer) * (double)axes_size(&inner));
+  limit_recomputation(f, t->body, (double)axes_size(&outer) * (double)axes_size(&inner), f->step_costs.usual);
   if (join_as_pass(f, t, &outer, &inner)) return;
 
   /* Reductions that do not read one another, such as a least and a greatest value, can share their rows too. */
@@ -303,7 +303,7 @@ static void fuse_root(Fuser *f, Tensor *t) {
   if (t->kind == TENSOR_CONTRACT || t->kind == TENSOR_ATTENTION) {
     for (int i = 0; i < count; i++) {
       int64_t tile = places[i] == &t->lhs ? TILE_COLUMNS : TILE_ROWS;
-      limit_recomputation(f, *places[i], factor_reads(t, *places[i], tile));
+      limit_recomputation(f, *places[i], factor_reads(t, *places[i], tile), f->step_costs.usual);
     }
   }
   Group *group = start_group(f, t, domain_of_root(t));
@@ -387,14 +387,14 @@ static void mark_results(const Fuser *f) {
   }
 }
 
-Fusion fuse(Graph *graph, int arguments, int64_t step_cost) {
+Fusion fuse(Graph *graph, int arguments, StepCosts step_costs) {
   int count = graph->tensors.count;
   const int *levels;
   Fuser f = {
       .fusion = {graph, fusion_order(graph, &levels), NEW_ARRAY(graph->ctx, Fused, count), .tensor_count = count},
       .ctx = graph->ctx,
       .arguments = arguments,
-      .step_cost = step_cost,
+      .step_costs = step_costs,
       .costs = NEW_ARRAY(graph->ctx, InlineCost, count)};
   f.readers = list_readers(graph, &f.fusion.order);
   mark_results(&f);

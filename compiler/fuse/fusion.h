@@ -75,8 +75,12 @@ typedef struct {
   Vec(Group *) groups; /* the live ones are in an order that can run */
 } Fusion;
 
-/* `arguments` is the most that a kernel may have, and `step_cost` what one more costs, in instructions of one lane. */
-Fusion fuse(Graph *graph, int arguments, int64_t step_cost);
+/* What one more step costs, in instructions of one lane: for any reader, and where the reader is a map. */
+typedef struct {
+  int64_t usual, for_map;
+} StepCosts;
+
+Fusion fuse(Graph *graph, int arguments, StepCosts step_costs); /* `arguments` is the most that a kernel may have */
 
 static inline Fused *fused(const Fusion *fusion, const Tensor *t) { return &fusion->tensors[t->id]; }
 

@@ -108,6 +108,7 @@ typedef struct {
   int64_t read_ahead_bytes;   /* of a weight, that the second cache keeps for a later step; see step/read_ahead.h */
   int64_t tiered_work;        /* the terms of a largest run from which ranges get tiers (plan/tiers.h); 0 for never */
   int64_t step_cost;          /* the simple instructions of one lane that all cores get through while a step starts */
+  int64_t map_step_cost;      /* more of them where the step would only feed a map, which loses no fast copies; or 0 */
   const CostOverride *costs;  /* ends with a NULL family; or is NULL */
 
   /* For the prelude and the toolchain alone. */

@@ -29,11 +29,12 @@ enum { PROMISED_BUFFER = 128 * MB, PROMISED_ARGUMENTS = 32, DESKTOP_ARGUMENTS = 
 
 /* The driver's own compiler allows 48 KB of local memory, and so does ptxas for all but sm_90a. */
 #define NVIDIA(number)                                                                                                 \
-  .step_cost = 4 << 20, .cores = 80, .group_size = 1024, .subgroup_size = 32, .lanes = 4, .small_lanes = 8,            \
-  .registers = 65536, .resident_items = 2048, .local_memory = 48 * KB, .core_local_memory = 100 * KB,                  \
-  .buffer_bytes = 1024 * MB, .arguments = 500, .byte_words = true, .images = true, .device_atomics = true,             \
-  .fp64 = true, .half_math = true, .fast_functions = true, .nan_extremes = true, .dot = DOT_BUILT_IN,                  \
-  .prelude = "nvidia", .async_copies = number >= 80, .capability = number, .cubin = true, .name = "sm" #number
+  .step_cost = 4 << 20, .map_step_cost = 32 << 20, .cores = 80, .group_size = 1024, .subgroup_size = 32, .lanes = 4,   \
+  .small_lanes = 8, .registers = 65536, .resident_items = 2048, .local_memory = 48 * KB,                               \
+  .core_local_memory = 100 * KB, .buffer_bytes = 1024 * MB, .arguments = 500, .byte_words = true, .images = true,      \
+  .device_atomics = true, .fp64 = true, .half_math = true, .fast_functions = true, .nan_extremes = true,               \
+  .dot = DOT_BUILT_IN, .prelude = "nvidia", .async_copies = number >= 80, .capability = number, .cubin = true,         \
+  .name = "sm" #number
 
 /* For PTX that the driver assembles. */
 #define NVIDIA_PTX(number)                                                                                             \

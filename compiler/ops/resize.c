@@ -2,6 +2,7 @@
  * for each axis: the first tap and the taps' weights. So every mode is the same sum on the device. */
 #include <math.h>
 
+#include "ir/rewrite.h"
 #include "ops/resize.h"
 
 enum { MAX_TABLE_ENTRIES = 1 << 24, MAX_TAPS_IN_A_MAP = 16, MAX_AXES_IN_A_MAP = (MAX_OPERANDS - 1) / 2 };
@@ -52,6 +53,18 @@ static void *new_table(const Resize *r, const ResizedAxis *a, int64_t width, siz
   return allocate(r->node->ctx, a->out * width, size);
 }
 
+/* The input that a table gives for each output. Under a whole factor it rises by even
+ * steps, and then needs no table: a load less to wait for, and a view that fuses like any other. */
+static Expr source_index(const Resize *r, const ResizedAxis *a, const int32_t *table, Expr output) {
+  int64_t repeat = max_i64(a->out / max_i64(a->in, 1), 1), step = max_i64(a->in / max_i64(a->out, 1), 1);
+  int64_t phase = repeat - 1; /* how much shorter than the others the first run of equal entries is */
+  while (phase && table[repeat - phase] == table[0]) phase--;
+  bool regular = true;
+  for (int64_t y = 0; y < a->out; y++) regular &= table[y] == table[0] + (y + phase) / repeat * step;
+  if (regular) return ix_add(ix_mul(ix_div(ix_add(output, phase), repeat), step), table[0]);
+  return ex_cast(ex_load(tensor_data(r->node->graph, TYPE_I32, SHAPE(a->out), table), COORDS(output)), TYPE_INDEX);
+}
+
 /* Antialiasing stretches the filter by the factor that the axis shrinks by. */
 static void make_filter_tables(const Resize *r, ResizedAxis *a) {
   double squeeze = r->antialias ? fmin(a->to / a->from, 1) : 1, reach = ceil((r->mode == LINEAR ? 1 : 2) / squeeze);
@@ -67,26 +80,18 @@ static void make_filter_tables(const Resize *r, ResizedAxis *a) {
     }
     for (int64_t t = 0; t < a->taps && sum != 0; t++) row[t] /= sum;
   }
-  a->first = tensor_data(r->node->graph, TYPE_I32, SHAPE(a->out), first);
+  a->first = source_index(r, a, first, ex_var(r->node->graph, 0, a->out));
   a->weights = converted(tensor_data(r->node->graph, TYPE_F64, SHAPE(a->out, a->taps), weights), r->type);
 }
 
-/* Whole factors need no table, and fuse like any other view. */
 static Expr nearest_index(const Resize *r, const ResizedAxis *a, Expr output) {
   int32_t *table = new_table(r, a, 1, sizeof *table);
-  int64_t repeat = max_i64(a->out / max_i64(a->in, 1), 1), step = max_i64(a->in / max_i64(a->out, 1), 1);
-  bool regular = true;
-  for (int64_t y = 0; y < a->out; y++) {
-    table[y] = (int32_t)nearest_source(r, a, y);
-    regular &= table[y] == table[0] + y / repeat * step;
-  }
-  if (regular) return ix_add(ix_mul(ix_div(output, repeat), step), table[0]);
-  Expr entry = ex_load(tensor_data(r->node->graph, TYPE_I32, SHAPE(a->out), table), COORDS(output));
-  return ix_clamp(ex_cast(entry, TYPE_INDEX), 0, a->in - 1);
+  for (int64_t y = 0; y < a->out; y++) table[y] = (int32_t)nearest_source(r, a, y);
+  return ix_clamp(source_index(r, a, table, output), 0, a->in - 1);
 }
 
 static Expr tap_index(const ResizedAxis *a, Expr output, Expr tap) {
-  return ix_clamp(ex_add(ex_cast(ex_load(a->first, COORDS(output)), TYPE_INDEX), tap), 0, a->in - 1);
+  return ix_clamp(ex_add(ex_bind(a->first, 0, output), tap), 0, a->in - 1);
 }
 
 /* The weighted sum over the taps of the given axes, written out. */

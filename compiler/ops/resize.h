@@ -12,7 +12,8 @@ typedef struct {
   int64_t in, out, taps;
   double from, to;   /* the scale is to / from; a ratio of sizes stays exact */
   double start, end; /* of the region, as fractions */
-  Tensor *first, *weights;
+  Expr first;        /* the first tap of the output in slot 0 */
+  Tensor *weights;
 
   /* In place of all the above where either size is ranged; else NULL. */
   Expr ranged_out, ranged_from, ranged_to;

@@ -72,9 +72,11 @@ Fusion fuse_graph(Graph *graph, const PlanOptions *options) {
   int lowered = graph->tensors.count;
   rewrite_graph(graph, &options->machine, options->log);
   share_between_branches(graph, lowered);
+  const Machine *machine = &options->machine;
+  StepCosts step_costs = {machine->step_cost, max_i64(machine->step_cost, machine->map_step_cost)};
   Fusion fusion;
   do {
-    fusion = fuse(graph, options->machine.arguments, options->machine.step_cost);
+    fusion = fuse(graph, machine->arguments, step_costs);
     decide_precision(&fusion);
   } while (part_float_pairs(&fusion));
   return fusion;

@@ -11,15 +11,17 @@ static Plan *plan_on(Context *ctx, const char *target, const char *graph) {
   return plan_with(ctx, graph, (PlanOptions){machine, .half = true});
 }
 
+static const char *family_of(const Unit *unit) {
+  const Strings *templates = &unit->steps.at[0]->templates;
+  return templates->at[templates->count - 1];
+}
+
 /* On every GPU the graph is these steps, each named by its family. */
 static void expect_families(Context *ctx, const char *wanted, const char *graph) {
   for (int i = 0; i < COUNT_OF(GPUS); i++) {
     const Plan *plan = plan_on(ctx, GPUS[i], graph);
     Text names = {.ctx = ctx};
-    for (int j = 0; j < plan->units.count; j++) {
-      const Strings *templates = &plan->units.at[j]->steps.at[0]->templates;
-      text_printf(&names, "%s%s", j ? " " : "", templates->at[templates->count - 1]);
-    }
+    for (int j = 0; j < plan->units.count; j++) text_printf(&names, "%s%s", j ? " " : "", family_of(plan->units.at[j]));
     assert_string_equal(text_string(&names), wanted);
   }
 }
@@ -52,7 +54,50 @@ static void tensor_cores_fetch_the_input_of_a_narrow_convolution_once(void **sta
 static void only_a_large_transposition_goes_through_local_memory(void **state) {
   const char *graph = "(float[%d, 50] x, float[50, %d] z) => (y) { t = Transpose(x) y = Add(t, z) }";
   expect_families(*state, "transpose", format(*state, graph, 20000, 20000));
-  expect_families(*state, "map", format(*state, graph, 200, 200));
+  expect_families(*state, "transpose", format(*state, graph, 3000, 3000));
+  expect_families(*state, "map", format(*state, graph, 150, 150));
+}
+
+/* The float family has a work-item for each query, so all but one of a group would idle. */
+static void many_heads_with_one_query_keep_their_groups_busy(void **state) {
+  const char *graph = "(float[9000, 1, 64] q, float[9000, 64, 77] k, float[9000, 77, 64] v) => (y) {"
+                      "s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }";
+  const Plan *plan = plan_on(*state, "nvidia:sm_90", graph);
+  assert_non_null(strstr(family_of(plan->units.at[plan->units.count - 1]), "attention_"));
+}
+
+static void a_small_resize_by_a_whole_factor_is_one_step_with_no_table(void **state) {
+  const char *graph = "(float[%d, 192, 7, 7] x) => (y) <float[4] s = {1, 1, 4, %s}> {"
+                      "y = Resize <mode = \"linear\"> (x, , s) }";
+  Plan *whole = plan_on(*state, "nvidia:sm_90", format(*state, graph, 7, "4"));
+  assert_int_equal(whole->peak_live, 0);
+  assert_false(source_has(whole, "global int *"));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 7, "2.5")), "global int *"));
+  assert_true(plan_on(*state, "nvidia:sm_90", format(*state, graph, 700, "4"))->peak_live > 0);
+}
+
+static void no_level_of_a_whole_mean_leaves_one_group_much_to_do(void **state) {
+  static const char *const graphs[] = {
+      "(float[598, 64, 768] x) => (y) { y = ReduceMean(x) }",
+      "(float[598, 768, 64] x) => (y) { t = Transpose <perm = [0, 2, 1]> (x) y = ReduceMean(t) }"};
+  for (int i = 0; i < COUNT_OF(graphs); i++) {
+    const Plan *plan = plan_on(*state, "nvidia:sm_90", graphs[i]);
+    assert_int_equal(plan->units.count, 2 + i);
+    assert_true(plan->units.at[plan->units.count - 1]->bytes < 32 << 10);
+  }
+}
+
+static void a_norm_over_few_pixels_of_many_channels_gathers_nothing(void **state) {
+  const char *graph = "(float[60, 13, 13, 512] x, float[512] w, float[512] w_shift) => (y) {"
+                      "t = Transpose <perm = [0, 3, 1, 2]> (x) n = GroupNormalization <num_groups = 1> (t, w, w_shift)"
+                      "y = Transpose <perm = [0, 2, 3, 1]> (n) }";
+  assert_false(source_has(plan_on(*state, "nvidia:sm_90", graph), "EACH_LANE("));
+}
+
+static void running_totals_take_whole_vectors_where_a_row_has_them(void **state) {
+  const char *graph = "(float[5000, %d] x) => (y) <int64 axis = {1}> { y = CumSum(x, axis) }";
+  assert_false(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 768)), "#define LANES 1\n"));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 1001)), "#define LANES 1\n"));
 }
 
 static void a_cast_of_a_scatter_takes_no_pass_of_its_own(void **state) {
@@ -116,6 +161,11 @@ int main(void) {
                                      TEST(tensor_cores_fetch_the_input_of_a_narrow_convolution_once),
                                      TEST(a_step_in_an_inner_else_has_a_group_for_each_tile),
                                      TEST(only_a_large_transposition_goes_through_local_memory),
+                                     TEST(many_heads_with_one_query_keep_their_groups_busy),
+                                     TEST(a_small_resize_by_a_whole_factor_is_one_step_with_no_table),
+                                     TEST(no_level_of_a_whole_mean_leaves_one_group_much_to_do),
+                                     TEST(a_norm_over_few_pixels_of_many_channels_gathers_nothing),
+                                     TEST(running_totals_take_whole_vectors_where_a_row_has_them),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),
                                      TEST(only_ragged_rows_leave_the_tensor_cores_as_columns),

@@ -3,10 +3,18 @@
 #include "memory/arenas.h"
 #include "schedule/chains.h"
 
-enum { MOST_ENTRIES = 6000 };  /* of 8 bytes, for all of a plan's tables in 64 KB of constant memory */
-enum { MOST_KINDS = 24 };      /* by config id and settings, which roughly bounds the kernel's code */
-enum { FEWEST_OF_A_KIND = 3 }; /* on average; else the table would cost more than the launches that it saves */
-enum { SPARE_POINTERS = 4 };   /* for the queue's offset, and the arenas of counters */
+enum { MOST_ENTRIES = 6000 }; /* of 8 bytes, for all of a plan's tables in 64 KB of constant memory */
+enum { MOST_KINDS = 24 };     /* by config id and settings, which roughly bounds the kernel's code */
+enum { SPARE_POINTERS = 4 };  /* for the queue's offset, and the arenas of counters */
+
+/* How often its kinds of step must come on average, for a table to cost less than the launches and the code that it
+ * saves. Ranged steps have longer code, so they gain sooner by running it again while it is in a cache. */
+static const double STEPS_A_KIND = 3, RANGED_STEPS_A_KIND = 1.5;
+enum { FEWEST_RANGED_STEPS = 8 };
+
+typedef struct {
+  int steps, entries;
+} Length;
 
 typedef struct {
   Context *ctx;
@@ -37,21 +45,24 @@ int count_long_chain(Memory *memory, const Steps *steps, int first) {
   const Machine *machine = memory->machine;
   if (machine->chains != CHAINS_ONE_QUEUE) return 0;
   Needs needs = {memory->ctx, .entries = 0};
-  int length = 0, entries = 0, arenas = most_arenas(memory), room = MOST_ENTRIES - memory->table_entries;
+  Length usual = {0}, ranged = {0};
+  int arenas = most_arenas(memory), room = MOST_ENTRIES - memory->table_entries;
   for (int i = first; i < steps->count && can_be_in_table(machine, steps->at[i]); i++) {
     add_needs(&needs, steps->at[i]);
     int64_t pointers = needs.pointers.count + arenas + SPARE_POINTERS + ceil_div(needs.sizes.count, SIZES_A_POINTER);
     if (needs.kinds.count > MOST_KINDS || pointers > machine->arguments || needs.entries > room) break;
-    int count = i + 1 - first;
-    if (count <= machine->chain_steps || count < FEWEST_OF_A_KIND * needs.kinds.count) continue;
-    length = count;
-    entries = needs.entries;
+    Length length = {i + 1 - first, needs.entries};
+    double steps_a_kind = (double)length.steps / needs.kinds.count;
+    if (length.steps > machine->chain_steps && steps_a_kind >= STEPS_A_KIND) usual = length;
+    if (needs.sizes.count && length.steps >= FEWEST_RANGED_STEPS && steps_a_kind >= RANGED_STEPS_A_KIND)
+      ranged = length;
   }
   map_release(memory->ctx, &needs.kinds);
   map_release(memory->ctx, &needs.pointers);
   map_release(memory->ctx, &needs.sizes);
-  memory->table_entries += entries;
-  return length;
+  Length chosen = usual.steps ? usual : ranged;
+  memory->table_entries += chosen.entries;
+  return chosen.steps;
 }
 
 /* ---- Before there are steps ---- */

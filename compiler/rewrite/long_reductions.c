@@ -71,6 +71,13 @@ static void look_for_channels(Expr load, Expr position, Expr length, Row *row) {
   row->grouped = row->channels > 1 && load->arg[1]->vars & ~position->vars;
 }
 
+/* Its channels then follow one another. Only an input's layout is certain this early. */
+static bool reads_input_in_order(Expr load, Expr position) {
+  const Tensor *source = load->tensor;
+  if (source->kind != TENSOR_INPUT) return false;
+  return !is_same_for_first(load->arg[source->shape.rank - 1], position, ex_index(load->graph, 2));
+}
+
 static Row plain_row(Graph *graph, bool contiguous) {
   return (Row){ex_index(graph, 1), .channels = 1, .contiguous = contiguous};
 }
@@ -90,9 +97,7 @@ static Row trace_row(const Tensor *t) {
     bool channels_last = source->shape.rank > 2 && source->inner.rank > 1; /* as convolutions and pools leave them */
     row.contiguous = load->arg[channels_last ? 1 : source->shape.rank - 1]->vars & position->vars;
     row.interleaved = channels_last && row.channels > 1 && !row.grouped;
-    bool is_planar = !channels_last && !row.grouped && row.contiguous &&
-                     !is_same_for_first(load->arg[source->shape.rank - 1], position, ex_index(t->graph, 2));
-    if (is_planar) return plain_row(t->graph, true); /* its channels follow one another */
+    if (row.contiguous && !row.grouped && reads_input_in_order(load, position)) return plain_row(t->graph, true);
     break;
   }
   return row;

@@ -94,6 +94,17 @@ static void a_norm_over_few_pixels_of_many_channels_gathers_nothing(void **state
   assert_false(source_has(plan_on(*state, "nvidia:sm_90", graph), "EACH_LANE("));
 }
 
+static void a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels(void **state) {
+  const char *graph = "(float[2, 3000, 64] x, float[64, 1, 3] w, float[64] w_scale, float[64] w_shift) => (y) {"
+                      "t = Transpose <perm = [0, 2, 1]> (x) c = Conv <group = 64, pads = [1, 1]> (t, w)"
+                      "n = GroupNormalization <num_groups = 1> (c, w_scale, w_shift)"
+                      "y = Transpose <perm = [0, 2, 1]> (n) }";
+  const Plan *plan = plan_on(*state, "nvidia:sm_90", graph);
+  int along_channels = 0;
+  for (int i = 0; i < plan->units.count; i++) along_channels += strstr(plan->units.at[i]->config_id, ":p2:r") != NULL;
+  assert_int_equal(along_channels, 1);
+}
+
 static void running_totals_take_whole_vectors_where_a_row_has_them(void **state) {
   const char *graph = "(float[5000, %d] x) => (y) <int64 axis = {1}> { y = CumSum(x, axis) }";
   assert_false(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 768)), "#define LANES 1\n"));
@@ -165,6 +176,7 @@ int main(void) {
                                      TEST(a_small_resize_by_a_whole_factor_is_one_step_with_no_table),
                                      TEST(no_level_of_a_whole_mean_leaves_one_group_much_to_do),
                                      TEST(a_norm_over_few_pixels_of_many_channels_gathers_nothing),
+                                     TEST(a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),

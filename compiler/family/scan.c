@@ -27,6 +27,18 @@ static int choose_lanes(const Planner *p, const Group *group) {
   return vector_lanes(p->machine, &line, widest_vector(p->machine, group));
 }
 
+/* Where lines are so many that teams would queue, a smaller one takes several turns, with their loads on their way
+ * together. Else a short line would be one load of each work-item, and a launch mostly the starting of groups. */
+static int64_t choose_team(const Machine *machine, int64_t lines, int64_t vectors, int lanes) {
+  enum { SMALLEST = 4, ENOUGH_ELEMENTS = 4 }; /* work-items; and of each */
+  int64_t team = 1;
+  while (team < min_i64(vectors, machine->subgroup_size)) team *= 2;
+  while (team > SMALLEST && ceil_div(vectors, team) * lanes < ENOUGH_ELEMENTS &&
+         lines * team > (int64_t)machine->cores * machine->resident_items)
+    team /= 2;
+  return team;
+}
+
 /* A line is shared until the device is full. Without sub-groups, sharing also keeps a group's reads near each other. */
 static const void *analyse(Planner *p, const Work *work) {
   enum { SHORTEST_STRETCH = 8 };
@@ -38,7 +50,7 @@ static const void *analyse(Planner *p, const Work *work) {
   Problem *q =
       KEEP(p->ctx, Problem, root, .lanes = contiguous ? choose_lanes(p, work->group) : 1, .team = 1, .split = 1);
   length /= q->lanes;
-  while (contiguous && q->team < min_i64(length, machine->subgroup_size)) q->team *= 2;
+  if (contiguous) q->team = choose_team(machine, lines, length, q->lanes);
 
   int64_t together = contiguous ? 1 : ROWS_A_RUN;
   while (2 * q->split <= MOST_SPLIT && 2 * q->split * q->team * together <= machine->group_size) {

@@ -105,6 +105,11 @@ static void a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels(
   assert_int_equal(along_channels, 1);
 }
 
+static void a_group_takes_many_short_rows_of_running_totals(void **state) {
+  const char *graph = "(float[262144, 21] x) => (y) <int64 axis = {1}> { y = CumSum(x, axis) }";
+  assert_int_equal(plan_on(*state, "nvidia:sm_90", graph)->units.at[0]->groups, 262144 / 32);
+}
+
 static void running_totals_take_whole_vectors_where_a_row_has_them(void **state) {
   const char *graph = "(float[5000, %d] x) => (y) <int64 axis = {1}> { y = CumSum(x, axis) }";
   assert_false(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 768)), "#define LANES 1\n"));
@@ -177,6 +182,7 @@ int main(void) {
                                      TEST(no_level_of_a_whole_mean_leaves_one_group_much_to_do),
                                      TEST(a_norm_over_few_pixels_of_many_channels_gathers_nothing),
                                      TEST(a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels),
+                                     TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),
                                      TEST(a_transposed_convolution_stores_its_phases_in_place),

@@ -121,13 +121,15 @@ static void start_map_group(Fuser *f, Tensor *t, const char *reason) {
   add_member(f, group, t, &placement, value);
 }
 
-/* Gives a buffer to each inlined operand of e that `computations` evaluations of e would make too costly. */
+/* Gives a buffer to each inlined operand of e that `computations` evaluations of e would make too costly. A long
+ * operand never has more than the usual cost of a step to set against it, since its count misses its guards. */
 static void limit_recomputation(Fuser *f, Expr e, double computations, int64_t step_cost) {
+  enum { LONG = 24 }; /* instructions */
   Exprs loads = ex_loads(e);
   for (int i = 0; i < loads.count; i++) {
     Tensor *t = loads.at[i]->tensor;
-    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations, step_cost))
-      continue;
+    int64_t step = f->costs[t->id].instructions > LONG ? f->step_costs.usual : step_cost;
+    if (state_of(f, t)->role != ROLE_INLINE || !buffer_is_cheaper(t, f->costs[t->id], computations, step)) continue;
     if (state_of(f, t)->view)
       limit_recomputation(f, t->body, computations, step_cost);
     else

@@ -7,6 +7,16 @@
 INLINE void group_barrier(void) { ASM("bar.sync 0;" ::: "memory"); }
 #define barrier(fence) group_barrier()
 
+/* Clang hoists what follows from local_id() out of a chain's loop. A step that defines it as the second prevents that.
+ */
+INLINE uint local_id(void) { return get_local_id(0); }
+
+INLINE uint fresh_local_id(void) {
+  uint id;
+  ASM("mov.u32 %0, %%tid.x;" : "=r"(id));
+  return id;
+}
+
 INLINE uint pack_halves(float low, float high) {
   uint bits;
 #if CAPABILITY >= 80

@@ -46,7 +46,7 @@
 
 /* Clang knows nothing of a group's size on NVIDIA, so a remainder tells it the range. */
 #if CAPABILITY
-#define THREAD (THREADS > 1 ? (int)((uint)get_local_id(0) % THREADS) : 0)
+#define THREAD (THREADS > 1 ? (int)(local_id() % THREADS) : 0)
 #else
 #define THREAD (THREADS > 1 ? (int)get_local_id(0) : 0)
 #endif

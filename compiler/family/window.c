@@ -366,6 +366,7 @@ static void build(Planner *p, Step *step, const void *problem, const void *tile)
     hook_stores(&b, q->r->group, STORE_ALL);
   }
   define_type(p, step, "Sum", type, t->lanes);
+  step->guards_taps = axes_are_ranged(&q->r->rows);
   step->flops = ix_mul(axes_count(p->graph, &q->r->rows), 2 * axes_size(&q->r->columns));
   step->loop_turns = t->lines + 1;
   finish_grid_step(p, step, grid_of(q, t));

@@ -1,5 +1,6 @@
 #include "schedule/chains.h"
 
+#include "schedule/long_chains.h"
 #include "schedule/repeats.h"
 
 typedef struct {
@@ -210,12 +211,22 @@ bool depends_on_last_phase(const Unit *chain, const Step *step) {
   return false;
 }
 
+/* Each kind of step has addresses that depend only on the work-item. Worked out once, they speed up a group's later
+ * tiles. But those of many kinds would delay each launch, and fill the registers. */
+static void limit_hoisting(Context *ctx, const Unit *chain) {
+  enum { MANY_STEPS = 8 };
+  if (chain->steps.count < MANY_STEPS || (chain->is_long && repeats_few_kinds(ctx, chain))) return;
+  for (int i = 0; i < chain->steps.count; i++)
+    PUSH(ctx, chain->steps.at[i]->parameters, (Parameter){"local_id", "fresh_local_id"});
+}
+
 void finish_chain(Memory *memory, Unit *chain) {
   const Policy *policy = &policies[memory->machine->chains];
   chain->name = format(memory->ctx, "%s_chain", chain->name);
   chain->groups = policy->count_groups(memory->machine, chain);
   chain->fixed_offsets = memory->machine->chains == CHAINS_SLICES || chain->is_long;
   if (chain->is_long) chain->groups_a_core = count_groups_a_core(memory->machine, chain);
+  if (memory->machine->chains == CHAINS_ONE_QUEUE) limit_hoisting(memory->ctx, chain);
   chain->queue = new_buffer(memory, BUFFER_COUNTERS, TYPE_U32, policy->queue_shape(memory->machine, chain));
   chain->queue->name = chain->name;
   chain->queue->reason = "counts the tiles of a chain that were drawn, and those that are done";

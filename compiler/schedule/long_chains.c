@@ -8,9 +8,9 @@ enum { MOST_KINDS = 24 };     /* by config id and settings, which roughly bounds
 enum { SPARE_POINTERS = 4 };  /* for the queue's offset, and the arenas of counters */
 
 /* How often its kinds of step must come on average, for a table to cost less than the launches and the code that it
- * saves. Ranged steps have longer code, so they gain sooner by running it again while it is in a cache. */
+ * saves. Ranged windows have long code, so a chain with several gains sooner by running it again. */
 static const double STEPS_A_KIND = 3, RANGED_STEPS_A_KIND = 1.5;
-enum { FEWEST_RANGED_STEPS = 8 };
+enum { FEWEST_RANGED_STEPS = 8, FEWEST_RANGED_WINDOWS = 2 };
 
 typedef struct {
   int steps, entries;
@@ -19,12 +19,24 @@ typedef struct {
 typedef struct {
   Context *ctx;
   Map kinds, pointers, sizes;
-  int entries;
+  int entries, ranged_windows;
 } Needs;
+
+static const char *name_kind(Context *ctx, const Step *step) {
+  return format(ctx, "%s %s", step->config_id, step->settings);
+}
+
+bool repeats_few_kinds(Context *ctx, const Unit *chain) {
+  Map kinds = {0};
+  for (int i = 0; i < chain->steps.count; i++) map_put_string(ctx, &kinds, name_kind(ctx, chain->steps.at[i]), chain);
+  bool repeats = chain->steps.count >= STEPS_A_KIND * kinds.count;
+  map_release(ctx, &kinds);
+  return repeats;
+}
 
 static void add_needs(Needs *needs, const Step *step) {
   Context *ctx = needs->ctx;
-  map_put_string(ctx, &needs->kinds, format(ctx, "%s %s", step->config_id, step->settings), step);
+  map_put_string(ctx, &needs->kinds, name_kind(ctx, step), step);
   for (int i = 0; i < step->arguments.count; i++) {
     const Buffer *buffer = step->arguments.at[i].buffer;
     if (buffer_is_in_arena(buffer)) continue;
@@ -35,6 +47,7 @@ static void add_needs(Needs *needs, const Step *step) {
     map_put_string(ctx, &needs->sizes, format(ctx, "%d %d", step->sizes.at[i].size->id, step->sizes.at[i].form), step);
   if (step->ranged_tiles) map_put_string(ctx, &needs->sizes, format(ctx, "%d", step->ranged_tiles->id), step);
   needs->entries += 1 + step->arguments.count;
+  needs->ranged_windows += step->guards_taps;
 }
 
 static bool can_be_in_table(const Machine *machine, const Step *step) {
@@ -54,8 +67,8 @@ int count_long_chain(Memory *memory, const Steps *steps, int first) {
     Length length = {i + 1 - first, needs.entries};
     double steps_a_kind = (double)length.steps / needs.kinds.count;
     if (length.steps > machine->chain_steps && steps_a_kind >= STEPS_A_KIND) usual = length;
-    if (needs.sizes.count && length.steps >= FEWEST_RANGED_STEPS && steps_a_kind >= RANGED_STEPS_A_KIND)
-      ranged = length;
+    bool has_long_code = needs.ranged_windows >= FEWEST_RANGED_WINDOWS && length.steps >= FEWEST_RANGED_STEPS;
+    if (has_long_code && steps_a_kind >= RANGED_STEPS_A_KIND) ranged = length;
   }
   map_release(memory->ctx, &needs.kinds);
   map_release(memory->ctx, &needs.pointers);

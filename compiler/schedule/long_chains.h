@@ -8,6 +8,8 @@
 /* How many steps from `first` on make such a chain, or 0. Sets memory aside for its table. */
 int count_long_chain(Memory *memory, const Steps *steps, int first);
 
+bool repeats_few_kinds(Context *ctx, const Unit *chain); /* as a stack of equal layers does */
+
 /* A model that is mostly a stack of equal layers of fairly short steps is best as one such chain. This lets the machine
  * chain those steps, and tells their estimates how few groups will share them. */
 void suit_stack_of_layers(const Fusion *fusion, Machine *machine);

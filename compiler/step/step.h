@@ -100,6 +100,7 @@ typedef struct Step {
   bool prepare;
   bool begins;        /* its template has a begin(), which comes before tile() and reads only weights */
   bool takes_gate;    /* which takes a Gate before its index; see kernels/nvidia.cl */
+  bool guards_taps;   /* a window over ranged sizes, whose code is long */
   bool communicates;  /* its work-items read what others have written to global memory */
   bool watched;       /* its hooks note a half that overflows; set by plan/overflow.c */
   const Group *group; /* NULL in the Prepare stage */

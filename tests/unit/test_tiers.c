@@ -68,28 +68,42 @@ static void the_tuner_sees_the_tier_of_the_initial_sizes(void **state) {
   assert_string_not_equal(tuned->units.at[0]->config_id, launches_at(shipped, 16384).at[0]->config_id);
 }
 
-/* Twelve steps, which are too few for a table at a fixed size. */
-static void ranged_steps_share_their_code_sooner_than_fixed_ones(void **state) {
-  Text graph = {.ctx = *state};
-  text_printf(&graph, "(float[rows, 64] t0, float[64, 128] w_up, float[128, 64] w_down) => (t12) {");
-  for (int i = 0; i < 12; i++) text_printf(&graph, "t%d = MatMul(t%d, %s) ", i + 1, i, i % 2 ? "w_down" : "w_up");
+/* The last launch of twelve such layers, which are too few for a table at a fixed size. */
+static const Unit *chain_of_layers(Context *ctx, int64_t least_rows, const char *weight, const char *attributes) {
+  Text graph = {.ctx = ctx};
+  text_printf(&graph, "(float[1, 64, rows, 8] t0, float[%s] w) => (t12) {", weight);
+  for (int i = 0; i < 12; i++) text_printf(&graph, "t%d = Conv <%s> (t%d, w) ", i + 1, attributes, i);
   text_printf(&graph, "}");
-  for (int least = 1; least <= 40; least += 39) {
-    LowerOptions lowering = {0};
-    PUSH(*state, lowering.dims, (DimBinding){"rows", {least, 40, 1}});
-    PlanOptions options = {machine_of(*state, "nvidia:sm_90"), .half = true};
-    const Plan *plan = plan_lowered_with(*state, text_string(&graph), lowering, options);
-    const Unit *last = plan->units.at[plan->units.count - 1];
-    assert_true(last->steps.count > 8);
-    assert_int_equal(last->is_long, least < 40);
-  }
+  LowerOptions lowering = {0};
+  PUSH(ctx, lowering.dims, (DimBinding){"rows", {least_rows, 40, 1}});
+  PlanOptions options = {machine_of(ctx, "nvidia:sm_90"), .half = true};
+  const Plan *plan = plan_lowered_with(ctx, text_string(&graph), lowering, options);
+  const Unit *last = plan->units.at[plan->units.count - 1];
+  assert_true(last->steps.count > 8);
+  return last;
+}
+
+static bool hoists_addresses(const Unit *chain) {
+  const Step *step = chain->steps.at[0];
+  for (int i = 0; i < step->parameters.count; i++)
+    if (!strcmp(step->parameters.at[i].name, "local_id")) return false;
+  return true;
+}
+
+static void ranged_windows_share_their_code_sooner_than_other_steps(void **state) {
+  const char *depthwise = "group = 64, pads = [1, 1, 1, 1]";
+  const Unit *ranged = chain_of_layers(*state, 1, "64, 1, 3, 3", depthwise);
+  const Unit *fixed = chain_of_layers(*state, 40, "64, 1, 3, 3", depthwise);
+  assert_true(ranged->is_long && hoists_addresses(ranged));
+  assert_false(fixed->is_long || hoists_addresses(fixed));
+  assert_false(chain_of_layers(*state, 1, "64, 64, 1, 1", "group = 1")->is_long);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(few_rows_get_a_chain_and_many_get_launches),
                                      TEST(every_size_runs_each_step_once),
                                      TEST(tiers_share_their_scratch),
-                                     TEST(ranged_steps_share_their_code_sooner_than_fixed_ones),
+                                     TEST(ranged_windows_share_their_code_sooner_than_other_steps),
                                      TEST(a_narrow_range_or_little_work_has_no_tiers),
                                      TEST(the_tuner_sees_the_tier_of_the_initial_sizes)};
   return cmocka_run_group_tests(tests, NULL, NULL);

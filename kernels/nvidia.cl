@@ -7,8 +7,7 @@
 INLINE void group_barrier(void) { ASM("bar.sync 0;" ::: "memory"); }
 #define barrier(fence) group_barrier()
 
-/* Clang hoists what follows from local_id() out of a chain's loop. A step that defines it as the second prevents that.
- */
+/* Clang hoists what follows from local_id() out of a chain's loop, unless a step renames it to fresh_local_id(). */
 INLINE uint local_id(void) { return get_local_id(0); }
 
 INLINE uint fresh_local_id(void) {

@@ -186,8 +186,8 @@ static const char *write_text(Block *s, const Store *store, Expr position, int l
                   pointer(s, memory, position), bare(ctx, text));
   if (lanes == 1)
     return format(ctx, "%s[%s] = %s", buffer_name(s->p, memory), bare(ctx, offset(s, position)), bare(ctx, text));
-  if (type_size(memory->type) < 4)
-    text = format(ctx, "NARROW(%s, %d, %s%s)", type, lanes, memory->type == TYPE_BOOL ? "-" : "", text);
+  if (memory->type == TYPE_BOOL) text = spell_zeros_and_ones(ctx, text, lanes);
+  if (type_size(memory->type) < 4) text = format(ctx, "NARROW(%s, %d, %s)", type, lanes, text);
   return format(ctx, "STORE%s(%s, %d, %s, %s)", access == ACCESS_ALIGNED ? "_ALIGNED" : "", type, lanes,
                 pointer(s, memory, position), bare(ctx, text));
 }
@@ -202,12 +202,11 @@ static const char *when(Block *s, Expr guard, const char *statement) {
 
 /* The value is computed as a vector even where it is stored lane by lane. */
 static void store_by_lanes(Block *s, const Store *store, const char *before) {
-  Context *ctx = s->p->ctx;
   Expr e = store->value;
   Block loop = begin_lanes(s, "    ");
   if (varies(s, e) && fits_vector(e) && e->op != OP_LOAD) {
-    const char *lane = lane_of(&loop, e, named(s, e));
-    map_put(ctx, &loop.texts, e, e->type == TYPE_BOOL ? format(ctx, "(-%s)", lane) : lane);
+    const char *vector = named(s, e);
+    lane_of(&loop, e, e->type == TYPE_BOOL ? spell_zeros_and_ones(s->p->ctx, vector, s->p->hook->lanes) : vector);
   }
   end_lanes(&loop, before, when(&loop, store->guard, write_memory(&loop, store, store->position, 1, ACCESS_SCATTERED)));
 }

@@ -29,7 +29,7 @@ static bool always_fits(Type from, Type to) {
 const char *spell_cast(const Operation *o) {
   Expr x = o->e->arg[0];
   const char *a = o->a;
-  if (x->type == TYPE_BOOL && o->lanes > 1) a = format(o->ctx, "(-%s)", a);
+  if (x->type == TYPE_BOOL && o->lanes > 1) a = spell_zeros_and_ones(o->ctx, a, o->lanes);
   if (o->e->type == TYPE_INDEX) {
     long long limit = INDEX_SATURATION;
     if (x->type == TYPE_U64) return format(o->ctx, "((long)min(%s, %lldUL))", a, limit);

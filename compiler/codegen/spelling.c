@@ -35,6 +35,11 @@ const char *spell_constant(Context *ctx, Expr e) {
   return format(ctx, value < 0 ? "(%lld%s)" : "%lld%s", value, suffix);
 }
 
+/* A minus sign would do, but Oclgrind takes what clang makes of it for 255. */
+const char *spell_zeros_and_ones(Context *ctx, const char *bools, int lanes) {
+  return format(ctx, "CHOOSE(%s, (int%d)1, (int%d)0)", bools, lanes, lanes);
+}
+
 bool repeats_operands(Expr e) {
   switch (e->op) {
   case OP_MIN:

@@ -15,6 +15,7 @@ static inline bool fits_vector(Expr e) { return held_type(e) == TYPE_I32 || held
 const char *spell_type(Context *ctx, Type type, int lanes);
 const char *spell_memory_type(Type type);
 const char *spell_constant(Context *ctx, Expr e);
+const char *spell_zeros_and_ones(Context *ctx, const char *bools, int lanes); /* a vector of those, as ints */
 
 /* Whether its text names an operand twice, so that operands should be variables. */
 bool repeats_operands(Expr e);

@@ -1,8 +1,6 @@
 #include "fuse/half_range.h"
 
-#include "base/mapping.h"
 #include "ir/constants.h"
-#include "ir/eval.h"
 #include <math.h>
 
 static const double LEAST_NORMAL_HALF = 0x1p-14;
@@ -25,27 +23,11 @@ static bool propagates_to(Expr root, NodeRule rule, const void *user) {
 
 /* ---- Outside the range ---- */
 
-float largest_finite(const void *floats, int64_t count) {
-  const UnalignedFloat *values = floats;
-  float largest = 0;
-  for (int64_t i = 0; i < count; i++)
-    if (isfinite(values[i]) && fabsf(values[i]) > fabsf(largest)) largest = values[i];
-  return largest;
-}
-
-static float largest_finite_element(Tensor *t) {
-  float *block = t->data ? NULL : evaluate_block(t);
-  float largest = largest_finite(block ? block : t->data, tensor_elements(t));
-  release_block(t->graph->ctx, block);
-  note_bytes_read(t->graph->ctx, tensor_bytes(t));
-  return largest;
-}
-
 static void look_at_weight(Tensor *t, HalfRisk *risk) {
   if (t->type != TYPE_F32) return;
   double largest = largest_finite_element(t);
   risk->beyond_range = overflows_half(largest);
-  risk->below_range = largest != 0 && fabs(largest) < TINY_WEIGHT && axes_of(&t->shape, 0).count > 1;
+  risk->below_range = is_tiny_weight(largest) && axes_of(&t->shape, 0).count > 1;
   if (risk->beyond_range)
     warn(t->graph->ctx, "weight '%s' holds %g, which overflows float16; it stays in float32",
          t->name ? t->name : t->origin->node, largest);

@@ -27,8 +27,6 @@ typedef struct {
 /* By tensor id. Reports the weights that overflow a half. */
 HalfRisk *find_half_risks(const Fusion *fusion);
 
-float largest_finite(const void *floats, int64_t count); /* by magnitude, and with its sign */
-
 /* False where a float's form shows that any finite value of it fits a half: one that was a half, say, or is clamped. */
 bool may_overflow_half(Expr e);
 

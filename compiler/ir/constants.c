@@ -1,5 +1,29 @@
 #include "ir/constants.h"
 
+#include "base/mapping.h"
+#include "ir/eval.h"
+#include <math.h>
+
+static const double TINY_WEIGHT = 0x1p-12; /* 4 times the least normal half */
+
+float largest_finite(const void *floats, int64_t count) {
+  const UnalignedFloat *values = floats;
+  float largest = 0;
+  for (int64_t i = 0; i < count; i++)
+    if (isfinite(values[i]) && fabsf(values[i]) > fabsf(largest)) largest = values[i];
+  return largest;
+}
+
+float largest_finite_element(Tensor *t) {
+  float *block = t->data ? NULL : evaluate_block(t);
+  float largest = largest_finite(block ? block : t->data, tensor_elements(t));
+  release_block(t->graph->ctx, block);
+  note_bytes_read(t->graph->ctx, tensor_bytes(t));
+  return largest;
+}
+
+bool is_tiny_weight(double largest) { return largest != 0 && fabs(largest) < TINY_WEIGHT; }
+
 /* The bytes that a constant is made from, looking through at most *budget maps, and none that is costly to compute. */
 static int64_t source_bytes(const Tensor *t, int *budget) {
   if (t->kind != TENSOR_MAP || --*budget < 0) return tensor_bytes(t);

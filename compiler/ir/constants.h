@@ -4,8 +4,11 @@
 
 #include "ir/axes.h"
 
-/* A weight that is below this throughout would lose its digits as halves. It is 4 times their least normal number. */
-#define TINY_WEIGHT 0x1p-12
+float largest_finite(const void *floats, int64_t count); /* by magnitude, and with its sign */
+float largest_finite_element(Tensor *t);                 /* of a constant in float32 */
+
+/* Whether a weight with that largest element would lose its digits as halves. */
+bool is_tiny_weight(double largest);
 
 /* Whether a constant is smaller as a formula over its sources: a broadcast, a mask, a quantized weight. */
 bool better_computed(const Tensor *constant);

@@ -1,7 +1,5 @@
 /* Products of one input with several weights, such as a query, a key and a value, become slices of one product. */
-#include "ir/eval.h"
 #include "rewrite/passes.h"
-#include <math.h>
 
 enum { MOST_SIBLINGS = 4, ALIGNMENT = 8 };
 
@@ -39,13 +37,7 @@ static Tensor *weight_of(const Tensor *product) {
 static bool has_tiny_weight(const Tensor *product) {
   Tensor *weight = weight_of(product);
   if (!weight || weight->type != TYPE_F32 || better_computed(weight)) return false;
-  void *block = weight->data ? NULL : evaluate_block(weight);
-  const void *data = block ? block : weight->data;
-  double largest = 0;
-  for (int64_t i = 0; i < tensor_elements(weight) && largest < TINY_WEIGHT; i++)
-    largest = fmax(largest, fabs(element_get(TYPE_F32, data, i).f));
-  release_block(weight->graph->ctx, block);
-  return largest > 0 && largest < TINY_WEIGHT;
+  return is_tiny_weight(largest_finite_element(weight));
 }
 
 /* Alone, such a weight stays in float; beside an ordinary one it would not. */

@@ -326,6 +326,13 @@ INLINE uint4 load_fresh(const global void *from) {
   return (uint4)(x, y, z, w);
 }
 
+/* Its argument, which clang must have computed by this point. It costs no instruction. */
+INLINE uint4 computed_here(uint4 words) {
+  uint x = words.x, y = words.y, z = words.z, w = words.w;
+  ASM("" : "+r"(x), "+r"(y), "+r"(z), "+r"(w));
+  return (uint4)(x, y, z, w);
+}
+
 INLINE void prefetch_line(const global void *from) { ASM("prefetch.global.L2 [%0];" ::"l"(from)); }
 
 #if CAPABILITY >= 80

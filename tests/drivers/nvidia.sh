@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Compiles the kernel graphs for NVIDIA with the clang in GPUFUSE_CLANG, and reads the PTX that reaches GPUFUSE_PTXAS:
-# each kernel is there once and stores something, nothing is called, no load of a chain's has passed its barrier, and
-# products use the tensor cores at full speed.
+# each kernel is there once and stores something, nothing is called, no load of a chain's has passed its barrier,
+# partial sums are added as they come, and products use the tensor cores at full speed.
 set -euo pipefail
 kernels=$(cd "$(dirname "$0")/../kernels" && pwd)
 scratch=$(mktemp -d)
@@ -34,12 +34,15 @@ check() {
   grep -E '^\s*call|\.func' ptx/*.ptx && die "a function was not inlined"
   awk '/^[$A-Za-z_0-9]+:/ { met = 0 } /bar\.sync/ { met = 1 } /ld\.shared.*drawn\]/ && !met' ptx/*.ptx | grep . &&
     die "a chain reads its tile's number before the barrier"
+  awk '/add(\.rn)?\.f32|\.entry / { held = 0 } /ld\.global\.cg/ && ++held > 48' ptx/*.ptx | grep . &&
+    die "more vectors of partial sums wait to be added than registers can hold"
   grep serialized ptx/log && die "ptxas serialized the tensor instructions"
   for instruction in "${@:4}"; do grep -qE "\b$instruction" ptx/*.ptx || die "there is no $instruction"; done
 }
 
 check sm_90 fp16 products wgmma.mma_async 'ld.shared.*drawn'
 check sm_90 fp16 large/ragged_channels wgmma.mma_async mbarrier
+check sm_90 fp16 ../drivers/many_parts ld.global.cg
 check sm_90 fp16 attention wgmma.mma_async
 check sm_90 fp32 quantized 'wgmma.mma_async.*s32'
 check sm_90 fp32 rows shfl.sync

@@ -10,7 +10,7 @@ enum { MAX_TABLE_ENTRIES = 1 << 24, MAX_TAPS_IN_A_MAP = 16, MAX_AXES_IN_A_MAP = 
 /* A scale such as 0.6 is not exact as a float; rounding the quotient to one too puts ties where they were meant. */
 static double unscaled(const Resize *r, const ResizedAxis *a, double y) {
   double x = y * a->from / a->to;
-  return r->mode == NEAREST && x < 0x1p16 ? (float)x : x;
+  return r->mode == NEAREST && fabs(x) < 0x1p16 ? (float)x : x;
 }
 
 static double source_position(const Resize *r, const ResizedAxis *a, int64_t output) {
@@ -24,7 +24,7 @@ static double source_position(const Resize *r, const ResizedAxis *a, int64_t out
   case CROP:
     return a->out > 1 ? a->start * last + y * (a->end - a->start) * last / steps : (a->start + a->end) * last / 2;
   case TF_HALF_PIXEL: return centred + 0.5;
-  default: return centred + ((double)a->in - unscaled(r, a, (double)a->out)) / 2;
+  default: return unscaled(r, a, y - steps / 2) + last / 2; /* from the middle, in one quotient that keeps ties */
   }
 }
 

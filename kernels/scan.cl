@@ -37,9 +37,9 @@ INLINE Number total_of_lanes(PARAMETERS, Vector vector) {
   return total;
 }
 
-INLINE Vector scan_lanes(PARAMETERS, Number before, Vector vector) {
+INLINE Vector scan_lanes(PARAMETERS, Number *running, Vector vector) {
   LANES_OF(Number, LANES, lanes, vector);
-  EACH(lane, LANES) before = lanes[lane] = join(ARGUMENTS, before, lanes[lane]);
+  EACH(lane, LANES) *running = lanes[lane] = join(ARGUMENTS, *running, lanes[lane]);
   return (Vector)(ELEMENTS(LANES, lanes));
 }
 
@@ -66,9 +66,10 @@ INLINE void tile(PARAMETERS, int index, local uchar *shared) {
     EACH(j, AHEAD) {
       const int column = first + i + j * TEAM;
       const Number all = scan_team(ARGUMENTS, total_of_lanes(ARGUMENTS, loaded[j]), &before);
-      if (wanted < ROWS && column < LENGTH)
-        store(ARGUMENTS, row, column, scan_lanes(ARGUMENTS, join(ARGUMENTS, total, before), loaded[j]));
-      total = join(ARGUMENTS, total, all);
+      Number running = join(ARGUMENTS, total, before);
+      const Vector results = scan_lanes(ARGUMENTS, &running, loaded[j]);
+      if (wanted < ROWS && column < LENGTH) store(ARGUMENTS, row, column, results);
+      total = TEAM > 1 ? join(ARGUMENTS, total, all) : running; /* alone, it keeps the row's own order and rounding */
     }
   }
 }

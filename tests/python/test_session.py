@@ -225,3 +225,11 @@ def test_the_inputs_set_the_sizes():
         for wrong in [{"x": X, "wide": X[0]}, {"x": np.zeros((5, n), np.float32), "wide": wide}]:
             with pytest.raises(gpufuse.Error, match=r"x \[batch, n\], wide \[n \* 2\] \(batch=2..4,n=0..8\)"):
                 ranged.run(None, wrong)
+
+
+def test_a_short_running_total_stays_level_over_padding():
+    model = parse("g (float[1000, 12] x) => (y) <int64 last = {1}> { y = CumSum(x, last) }")
+    x = np.random.default_rng(0).random((1000, 12), np.float32)
+    x[:, 8:] = 0
+    session = gpufuse.InferenceSession(gpufuse.compile(model, "net.gfb", target="portable"))
+    np.testing.assert_array_equal(session.run(None, {"x": x})[0], x.cumsum(axis=1), strict=True)

@@ -175,7 +175,10 @@ BundleProgram *build_programs(Context *ctx, const Target *target, const Plan *pl
     const Job *jobs = run_on_each(ctx, work, sources, cross_compile, "compiling");
     for (int i = 0; i < sources.count; i++) {
       const char *warning = add_cross_compiled(ctx, &programs[i], target, &jobs[i].output);
-      if (*warning) warn(ctx, "'%s' will be right but slow; try another clang. ptxas says: %s", target->name, warning);
+      if (*warning)
+        warn(ctx,
+             "a kernel for '%s' will be right but slow; another clang or --no-chains may avoid that. ptxas says: %s",
+             target->name, warning);
     }
   } else if (target->host->tools.clang) {
     (void)run_on_each(ctx, work, sources, check_source, "checking");

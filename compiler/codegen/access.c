@@ -1,6 +1,7 @@
 /* A hook's loads and stores. Consecutive elements are one access; any others go lane by lane. */
 #include "codegen/one_row.h"
 #include "codegen/printer.h"
+#include "codegen/repeats.h"
 #include "codegen/spelling.h"
 #include "ir/index.h"
 #include "plan/overflow.h"
@@ -29,10 +30,8 @@ static Expr in_all_lanes(const Block *s, Expr guard) {
 typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE, ACCESS_STRIDED } Access;
 
 static Access access_of(const Block *s, Type type, Expr position, Expr guard) {
-  int64_t stride;
   int lanes = s->p->hook->lanes;
-  if (!index_stride(position, SLOT_LANE, &stride) || stride != 1 || varies(s, at_lane(position, 0)))
-    return ACCESS_SCATTERED;
+  if (!counts_lanes(s, position)) return ACCESS_SCATTERED;
   if (type_size(type) > 4 || type == TYPE_U32 || !is_convex(s, guard) || ex_is(in_all_lanes(s, guard), 0))
     return ACCESS_SCATTERED;
   if (index_alignment(at_lane(position, 0)) >= lanes) return ACCESS_ALIGNED;
@@ -152,6 +151,8 @@ static Access load_access(const Block *s, Expr load) {
 }
 
 static const char *gather(Block *s, Expr e) {
+  Expr blend = blend_of_repeats(s, e);
+  if (blend) return declare(s, e, widened(s, blend, expr_text(s, blend), s->p->hook->lanes));
   Expr whole = ex_bool(e->graph, true), simpler = within_one_row(s, e, &whole);
   bool is_vector = simpler != e && simpler->op == OP_LOAD && varies(s, simpler);
   Access access = is_vector ? load_access(s, simpler) : ACCESS_SCATTERED;

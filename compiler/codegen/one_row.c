@@ -8,9 +8,8 @@ static bool is_remainder(Expr e) { return e->op == OP_FLOORMOD || e->op == OP_SI
 /* Whether it divides consecutive lanes by the length of a row that holds several vectors. */
 static bool divides_lanes(const Block *s, Expr e) {
   enum { FEWEST_VECTORS = 2 };
-  int64_t stride;
   if (!(is_quotient(e) || is_remainder(e)) || size_usual(e->arg[1]) < FEWEST_VECTORS * s->p->hook->lanes) return false;
-  return index_stride(e->arg[0], SLOT_LANE, &stride) && stride == 1 && !varies(s, at_lane(e->arg[0], 0));
+  return counts_lanes(s, e->arg[0]);
 }
 
 static Expr find_division(const Block *s, Expr e) {

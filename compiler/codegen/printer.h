@@ -2,6 +2,7 @@
 #ifndef CODEGEN_PRINTER_H
 #define CODEGEN_PRINTER_H
 
+#include "ir/index.h"
 #include "plan/plan.h"
 
 typedef struct {
@@ -27,6 +28,12 @@ typedef struct Block {
 static inline bool varies(const Block *s, Expr e) { return e->vars & s->p->varying; }
 static inline int lanes_of(const Block *s, Expr e) { return !s->outer && varies(s, e) ? s->p->hook->lanes : 1; }
 static inline Expr at_lane(Expr e, int lane) { return ex_bind(e, SLOT_LANE, ex_index(e->graph, lane)); }
+
+/* Whether the index rises by 1 from each lane to the next. */
+static inline bool counts_lanes(const Block *s, Expr index) {
+  int64_t stride;
+  return index_stride(index, SLOT_LANE, &stride) && stride == 1 && !varies(s, at_lane(index, 0));
+}
 
 /* hook.c */
 

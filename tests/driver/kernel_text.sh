@@ -62,7 +62,11 @@ done
 
 exits 0 gpufusec byte_blocks.onnxtxt --target=cpu:{avx2,avx512-vnni,neon-dot} --emit-cl cl/byte_blocks
 
-# Nor may it test a size that is only known at run time.
+# A CPU gathers only where lanes have elements of their own, which is once here.
+exits 0 gpufusec "$here"/../kernels/cpu/repeats.onnxtxt --dim n_1_3=1..3 --target=cpu:avx512 --emit-cl cl/repeats
+[[ $(cat cl/repeats/*.cl | grep -cF 'each[lane] = v') == 1 ]] || die "lanes that share an element gather it"
+
+# No template may test a size that is only known at run time.
 for model in "$here"/../kernels/{ranged/*,counted/boxes}.onnxtxt; do
   mapfile -t ranges < <(grep -oE '\b[a-z]+_[0-9]+_[0-9]+\b' "$model" | sort -u | sed -E 's/.*_(.*)_(.*)/--dim=&=\1..\2/')
   exits 0 env GPUFUSE_PTXAS=true gpufusec "$model" "${targets[@]}" "${ranges[@]}" --precision fp16 \

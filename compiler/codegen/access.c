@@ -150,9 +150,19 @@ static Access load_access(const Block *s, Expr load) {
   return access == ACCESS_SCATTERED ? spaced_access(s, load) : access;
 }
 
+/* NULL unless lanes share their elements. A vector that is partly outside its guard still goes lane by lane. */
+static const char *load_repeats(Block *s, Expr e) {
+  Expr guard = load_guard(e);
+  if (!s->p->plan->machine.cpu || !is_convex(s, guard)) return NULL;
+  Expr whole = in_all_lanes(s, guard), blend = blend_of_repeats(s, ex_replace(e, guard, whole));
+  if (!blend) return NULL;
+  const char *text = widened(s, blend, expr_text(s, blend), s->p->hook->lanes);
+  return varies(s, guard) ? by_lanes(s, e, expr_text(s, whole), text) : declare(s, e, text);
+}
+
 static const char *gather(Block *s, Expr e) {
-  Expr blend = blend_of_repeats(s, e);
-  if (blend) return declare(s, e, widened(s, blend, expr_text(s, blend), s->p->hook->lanes));
+  const char *repeats = load_repeats(s, e);
+  if (repeats) return repeats;
   Expr whole = ex_bool(e->graph, true), simpler = within_one_row(s, e, &whole);
   bool is_vector = simpler != e && simpler->op == OP_LOAD && varies(s, simpler);
   Access access = is_vector ? load_access(s, simpler) : ACCESS_SCATTERED;

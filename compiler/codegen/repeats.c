@@ -26,7 +26,7 @@ static Expr find_only_quotient(const Block *s, Expr load) {
 }
 
 Expr blend_of_repeats(const Block *s, Expr load) {
-  if (!s->p->plan->machine.cpu || lanes_of(s, load) == 1 || !fits_vector(load)) return NULL;
+  if (load->op != OP_LOAD || !fits_vector(load)) return NULL;
   Expr quotient = find_only_quotient(s, load);
   if (!quotient) return NULL;
   int lanes = s->p->hook->lanes;

@@ -46,6 +46,15 @@ static Axes order_across_rows(Expr address, const Axes *space, const Axes *rows,
   return axes_join(&slower, &inner);
 }
 
+/* Overlapping windows on a plane, `stride` taps apart, whose lines make no whole vectors. A CPU loads one tap of
+ * neighbouring windows far faster than it gathers a vector from several lines of one. */
+static bool has_ragged_windows(const Machine *machine, const Axes *columns, double stride) {
+  enum { NARROWEST_VECTOR = 4 };
+  if (!machine->cpu || columns->count < 2) return false;
+  int64_t line = axes_last(columns).extent;
+  return stride < (double)line && line < machine->lanes && line % NARROWEST_VECTOR;
+}
+
 static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, const Pass *passes, int pass_count) {
   enum { SHORT_RUN = 4 };
   Exprs terms = {0};
@@ -58,7 +67,8 @@ static void see_as_reduction(Planner *p, Work *work, Axes rows, Axes columns, co
   double row_stride = stride_along(address, &space, axes_last(&rows));
   double column_stride = stride_along(address, &space, axes_last(&columns));
   bool too_short_for_vectors = axes_last(&columns).extent <= SHORT_RUN && axes_size(&columns) <= LARGEST_WINDOW;
-  bool along_rows = rows.count && (row_stride <= column_stride || too_short_for_vectors);
+  bool along_rows = rows.count && (row_stride <= column_stride || too_short_for_vectors ||
+                                   has_ragged_windows(p->machine, &columns, row_stride / column_stride));
 
   RowReduction *reduction = NEW(p->ctx, RowReduction);
   *reduction = (RowReduction){work->group, rows, columns, passes, pass_count, along_rows};

@@ -18,7 +18,8 @@ gpufuse_add_test(kernels_planes check_kernels native fp32 3 "${CMAKE_CURRENT_SOU
 gpufuse_add_test(kernels_one_row check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/one_row.onnxtxt")
 gpufuse_add_test(kernels_repeats check_kernels native fp32 1 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/repeats.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/cpu/ragged_repeats.onnxtxt")
-gpufuse_add_test(kernels_wide_windows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/wide_windows.onnxtxt")
+gpufuse_add_test(kernels_wide_windows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/wide_windows.onnxtxt"
+  "${CMAKE_CURRENT_SOURCE_DIR}/cpu/strided_windows.onnxtxt")
 gpufuse_add_test(kernels_long_rows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/long_rows.onnxtxt")
 foreach(target native cpu) # in a chain, and as launches
   gpufuse_add_test(kernels_alternates_${target} check_kernels ${target} fp32 1

@@ -44,8 +44,23 @@ static void a_norm_over_all_channels_is_cut_by_pixels(void **state) {
   assert_non_null(strstr(plan->units.at[1]->config_id, ":r16"));
 }
 
+static bool pools_in_windows(Context *ctx, int side, int stride) {
+  const char *graph = format(ctx,
+                             "(float[rows, 3, 100, 100] x) => (y) {"
+                             " y = AveragePool <kernel_shape = [%d, %d], strides = [%d, %d]> (x) }",
+                             side, side, stride, stride);
+  return strstr(plan_rows(ctx, graph, 1, 1)->units.at[0]->config_id, ":window:") != NULL;
+}
+
+/* As a blur before a model's first layer is. */
+static void lanes_run_over_strided_windows_unless_their_lines_are_vectors(void **state) {
+  assert_true(pools_in_windows(*state, 5, 2));
+  assert_false(pools_in_windows(*state, 8, 2));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {TEST(only_ranged_rows_end_in_short_tiles), TEST(heads_among_k_are_packed_along_k),
-                                     TEST(a_norm_over_all_channels_is_cut_by_pixels)};
+                                     TEST(a_norm_over_all_channels_is_cut_by_pixels),
+                                     TEST(lanes_run_over_strided_windows_unless_their_lines_are_vectors)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,6 +116,15 @@ const char *lane_of(Block *loop, Expr e, const char *vector) {
   return lane;
 }
 
+/* As each source of a channel shuffle does. Unrolled, a loop over the lanes loses those turns and all their tests. */
+static bool skips_fixed_lanes(Expr e) {
+  if (e->op != OP_LOAD) return false;
+  Exprs nodes = ex_nodes(load_guard(e));
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->type == TYPE_BOOL && nodes.at[i]->vars == one_slot(SLOT_LANE)) return true;
+  return false;
+}
+
 const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once) {
   Context *ctx = s->p->ctx;
   int lanes = s->p->hook->lanes;
@@ -124,6 +133,7 @@ const char *by_lanes(Block *s, Expr e, const char *whole, const char *at_once) {
   text_printf(&s->text, "  %s %s;\n  ", type, name);
   if (whole) text_printf(&s->text, "if (%s) %s = %s;\n  else ", bare(ctx, whole), name, at_once);
   text_printf(&s->text, "{\n    NEW_LANES(%s, %d, each);\n", type_of(s, e, 1), lanes);
+  if (!whole && s->p->plan->machine.cpu && skips_fixed_lanes(e)) text_printf(&s->text, "    UNROLL\n");
   end_lanes(&loop, "", format(ctx, "each[lane] = %s%s", e->type == TYPE_BOOL ? "-" : "", element));
   text_printf(&s->text, "    %s = VECTOR_OF(%s, %d, each);\n  }\n", name, type_of(s, e, 1), lanes);
   return name;

@@ -66,6 +66,11 @@ exits 0 gpufusec byte_blocks.onnxtxt --target=cpu:{avx2,avx512-vnni,neon-dot} --
 exits 0 gpufusec "$here"/../kernels/cpu/repeats.onnxtxt --dim n_1_3=1..3 --target=cpu:avx512 --emit-cl cl/repeats
 [[ $(cat cl/repeats/*.cl | grep -cF 'each[lane] = v') == 1 ]] || die "lanes that share an element gather it"
 
+# It unrolls a gather only where that drops whole lanes, since its driver is slow to compile.
+exits 0 gpufusec "$here"/../kernels/cpu/shuffle.onnxtxt --target=cpu:avx512 --emit-cl cl/shuffle
+unrolled_gathers() { cat "cl/$1"/*.cl | grep -A1 'NEW_LANES(float, 16, each);' | grep -c UNROLL; }
+[[ $(unrolled_gathers shuffle) == 2 && $(unrolled_gathers repeats) == 0 ]] || die "the wrong gathers are unrolled"
+
 # No template may test a size that is only known at run time.
 for model in "$here"/../kernels/{ranged/*,counted/boxes}.onnxtxt; do
   mapfile -t ranges < <(grep -oE '\b[a-z]+_[0-9]+_[0-9]+\b' "$model" | sort -u | sed -E 's/.*_(.*)_(.*)/--dim=&=\1..\2/')

@@ -16,8 +16,8 @@ gpufuse_add_test(kernels_native check_kernels native fp32 2 ${models})
 gpufuse_add_test(kernels_planes check_kernels native fp32 3 "${CMAKE_CURRENT_SOURCE_DIR}/large/planes.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/large/few_outputs.onnxtxt")
 gpufuse_add_test(kernels_one_row check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/one_row.onnxtxt")
-gpufuse_add_test(kernels_repeats check_kernels native fp32 1 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/repeats.onnxtxt"
-  "${CMAKE_CURRENT_SOURCE_DIR}/cpu/ragged_repeats.onnxtxt")
+gpufuse_add_test(kernels_gathers check_kernels native fp32 1 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/repeats.onnxtxt"
+  "${CMAKE_CURRENT_SOURCE_DIR}/cpu/ragged_repeats.onnxtxt" "${CMAKE_CURRENT_SOURCE_DIR}/cpu/shuffle.onnxtxt")
 gpufuse_add_test(kernels_wide_windows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/wide_windows.onnxtxt"
   "${CMAKE_CURRENT_SOURCE_DIR}/cpu/strided_windows.onnxtxt")
 gpufuse_add_test(kernels_long_rows check_kernels native fp32 2 "${CMAKE_CURRENT_SOURCE_DIR}/cpu/long_rows.onnxtxt")

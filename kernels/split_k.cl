@@ -2,8 +2,8 @@
  * last to arrive adds them up, always in one order, and is the only one told to store. */
 
 #if SPLIT > 1
-/* Clang may put off an addition until the branch that stores it, and keep all its terms. So many would spill. */
-#define TOO_MANY_TERMS (SPLIT * COUNT > 48)
+/* Clang may put off an addition until the branch that stores it, and hold all its terms. More would spill. */
+#define MOST_HELD_VECTORS 48
 
 /* `item` counts the `items` work-items that hold a block's sums. */
 INLINE void leave_part(PARAMETERS, const Vector *sums, int block, int part, int item, int items) {
@@ -19,7 +19,8 @@ INLINE void add_parts(PARAMETERS, Vector *sums, int block, int part, int item, i
     EACH(j, SPLIT > 2 ? SPLIT : 1) {
       sums[i] += __builtin_astype(load_fresh(parts + ((SPLIT > 2 ? j : 1 - part) * COUNT + i) * items), Vector);
     }
-    if (TOO_MANY_TERMS) sums[i] = __builtin_astype(computed_here(__builtin_astype(sums[i], uint4)), Vector);
+    if (SPLIT * COUNT > MOST_HELD_VECTORS)
+      sums[i] = __builtin_astype(computed_here(__builtin_astype(sums[i], uint4)), Vector);
   }
 }
 #endif

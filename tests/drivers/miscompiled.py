@@ -16,7 +16,7 @@ import bundles
 
 MODEL = '<ir_version: 8, opset_import: ["" : 17]> shares (float[4,100] x) => (float[4,100] y) { y = Softmax(x) }'
 EDITS = {  # of equal lengths
-    b"#if CAPABILITY\n#define THREAD ": b"#if 1         \n#define THREAD ",
+    b"(THREADS > 1 ? (int)get_local_id(0) : 0)": b"((int)((uint)get_local_id(0) % THREADS))",
     b"#define LOADED_ONCE volatile": b"#define LOADED_ONCE         ",
 }
 

@@ -7,7 +7,7 @@
 static bool varies_only_by(const Block *s, Expr e, Expr node) {
   Map seen = {0};
   Exprs outside = {0};
-  map_put(s->p->ctx, &seen, node, node);
+  map_put(s->p->ctx, &seen, node, node); /* so that the walk does not enter it */
   ex_collect(e, &seen, &outside);
   map_release(s->p->ctx, &seen);
   for (int i = 0; i < outside.count; i++)
@@ -34,6 +34,8 @@ Expr blend_of_repeats(const Block *s, Expr load) {
 
   /* Each lane's distance from the start of the run that the first lane is in. */
   Expr distance = ex_add(ix_mod(at_lane(quotient->arg[0], 0), run), ex_var(load->graph, SLOT_LANE, lanes));
+
+  /* Each further run takes over the lanes from its start on. */
   Expr blend = at_lane(load, 0);
   for (int64_t start = run; start <= distance->hi; start += run) {
     int member = (int)min_i64(start, lanes - 1); /* a lane that is in the run from `start`, if any is */

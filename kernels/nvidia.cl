@@ -326,11 +326,13 @@ INLINE uint4 load_fresh(const global void *from) {
   return (uint4)(x, y, z, w);
 }
 
-/* Its argument, which clang must have computed by this point. It costs no instruction. */
+/* clang must compute x before this point, and move no use of it above. It costs no instruction. */
+#define KEEP(R, x) ASM("" : R(x))
+
 INLINE uint4 computed_here(uint4 words) {
-  uint x = words.x, y = words.y, z = words.z, w = words.w;
-  ASM("" : "+r"(x), "+r"(y), "+r"(z), "+r"(w));
-  return (uint4)(x, y, z, w);
+  uint each[4] = {words.x, words.y, words.z, words.w};
+  EACH(i, 4) KEEP("+r", each[i]);
+  return (uint4)(each[0], each[1], each[2], each[3]);
 }
 
 INLINE void prefetch_line(const global void *from) { ASM("prefetch.global.L2 [%0];" ::"l"(from)); }
@@ -408,7 +410,6 @@ INLINE void stage_bytes(local uchar *to, int16 x) {
 #define WGMMA_BEGIN() ASM("wgmma.fence.sync.aligned;" ::: "memory")
 #define WGMMA_END() ASM("wgmma.commit_group.sync.aligned;" ::: "memory")
 #define WGMMA_AWAIT(pending) ASM("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
-#define KEEP(R, x) ASM("" : R(x)) /* no use of x may move above this */
 
 INLINE ulong wgmma_descriptor(const local uchar *rows) {
   return (local_address(rows) & 0x3ffff) >> 4 | 1UL << 16 | 64UL << 32 | 1UL << 62;

@@ -310,26 +310,32 @@ static const char *staging_copy(const Hook *hook) {
   return hook->verbatim ? "stage_once" : "stage_copy";
 }
 
-/* A factor that already lies in memory as the tensor cores want it is copied without passing through registers. */
-void emit_staging(Block *s, Expr e) {
+static bool chooses_whole_pieces(const Block *s, Expr e) { return e->op == OP_SELECT && !varies(s, e->arg[0]); }
+
+/* Whether each piece is one copy or only padding, as those of a concatenation are. */
+static bool is_copy_or_padding(const Block *s, Expr e) {
+  if (!varies(s, e) || bytes_to_copy(s, e)) return true;
+  return chooses_whole_pieces(s, e) && is_copy_or_padding(s, e->arg[1]) && is_copy_or_padding(s, e->arg[2]);
+}
+
+static const char *staging_statement(Block *s, Expr e) {
   Context *ctx = s->p->ctx;
-  bool padded = e->op == OP_SELECT && !varies(s, e->arg[0]) && !varies(s, e->arg[2]); /* all of the piece, or none */
-  Expr load = padded ? e->arg[1] : e;
-  Expr bytes = bytes_to_copy(s, load);
-  const char *copy = NULL;
+  Expr bytes = bytes_to_copy(s, e);
   if (bytes) {
-    const char *from = pointer(s, load->tensor, at_lane(load->arg[0], 0));
-    copy = format(ctx, "%s(to, %s, %s)", staging_copy(s->p->hook), from, bare(ctx, expr_text(s, bytes)));
-    if (!padded) {
-      text_printf(&s->text, "  %s;\n", copy);
-      return;
-    }
-    copy = when(s, e->arg[0], copy);
+    const char *from = pointer(s, e->tensor, at_lane(e->arg[0], 0));
+    return format(ctx, "%s(to, %s, %s);", staging_copy(s->p->hook), from, bare(ctx, expr_text(s, bytes)));
   }
-  Expr computed = copy ? e->arg[2] : e;
-  const char *value = widened(s, computed, expr_text(s, computed), s->p->hook->lanes);
+  if (varies(s, e) && is_copy_or_padding(s, e)) {
+    const char *condition = bare(ctx, expr_text(s, e->arg[0])), *chosen = staging_statement(s, e->arg[1]);
+    return format(ctx, "if (%s) { %s }\n  else %s", condition, chosen, staging_statement(s, e->arg[2]));
+  }
   const char *call = e->type == TYPE_F32 ? "stage_halves(" : "stage_bytes(";
   if (staging_may_overflow(s->p->hook)) call = "stage_watched(watch, ";
-  if (copy) text_printf(&s->text, "  %s;\n  else", copy);
-  text_printf(&s->text, "%s%sto, %s);\n", copy ? " " : "  ", call, value);
+  return format(ctx, "%sto, %s);", call, widened(s, e, expr_text(s, e), s->p->hook->lanes));
+}
+
+/* A factor that already lies in memory as the tensor cores want it is copied without passing through registers. */
+void emit_staging(Block *s, Expr e) {
+  const char *statement = staging_statement(s, e); /* which may first declare what it needs */
+  text_printf(&s->text, "  %s\n", statement);
 }

@@ -9,10 +9,14 @@ enum { SMALL_WEIGHT_BYTES = 16 << 10 }; /* for whose few cache lines all cores w
 
 /* Whether its pieces lie in memory as the tensor cores want them. */
 static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor, const Axes *along) {
-  Expr load = factor->op == OP_SELECT ? factor->arg[1] : factor;
-  const Buffer *buffer = load->op == OP_LOAD ? buffer_of(p->memory, load->tensor) : NULL;
+  if (factor->op == OP_SELECT) { /* between the parts of a concatenation, or of padding */
+    Expr condition = factor->arg[0], other = factor->arg[2];
+    if (condition->loads && condition->vars & axes_slots(along)) return false;
+    return is_copied(p, q, factor->arg[1], along) && (!other->vars || is_copied(p, q, other, along));
+  }
+  const Buffer *buffer = factor->op == OP_LOAD ? buffer_of(p->memory, factor->tensor) : NULL;
   if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
-  return moves_whole_vectors(p->memory, load, along, q->lanes);
+  return moves_whole_vectors(p->memory, factor, along, q->lanes);
 }
 
 /* The tensor cores can transpose only halves. */

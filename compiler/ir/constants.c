@@ -41,7 +41,7 @@ bool better_computed(const Tensor *constant) {
   int budget = MOST_MAPS;
   if (constant->pinned || tensor_bytes(constant) <= SMALL_BYTES) return false;
   int64_t saving = type_size(constant->type) == 1 ? 2 : 3; /* a half made a float is not worth unpacking */
-  return saving * source_bytes(constant, &budget) <= tensor_bytes(constant) && budget >= 0;
+  return saving * source_bytes(constant, &budget) <= tensor_bytes(constant);
 }
 
 bool reads_only_weights(Expr e) {

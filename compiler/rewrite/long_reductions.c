@@ -142,7 +142,8 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
   if (length < 2 * FEW_PIXELS) return false;
 
   Row row = trace_row(t);
-  bool by_channels = row.grouped || (row.interleaved && machine->cpu);   /* which would gather every vector */
+  bool reorders = !machine->cpu && t->inner.rank > 1; /* a GPU puts the channels last, if they are still an axis */
+  bool by_channels = row.grouped || (row.interleaved && !reorders);      /* which would gather every vector */
   bool has_pixels = by_channels || (row.contiguous && row.channels > 1); /* whose channels a plain cut would gather */
   if (length / row.channels / size_bound(row.images) < (has_pixels ? FEW_PIXELS : SHORT)) {
     row = plain_row(t->graph, row.contiguous);

@@ -105,6 +105,35 @@ static void a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels(
   assert_int_equal(along_channels, 1);
 }
 
+/* As PyTorch exports a group norm. */
+static void a_norm_over_a_flattened_image_gathers_nothing(void **state) {
+  const char *graph = "(float[1, 16, 16, 64] x, float[192, 64, 1, 1] w, float[1] w_one, float[1] w_zero) => (y)"
+                      "<int64[3] flat = {1, 1, -1}, int64[4] image = {1, 192, 16, 16}> {"
+                      "t = Transpose <perm = [0, 3, 1, 2]> (x) c = Conv(t, w) f = Reshape(c, flat)"
+                      "n = InstanceNormalization(f, w_one, w_zero) i = Reshape(n, image)"
+                      "y = Transpose <perm = [0, 2, 3, 1]> (i) }";
+  assert_false(source_has(plan_on(*state, "nvidia:sm_90", graph), "EACH_LANE("));
+}
+
+static void tensor_cores_copy_from_each_part_of_a_concatenation(void **state) {
+  const char *graph = "(float16[200, 64] a, float16[200, 128] b, float16[200, 64] c, float16[256, 96] w) => (y) {"
+                      "x = Concat <axis = 1> (a, b, c) y = MatMul(x, w) }";
+  Plan *plan = plan_on(*state, "nvidia:sm_90", graph);
+  assert_int_equal(plan->units.count, 1);
+  assert_false(source_has(plan, "stage_halves(to"));
+}
+
+/* As DeBERTa's relative positions are, for each head. */
+static void a_broadcast_of_a_long_formula_is_not_stored(void **state) {
+  Text graph = {.ctx = *state};
+  text_printf(&graph, "(float[48, 64, 64] x, float[64, 64] w) => (y) <int64[3] heads = {48, 64, 64}> { t0 = Neg(w)");
+  for (int i = 0; i < 20; i++) text_printf(&graph, " t%d = Add(t%d, w)", i + 1, i);
+  text_printf(&graph, " each = Expand(t20, heads) y = Mul(x, each) }");
+  const Plan *plan = plan_on(*state, "portable", text_string(&graph));
+  const int64_t bytes_of_x = 48 * 64 * 64 * 4;
+  assert_true(plan->units.at[0]->bytes < 2 * bytes_of_x + bytes_of_x / 10);
+}
+
 static void a_group_takes_many_short_rows_of_running_totals(void **state) {
   const char *graph = "(float[262144, 21] x) => (y) <int64 axis = {1}> { y = CumSum(x, axis) }";
   assert_int_equal(plan_on(*state, "nvidia:sm_90", graph)->units.at[0]->groups, 262144 / 32);
@@ -182,6 +211,9 @@ int main(void) {
                                      TEST(no_level_of_a_whole_mean_leaves_one_group_much_to_do),
                                      TEST(a_norm_over_few_pixels_of_many_channels_gathers_nothing),
                                      TEST(a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels),
+                                     TEST(a_norm_over_a_flattened_image_gathers_nothing),
+                                     TEST(tensor_cores_copy_from_each_part_of_a_concatenation),
+                                     TEST(a_broadcast_of_a_long_formula_is_not_stored),
                                      TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),
                                      TEST(a_cast_of_a_scatter_takes_no_pass_of_its_own),

@@ -21,14 +21,18 @@ DEFINE_TILE(TILE);
   X(byte, 0.06, "a core's cycles for a byte from memory")                                                              \
   X(scattered, 24, "bytes that are wasted for each run that neighbouring work-items read")                             \
   X(again, 0.3, "what a further pass adds to that, as a share")                                                        \
-  X(far_again, 0.3, "the same down columns too long for a core to keep")                                               \
+  X(far_again, 0.3, "the same for rows too long for a core to keep")                                                   \
+  X(evicted, 0, "and more, where the rows under way are too many for the device's cache")                              \
+  X(cache, 250000, "bytes of that cache for each core")                                                                \
   X(exposed, 0.3, "the share of waiting and working that does not overlap")                                            \
   X(cpu_instruction, 0.5, "cycles of a CPU's core for one instruction")
 DEFINE_COSTS(COSTS);
 
 enum { USUAL_THREADS = 128 };
-enum { MOST_KEPT = 16 };     /* vectors of a work-item, from one pass to the next */
-enum { GATHERED_LANE = 12 }; /* a CPU's instructions to find one, load it and put it in its place */
+enum { MOST_KEPT = 16 };       /* vectors of a work-item, from one pass to the next */
+enum { MOST_UNROLLED = 32 };   /* turns of a loop along a row */
+enum { OTHER_REGISTERS = 40 }; /* of a work-item, beside those vectors */
+enum { GATHERED_LANE = 12 };   /* a CPU's instructions to find one, load it and put it in its place */
 
 typedef struct {
   const Machine *machine;
@@ -162,8 +166,19 @@ static void list_tilings(const void *problem, Tilings *valid) {
 
 /* How many of its vectors a work-item has the registers to keep. */
 static int64_t kept_vectors(const Problem *q, const Tile *t) {
-  enum { OTHER_REGISTERS = 40 };
   return min_i64((q->machine->registers / threads_of(q, t) - OTHER_REGISTERS) / q->lanes, MOST_KEPT);
+}
+
+/* What a pass after the first costs in bytes, as a share of that. The fewer work-items share a row, the more rows are
+ * under way at once, and the sooner each is evicted. */
+static double share_read_again(const Problem *q, const Tile *t, const Costs *c, double groups) {
+  enum { HELD_VECTORS = 5 }; /* of a work-item, with their sums */
+  int64_t vectors = ceil_div(size_likely(q->columns), t->split);
+  if (vectors <= (q->r->along_rows ? kept_vectors(q, t) : MOST_UNROLLED)) return c->again;
+  int64_t resident = q->machine->registers / (threads_of(q, t) * (OTHER_REGISTERS + HELD_VECTORS * q->lanes));
+  double items = fmin(groups, (double)max_i64(resident, 1)) * (double)threads_of(q, t);
+  double crowding = pow(items * (double)(vectors * q->lanes * q->element_bytes) / c->cache, 2);
+  return c->far_again + c->evicted * crowding / (1 + crowding);
 }
 
 /* The cycles of a core that has `groups` of them, for their instructions or for their bytes. */
@@ -176,7 +191,7 @@ static double busy_cycles(const Problem *q, const Tile *t, const Costs *c, doubl
 
   double vector_bytes = q->lanes * q->element_bytes;
   double neighbours = (double)(r->along_rows ? min_i64(rows_a_group(q, t), size_likely(q->rows)) : t->split);
-  double again = r->along_rows && vectors > (double)kept_vectors(q, t) ? c->far_again : c->again;
+  double again = share_read_again(q, t, c, groups);
   double bytes = items * vectors * (vector_bytes + c->scattered / neighbours) * (1 + again * (r->pass_count - 1));
   return overlapped(issuing, bytes * c->byte, c->exposed);
 }
@@ -291,16 +306,16 @@ static bool has_long_term(const Planner *p, const Problem *q) {
 /* The loads of an unrolled loop are on their way together, each with its address. Unrolled in full, they also stay
  * from one pass to the next. */
 static int64_t columns_in_registers(const Problem *q) {
-  enum { OTHER_REGISTERS = 24, ADDRESS_REGISTERS = 2, LOADS_TO_STORE = 2 /* as of a norm's scale and shift */ };
+  enum { FIXED_REGISTERS = 24, ADDRESS_REGISTERS = 2, LOADS_TO_STORE = 2 /* as of a norm's scale and shift */ };
   int64_t loads = 1;
   for (int i = 0; i < q->r->pass_count; i++) loads = max_i64(loads, ex_loads(q->r->passes[i].term).count);
   if (!q->r->group->root) loads += LOADS_TO_STORE;
-  return max_i64((q->machine->item_registers - OTHER_REGISTERS) / (loads * (q->lanes + ADDRESS_REGISTERS)), 1);
+  return max_i64((q->machine->item_registers - FIXED_REGISTERS) / (loads * (q->lanes + ADDRESS_REGISTERS)), 1);
 }
 
 /* Enough for their bytes to hide a wait for memory; or 0 where a work-item has too few to need a loop over batches. */
 static int columns_a_batch(const Problem *q, const Tile *t) {
-  enum { WIDE_VECTORS = 4, NARROW_VECTORS = 16, MOST_UNROLLED = 32 };
+  enum { WIDE_VECTORS = 4, NARROW_VECTORS = 16 };
   int64_t turns = q->columns->hi / t->split, kept = kept_vectors(q, t);
   bool would_spill = q->r->along_rows && q->r->pass_count > 1 && kept < MOST_KEPT && turns > kept;
   if (!q->machine->capability || turns < WIDE_VECTORS) return 0;

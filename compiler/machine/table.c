@@ -71,6 +71,7 @@ static const CostOverride sm90_costs[] = {
     {"attention_tensor", "wave", 2500},
     {"attention_tensor", "score", 64},
     {"rows", "far_again", 0.8},
+    {"rows", "evicted", 1.5},
     {0},
 };
 

@@ -13,6 +13,7 @@ DEFINE_TILE(TILE);
   X(copy, 0.04, "cycles to copy one element")                                                                          \
   X(exposed, 0.5, "the share of multiplying, copying and the softmax that does not overlap")                           \
   X(barrier, 350, "cycles that a block waits when no other group hides them")                                          \
+  X(ranged_key, 16, "cycles for each key of a block to fetch the longer code that a ranged number of them takes")      \
   X(start, 2500, "cycles to load the queries and to store")                                                            \
   X(split_start, 3000, "cycles for the groups that share some queries to meet")                                        \
   X(split_rate, 10, "partial results that are added in a cycle")                                                       \
@@ -96,7 +97,8 @@ static double estimate(const void *problem, const void *tile, const void *costs)
 
   double busy =
       groups * blocks * overlapped(overlapped(multiplying, weighing, c->exposed), elements * c->copy, c->exposed);
-  double waiting = waves * (c->start + blocks * (multiplying + weighing + c->barrier));
+  double fetching = axes_are_ranged(&q->a->keys) ? t->block * c->ranged_key : 0;
+  double waiting = waves * (c->start + blocks * (multiplying + weighing + c->barrier)) + fetching;
   double results = (double)(split_of(t) * t->team * BAND_ROWS * q->head.width);
   double meeting = t->halvings ? waves * c->split_start + groups * results / c->split_rate : 0;
   return overlapped(busy, waiting, c->lone_exposed) + meeting;

@@ -19,15 +19,19 @@ static bool stays_float(const Decision *d, const Tensor *t) {
   return t->origin->keep_fp32 || d->risks[t->id].beyond_range || d->risks[t->id].below_range;
 }
 
-/* The result of a reduction or a scan that adds, which grows with its length. */
-static bool is_sum(const Tensor *t) { return t->kind != TENSOR_CONTRACT && t->combine == OP_ADD; }
+/* The result of a reduction or a scan that adds, which grows with its length. A few terms are as a few Adds. */
+static bool is_long_sum(const Tensor *t) {
+  enum { FEW_TERMS = 4 };
+  if (t->kind == TENSOR_REDUCE && shape_elements(&t->inner) <= FEW_TERMS) return false;
+  return t->kind != TENSOR_CONTRACT && t->combine == OP_ADD;
+}
 
 static bool is_safe_as_half(const Decision *d, const Tensor *t) {
   const Fused *state = fused(d->fusion, t);
   if (t->type != TYPE_F32 || !tensor_may_be_half(t) || t->kind == TENSOR_INPUT || state->output) return false;
   if (t->sources || is_store_part(t)) return false; /* rounding would add up over the turns */
   if (stays_float(d, t) || d->risks[t->id].needs_float || state->compared) return false;
-  return state->role != ROLE_MEMBER || !is_sum(t);
+  return state->role != ROLE_MEMBER || !is_long_sum(t);
 }
 
 static bool gains_as_half(const Decision *d, const Tensor *t) {

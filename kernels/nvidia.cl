@@ -351,6 +351,18 @@ INLINE void stage_cached(local uchar *to, const global void *from, int bytes) {
   ASM("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes));
 }
 
+/* The same in several copies, for a piece that is only aligned to `size` bytes. */
+#define STAGE_BY(size)                                                                                                 \
+  INLINE void stage_by_##size(local uchar *to, const global void *from, int bytes) {                                   \
+    EACH(i, 16 / size) {                                                                                               \
+      const int own = LESSER(bytes > i * size ? bytes - i * size : 0, size);                                           \
+      ASM("cp.async.ca.shared.global [%0], [%1], " #size ", %2;" ::"r"(local_address(to + i * size)),                  \
+          "l"((const global uchar *)from + i * size), "r"(own));                                                       \
+    }                                                                                                                  \
+  }
+STAGE_BY(4)
+STAGE_BY(8)
+
 #if CAPABILITY == 90
 INLINE void prefetch_bytes(const global void *from, uint bytes) {
   ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));

@@ -29,12 +29,14 @@ static Expr in_all_lanes(const Block *s, Expr guard) {
 
 typedef enum { ACCESS_SCATTERED, ACCESS_CONSECUTIVE, ACCESS_ALIGNED, ACCESS_ALTERNATE, ACCESS_STRIDED } Access;
 
+static bool is_one_run(const Block *s, Type type, Expr position, Expr guard) {
+  if (!counts_lanes(s, position) || type_size(type) > 4 || type == TYPE_U32) return false;
+  return is_convex(s, guard) && !ex_is(in_all_lanes(s, guard), 0);
+}
+
 static Access access_of(const Block *s, Type type, Expr position, Expr guard) {
-  int lanes = s->p->hook->lanes;
-  if (!counts_lanes(s, position)) return ACCESS_SCATTERED;
-  if (type_size(type) > 4 || type == TYPE_U32 || !is_convex(s, guard) || ex_is(in_all_lanes(s, guard), 0))
-    return ACCESS_SCATTERED;
-  if (index_alignment(at_lane(position, 0)) >= lanes) return ACCESS_ALIGNED;
+  if (!is_one_run(s, type, position, guard)) return ACCESS_SCATTERED;
+  if (index_alignment(at_lane(position, 0)) >= s->p->hook->lanes) return ACCESS_ALIGNED;
   return s->p->plan->machine.unaligned_vectors ? ACCESS_CONSECUTIVE : ACCESS_SCATTERED;
 }
 
@@ -287,10 +289,18 @@ static bool is_prefix(const Block *s, Expr guard) {
   return true;
 }
 
-/* How many bytes to copy for a load, or NULL where it is not one aligned piece. */
+enum { PIECE_BYTES = 16 };
+
+/* Of the start of a load's piece, in bytes, and at most the piece's length. */
+static int64_t piece_alignment(Expr load) {
+  return min_i64(index_alignment(at_lane(load->arg[0], 0)), PIECE_BYTES / type_size(load->tensor->type)) *
+         type_size(load->tensor->type);
+}
+
+/* How many bytes to copy for a load, or NULL where it is not one piece in a run of memory that copies can start at. */
 static Expr bytes_to_copy(const Block *s, Expr load) {
   int lanes = s->p->hook->lanes;
-  if (load->op != OP_LOAD || type_size(load->tensor->type) * lanes != 16) return NULL;
+  if (load->op != OP_LOAD || type_size(load->tensor->type) * lanes != PIECE_BYTES) return NULL;
   Expr guard = load_guard(load);
   Expr uniform = ex_bool(load->graph, true); /* the part of the guard that is the same in all lanes */
   Expr bytes = ex_index(load->graph, 0);
@@ -299,13 +309,15 @@ static Expr bytes_to_copy(const Block *s, Expr load) {
     uniform = ex_and(uniform, guard->arg[1 - varying]);
     guard = guard->arg[varying];
   }
-  if (!is_prefix(s, guard) || access_of(s, load->tensor->type, load->arg[0], uniform) != ACCESS_ALIGNED) return NULL;
+  if (!is_prefix(s, guard) || !is_one_run(s, load->tensor->type, load->arg[0], uniform)) return NULL;
+  if (piece_alignment(load) < SMALLEST_COPY_BYTES) return NULL;
   for (int lane = 0; lane < lanes; lane++)
     bytes = ex_add(bytes, ex_cast(ex_and(uniform, at_lane(guard, lane)), TYPE_INDEX));
-  return ix_mul(bytes, 16 / lanes);
+  return ix_mul(bytes, PIECE_BYTES / lanes);
 }
 
-static const char *staging_copy(const Hook *hook) {
+static const char *staging_copy(Context *ctx, const Hook *hook, Expr load) {
+  if (piece_alignment(load) < PIECE_BYTES) return format(ctx, "stage_by_%d", (int)piece_alignment(load));
   if (hook->rereads) return "stage_cached";
   return hook->verbatim ? "stage_once" : "stage_copy";
 }
@@ -323,7 +335,7 @@ static const char *staging_statement(Block *s, Expr e) {
   Expr bytes = bytes_to_copy(s, e);
   if (bytes) {
     const char *from = pointer(s, e->tensor, at_lane(e->arg[0], 0));
-    return format(ctx, "%s(to, %s, %s);", staging_copy(s->p->hook), from, bare(ctx, expr_text(s, bytes)));
+    return format(ctx, "%s(to, %s, %s);", staging_copy(ctx, s->p->hook, e), from, bare(ctx, expr_text(s, bytes)));
   }
   if (varies(s, e) && is_copy_or_padding(s, e)) {
     const char *condition = bare(ctx, expr_text(s, e->arg[0])), *chosen = staging_statement(s, e->arg[1]);

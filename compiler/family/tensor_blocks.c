@@ -16,7 +16,7 @@ static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor, const 
   }
   const Buffer *buffer = factor->op == OP_LOAD ? buffer_of(p->memory, factor->tensor) : NULL;
   if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
-  return moves_whole_vectors(p->memory, factor, along, q->lanes);
+  return load_alignment(p->memory, factor, along, q->lanes) * type_size(buffer->type) >= SMALLEST_COPY_BYTES;
 }
 
 /* The tensor cores can transpose only halves. */

@@ -117,6 +117,6 @@ int64_t vector_alignment(Expr address, const Axes *along, int lanes) {
   return index_alignment(ex_bind(address, SLOT_LANE, ex_index(address->graph, 0)));
 }
 
-bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes) {
-  return vector_alignment(address_of(memory, load), along, lanes) >= lanes;
+int64_t load_alignment(const Memory *memory, Expr load, const Axes *along, int lanes) {
+  return vector_alignment(address_of(memory, load), along, lanes);
 }

@@ -20,8 +20,6 @@ int count_gathers(const Memory *memory, Expr e, const Axes *along, int lanes);
 
 /* The largest power of two that divides where each such vector starts; 0 unless its elements are consecutive. */
 int64_t vector_alignment(Expr address, const Axes *along, int lanes);
-
-/* Whether a load is one aligned vector wherever those lanes are. */
-bool moves_whole_vectors(const Memory *memory, Expr load, const Axes *along, int lanes);
+int64_t load_alignment(const Memory *memory, Expr load, const Axes *along, int lanes); /* that of its address */
 
 #endif

@@ -37,6 +37,8 @@ typedef struct {
   Expr position, guard, value;
 } Store;
 
+enum { SMALLEST_COPY_BYTES = 4 }; /* of a staged piece, which must start at a multiple of that */
+
 /* A function of its inputs that works on `lanes` elements at once, numbered by the variable in SLOT_LANE. Its loads are
  * of buffers' memory. It makes its stores, or else gives its result. */
 typedef struct {

@@ -123,6 +123,22 @@ static void tensor_cores_copy_from_each_part_of_a_concatenation(void **state) {
   assert_false(source_has(plan, "stage_halves(to"));
 }
 
+static void tensor_cores_copy_rows_of_any_even_length(void **state) {
+  const char *graph = "(float16[200, %d] x, float16[%d, 96] w) => (y) { y = MatMul(x, w) }";
+  assert_true(source_has(plan_on(*state, "nvidia:sm_80", format(*state, graph, 180, 180)), "stage_by_8(to"));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 250, 250)), "stage_by_4(to"));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 181, 181)), "stage_halves(to"));
+}
+
+/* As between the branches of a selective kernel. */
+static void only_a_short_sum_is_stored_as_halves(void **state) {
+  const char *graph = "(float[4, %d, 32, 20, 20] x, float[64, 32, 3, 3] w) => (y) <int64[1] axes = {1}> {"
+                      "s = ReduceSum <keepdims = 0> (x, axes) y = Conv(s, w) }";
+  const int64_t elements = 4 * 32 * 20 * 20;
+  assert_int_equal(plan_on(*state, "portable", format(*state, graph, 2))->peak_live, 2 * elements);
+  assert_int_equal(plan_on(*state, "portable", format(*state, graph, 9))->peak_live, 4 * elements);
+}
+
 /* As DeBERTa's relative positions are, for each head. */
 static void a_broadcast_of_a_long_formula_is_not_stored(void **state) {
   Text graph = {.ctx = *state};
@@ -213,6 +229,8 @@ int main(void) {
                                      TEST(a_norm_after_a_depthwise_layer_of_one_axis_reads_along_the_channels),
                                      TEST(a_norm_over_a_flattened_image_gathers_nothing),
                                      TEST(tensor_cores_copy_from_each_part_of_a_concatenation),
+                                     TEST(tensor_cores_copy_rows_of_any_even_length),
+                                     TEST(only_a_short_sum_is_stored_as_halves),
                                      TEST(a_broadcast_of_a_long_formula_is_not_stored),
                                      TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),

@@ -14,9 +14,11 @@ static bool is_copied(const Planner *p, const TensorGemm *q, Expr factor, const 
     if (condition->loads && condition->vars & axes_slots(along)) return false;
     return is_copied(p, q, factor->arg[1], along) && (!other->vars || is_copied(p, q, other, along));
   }
-  const Buffer *buffer = factor->op == OP_LOAD ? buffer_of(p->memory, factor->tensor) : NULL;
-  if (!buffer || type_size(buffer->type) * q->lanes != PIECE_BYTES) return false;
-  return load_alignment(p->memory, factor, along, q->lanes) * type_size(buffer->type) >= SMALLEST_COPY_BYTES;
+  if (factor->op != OP_LOAD) return false;
+  const Buffer *buffer = buffer_of(p->memory, factor->tensor); /* a weight gets its own when it is first loaded */
+  int bytes = type_size(buffer ? buffer->type : fused(p->fusion, factor->tensor)->storage);
+  if (bytes * q->lanes != PIECE_BYTES) return false;
+  return load_alignment(p->memory, factor, along, q->lanes) * bytes >= SMALLEST_COPY_BYTES;
 }
 
 /* The tensor cores can transpose only halves. */

@@ -43,9 +43,8 @@ static GemmWeight weight_of(const Gemm *gemm) {
   return weight;
 }
 
-Gemm gemm_of(Planner *p, const Group *group) {
+static Gemm arrange(const Planner *p, const Group *group, bool swaps) {
   const Tensor *root = group->root;
-  bool swaps = weight_is_lhs(group);
   Gemm gemm = {.group = group, .type = value_type(root->type)};
   gemm.a = swaps ? root->rhs : root->lhs;
   gemm.b = swaps ? root->lhs : root->rhs;
@@ -58,7 +57,35 @@ Gemm gemm_of(Planner *p, const Group *group) {
   gemm.k = axes_of(&root->inner, root->shape.rank);
   gemm.flops = ix_mul(axes_count(p->graph, &gemm.all), 2);
   sort_by_stride(address_of_factor(p, &gemm, gemm.a), &gemm.all, &gemm.k);
+  return gemm;
+}
+
+/* Whether A lies in the order that later layers want: as a layer with a weight leaves it, or as the model writes it.
+ * That of a product of two activations, say, is an accident. */
+static bool lies_as_wanted(const Planner *p, const Gemm *gemm) {
+  const Group *producer = fused(p->fusion, gemm->a->tensor)->group;
+  if (!producer) return false;
+  const Tensor *root = producer->root;
+  if (!root) return !(gemm->a->arg[gemm->a->tensor->shape.rank - 1]->vars & axes_slots(&gemm->k));
+  return root->kind == TENSOR_CONTRACT && (reads_only_weights(root->lhs) || reads_only_weights(root->rhs));
+}
+
+/* Whether a weight sums over the tokens of an activation whose channels lie together, as in a mixer. */
+static bool mixes_tokens(const Planner *p, const Gemm *gemm) {
+  enum { FEWEST_OUTPUTS = 48, PIECE = 8 }; /* that fill most of a block's rows; halves */
+  if (gemm->a->op != OP_LOAD || gemm->b->op != OP_LOAD || gemm->group->root->inner.rank != 1) return false;
+  if (gemm->batch.count || gemm->sides > 1 || axes_size(&gemm->n) < FEWEST_OUTPUTS) return false;
+  if (runs_along_k(p, gemm, gemm->a, &gemm->m)) return false;
+  return load_alignment(p->memory, gemm->a, &gemm->m, PIECE) >= PIECE && lies_as_wanted(p, gemm);
+}
+
+Gemm gemm_of(Planner *p, const Group *group) {
+  bool swaps = weight_is_lhs(group);
+  Gemm gemm = arrange(p, group, swaps);
   bool is_weight = gemm.b->loads && (swaps || reads_only_weights(group->members.at[0]->rhs));
+  /* Tensor cores transpose only B. With the weight as A, the results keep their channels together too. */
+  bool on_tensor_cores = p->machine->matrix != MATRIX_NONE && group->precision.half_operands;
+  if (is_weight && on_tensor_cores && mixes_tokens(p, &gemm)) return arrange(p, group, !swaps);
   if (is_weight && !axes_are_ranged(&gemm.k)) gemm.weight = weight_of(&gemm);
   return gemm;
 }

@@ -130,6 +130,16 @@ static void tensor_cores_copy_rows_of_any_even_length(void **state) {
   assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 181, 181)), "stage_halves(to"));
 }
 
+static void a_product_over_tokens_gathers_nothing(void **state) {
+  const char *graph = "(float[4, 196, 128] x, float[128] w_scale, float[196, 64] w) => (y) {"
+                      "n = LayerNormalization(x, w_scale) t = Transpose <perm = [0, 2, 1]> (n) p = MatMul(t, w)"
+                      "y = Transpose <perm = [0, 2, 1]> (p) }";
+  Plan *plan = plan_on(*state, "nvidia:sm_90", graph);
+  assert_non_null(strstr(plan->units.at[1]->config_id, ":m64:n512:k196:"));
+  assert_false(source_has(plan, "EACH_LANE("));
+  assert_non_null(strstr(plan_on(*state, "portable", graph)->units.at[1]->config_id, ":m512:n64:k196:"));
+}
+
 /* As between the branches of a selective kernel. */
 static void only_a_short_sum_is_stored_as_halves(void **state) {
   const char *graph = "(float[4, %d, 32, 20, 20] x, float[64, 32, 3, 3] w) => (y) <int64[1] axes = {1}> {"
@@ -231,6 +241,7 @@ int main(void) {
                                      TEST(tensor_cores_copy_from_each_part_of_a_concatenation),
                                      TEST(tensor_cores_copy_rows_of_any_even_length),
                                      TEST(only_a_short_sum_is_stored_as_halves),
+                                     TEST(a_product_over_tokens_gathers_nothing),
                                      TEST(a_broadcast_of_a_long_formula_is_not_stored),
                                      TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),

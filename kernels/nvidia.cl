@@ -130,6 +130,27 @@ INLINE float fast_erf_1(float x) {
 
 INLINE float fast_tanh_1(float x) { return 1 - divide_1(2, power_of_2(x * 2.88539008f) + 1); }
 
+/* The same angle within half a turn of 0. Two floats hold 1 / 2 pi closely enough for angles up to 1e8. */
+INLINE float reduced_angle(float x) {
+  const float high = 0x1.45f306p-3f, low = 0x1.b9391p-28f;
+  const float turns = __builtin_fmaf(x, low, __builtin_fmaf(x, high, -__builtin_rintf(x * high)));
+  return (turns - __builtin_rintf(turns)) * 6.28318531f;
+}
+
+/* The library's functions branch to a long reduction, which would serialize the tensor cores. The instruction's error
+ * is absolute, so a small sine, as in sin(x) / x, comes from its series. */
+INLINE float fast_sin_1(float x) {
+  float y;
+  __asm__("sin.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(reduced_angle(x)));
+  return __builtin_fabsf(x) < 0.0625f ? x * (1 - x * x * (1.0f / 6)) : y;
+}
+
+INLINE float fast_cos_1(float x) {
+  float y;
+  __asm__("cos.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(reduced_angle(x)));
+  return y;
+}
+
 /* Correctly rounded, which the driver's own compiler does not make of a / b or sqrt(x). */
 INLINE float exact_div_1(float a, float b) {
   float y;
@@ -165,6 +186,8 @@ EXTREME(max, >)
   INLINE float##n exp_##n(float##n x) { return (float##n)(exp_##h(x.lo), exp_##h(x.hi)); }                             \
   INLINE float##n fast_erf_##n(float##n x) { return (float##n)(fast_erf_##h(x.lo), fast_erf_##h(x.hi)); }              \
   INLINE float##n fast_tanh_##n(float##n x) { return (float##n)(fast_tanh_##h(x.lo), fast_tanh_##h(x.hi)); }           \
+  INLINE float##n fast_sin_##n(float##n x) { return (float##n)(fast_sin_##h(x.lo), fast_sin_##h(x.hi)); }              \
+  INLINE float##n fast_cos_##n(float##n x) { return (float##n)(fast_cos_##h(x.lo), fast_cos_##h(x.hi)); }              \
   INLINE float##n exact_sqrt_##n(float##n x) { return (float##n)(exact_sqrt_##h(x.lo), exact_sqrt_##h(x.hi)); }        \
   INLINE float##n exact_div_##n(float##n a, float##n b) {                                                              \
     return (float##n)(exact_div_##h(a.lo, b.lo), exact_div_##h(a.hi, b.hi));                                           \

@@ -68,6 +68,8 @@ const char *spell_real(const Plan *plan, Operation o) {
   case OP_DIV: return approximate ? call_prelude(&o, "divide") : spell_infix(&o, "/");
   case OP_ERF: return call_prelude(&o, approximate ? "fast_erf" : "erf");
   case OP_TANH: return call_prelude(&o, approximate ? "fast_tanh" : "tanh");
+  case OP_SIN: return approximate ? call_prelude(&o, "fast_sin") : call(&o, "sin");
+  case OP_COS: return approximate ? call_prelude(&o, "fast_cos") : call(&o, "cos");
   case OP_MIN:
   case OP_MAX: return single && machine->nan_extremes ? call_prelude(&o, op_name(op)) : spell_extreme(&o);
   case OP_EXACT_DIV:

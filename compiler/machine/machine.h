@@ -86,9 +86,9 @@ typedef struct {
 
   /* Arithmetic. */
   bool fp64;
-  bool half_math;       /* every such device can compute in halves */
-  bool fast_functions;  /* the prelude has a division, an erf and a tanh that are good enough for halves */
-  bool nan_extremes;    /* the prelude has a min and a max that pass on a NaN */
+  bool half_math;      /* every such device can compute in halves */
+  bool fast_functions; /* the prelude has a division, an erf, a tanh, a sin and a cos that are good enough for halves */
+  bool nan_extremes;   /* the prelude has a min and a max that pass on a NaN */
   bool hides_constants; /* some of its drivers go wrong where they can see a 0 or a -1; see codegen/real.c */
   DotInstruction dot;
   Signs dot_signs; /* others take it more instructions */

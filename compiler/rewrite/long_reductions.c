@@ -130,8 +130,10 @@ static Cut cut_fixed(Row row, Expr length, int64_t chunk) {
  * than its cache holds for each. */
 static bool are_slow_side_by_side(const Machine *machine, int64_t rows, int64_t length) {
   enum { LONG_ON_A_CPU = 512, LONG = 1 << 11, ROWS_A_CORE = 32, LARGE = 1 << 20 };
+  enum { LONG_FOR_ONE_GROUP = 1 << 13 };
   if (machine->cpu) return length >= LONG_ON_A_CPU && rows * length * (int64_t)sizeof(float) > machine->second_cache;
-  return rows < ROWS_A_CORE * machine->cores && length >= LONG && rows * length >= LARGE;
+  return rows < ROWS_A_CORE * machine->cores && length >= LONG &&
+         (rows * length >= LARGE || length >= LONG_FOR_ONE_GROUP);
 }
 
 static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {

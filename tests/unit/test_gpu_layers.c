@@ -140,6 +140,21 @@ static void a_product_over_tokens_gathers_nothing(void **state) {
   assert_non_null(strstr(plan_on(*state, "portable", graph)->units.at[1]->config_id, ":m512:n64:k196:"));
 }
 
+static void a_norm_over_many_pixels_of_few_channels_fills_the_device(void **state) {
+  const char *graph = "(float[1, 128, 128, 8] x, float[16, 8, 1, 1] w, float[16] w_scale, float[16] w_shift) => (y) {"
+                      "t = Transpose <perm = [0, 3, 1, 2]> (x) c = Conv(t, w)"
+                      "y = InstanceNormalization(c, w_scale, w_shift) }";
+  assert_true(plan_on(*state, "nvidia:sm_90", graph)->units.at[1]->groups >= 64);
+}
+
+/* As an attention's bias is, by relative positions. */
+static void a_look_up_in_constants_is_stored_unless_that_takes_far_more(void **state) {
+  const char *graph = "(float[900, %d] x, float[60, %d] w, int64[900] w_places) => (y) {"
+                      "bias = Gather(w, w_places) y = Add(x, bias) }";
+  assert_false(source_has(plan_on(*state, "portable", format(*state, graph, 12, 12)), "global long *"));
+  assert_true(source_has(plan_on(*state, "portable", format(*state, graph, 96, 96)), "global long *"));
+}
+
 /* As between the branches of a selective kernel. */
 static void only_a_short_sum_is_stored_as_halves(void **state) {
   const char *graph = "(float[4, %d, 32, 20, 20] x, float[64, 32, 3, 3] w) => (y) <int64[1] axes = {1}> {"
@@ -242,6 +257,8 @@ int main(void) {
                                      TEST(tensor_cores_copy_rows_of_any_even_length),
                                      TEST(only_a_short_sum_is_stored_as_halves),
                                      TEST(a_product_over_tokens_gathers_nothing),
+                                     TEST(a_norm_over_many_pixels_of_few_channels_fills_the_device),
+                                     TEST(a_look_up_in_constants_is_stored_unless_that_takes_far_more),
                                      TEST(a_broadcast_of_a_long_formula_is_not_stored),
                                      TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),

@@ -19,11 +19,16 @@ static bool stays_float(const Decision *d, const Tensor *t) {
   return t->origin->keep_fp32 || d->risks[t->id].beyond_range || d->risks[t->id].below_range;
 }
 
-/* The result of a reduction or a scan that adds, which grows with its length. A few terms are as a few Adds. */
+/* The result of a reduction or a scan that adds, which grows with its length. A few terms are as a few Adds, unless
+ * they are sums themselves, as the levels of a long one are. */
 static bool is_long_sum(const Tensor *t) {
   enum { FEW_TERMS = 4 };
-  if (t->kind == TENSOR_REDUCE && shape_elements(&t->inner) <= FEW_TERMS) return false;
-  return t->kind != TENSOR_CONTRACT && t->combine == OP_ADD;
+  if (t->kind == TENSOR_CONTRACT || t->combine != OP_ADD) return false;
+  if (t->kind != TENSOR_REDUCE || shape_elements(&t->inner) > FEW_TERMS) return true;
+  Exprs terms = ex_loads(t->body);
+  for (int i = 0; i < terms.count; i++)
+    if (terms.at[i]->tensor->kind == TENSOR_REDUCE) return true;
+  return false;
 }
 
 static bool is_safe_as_half(const Decision *d, const Tensor *t) {

@@ -24,30 +24,15 @@ float largest_finite_element(Tensor *t) {
 
 bool is_tiny_weight(double largest) { return largest != 0 && fabs(largest) < TINY_WEIGHT; }
 
-static bool is_look_up(Expr load) {
-  for (int i = 0; i < load->count - 1; i++)
-    if (load->arg[i]->loads) return true;
-  return false;
-}
-
-/* The bytes that a constant is made from, looking through at most *budget maps, and none that is costly to compute.
- * A look-up by stored positions, as of an attention's bias, is two waits for memory, so it must save far more. */
+/* The bytes that a constant is made from, looking through at most *budget maps, and none that is costly to compute. */
 static int64_t source_bytes(const Tensor *t, int *budget) {
-  if (t->kind != TENSOR_MAP || --*budget < 0) return tensor_bytes(t);
-  enum { LOOK_UP_SAVING = 16 };
-  int64_t bytes = 0, position_bytes = 0;
-  bool looks_up = false;
+  if (t->kind != TENSOR_MAP || t->pinned || --*budget < 0) return tensor_bytes(t);
+  int64_t bytes = 0;
   Exprs nodes = ex_nodes(t->body);
   for (int i = 0; i < nodes.count; i++) {
+    if (nodes.at[i]->op == OP_LOAD) bytes += source_bytes(nodes.at[i]->tensor, budget);
     if (op_cost(nodes.at[i]->op) >= op_cost(OP_EXP)) return tensor_bytes(t);
-    if (nodes.at[i]->op != OP_LOAD) continue;
-    const Tensor *source = nodes.at[i]->tensor;
-    int64_t own = source_bytes(source, budget);
-    bytes += own;
-    looks_up |= is_look_up(nodes.at[i]);
-    if ((source->type == TYPE_I32 || source->type == TYPE_I64) && own == tensor_bytes(source)) position_bytes += own;
   }
-  if (looks_up && LOOK_UP_SAVING * position_bytes > tensor_bytes(t)) return tensor_bytes(t);
   return min_i64(bytes, tensor_bytes(t));
 }
 

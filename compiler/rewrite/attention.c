@@ -2,7 +2,7 @@
  * exp(s - max s) / sum exp(s - max s) over the summed axis, and the score s reads another product. */
 #include "rewrite/passes.h"
 
-enum { MOST_ROUNDS = 32, MOST_NODES = 600, MOST_DEPTH = 256 };
+enum { MOST_ROUNDS = 32, MOST_NODES = 600, MOST_DEPTH = 256, MOST_BIAS_MAPS = 32 };
 
 typedef struct {
   Tensor *product;
@@ -103,6 +103,26 @@ static bool is_better_split(const Tensor *t, const Machine *machine) {
   return axes_size(&queries) == 1 && (machine->cpu || (many_keys && !fills_device));
 }
 
+static bool is_look_up(Expr load) {
+  for (int i = 0; i < load->count - 1; i++)
+    if (load->arg[i]->loads) return true;
+  return false;
+}
+
+/* A bias by relative positions is smaller as its look-up, but that would be two waits for memory for each score. */
+static void store_looked_up_biases(Expr e, int *budget) {
+  enum { MOST_BYTES = 8 << 20 };
+  Exprs loads = ex_loads(e);
+  for (int i = 0; i < loads.count; i++) {
+    Tensor *t = loads.at[i]->tensor;
+    if (t->kind != TENSOR_MAP || --*budget < 0) continue;
+    Exprs sources = ex_loads(t->body);
+    for (int j = 0; j < sources.count; j++)
+      t->pinned |= t->constant && is_look_up(sources.at[j]) && tensor_bytes(t) <= MOST_BYTES;
+    if (!t->pinned) store_looked_up_biases(t->body, budget);
+  }
+}
+
 static void recognise(Tensor *t, const Machine *machine) {
   Axes outer = axes_of(&t->shape, 0), rows = axes_among(&outer, t->lhs->vars),
        width = axes_among(&outer, ~t->lhs->vars);
@@ -119,6 +139,7 @@ static void recognise(Tensor *t, const Machine *machine) {
   Exprs loads = score ? ex_loads(score) : (Exprs){0};
   for (int i = 0; i < loads.count && t->kind == TENSOR_CONTRACT; i++)
     if (take_dot(&match, score, loads.at[i])) t->nan_is_0 = nan_is_0;
+  if (t->kind == TENSOR_ATTENTION) store_looked_up_biases(t->body, &(int){MOST_BIAS_MAPS});
 }
 
 void recognise_attention(Graph *graph, const Machine *machine) {

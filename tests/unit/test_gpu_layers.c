@@ -147,12 +147,30 @@ static void a_norm_over_many_pixels_of_few_channels_fills_the_device(void **stat
   assert_true(plan_on(*state, "nvidia:sm_90", graph)->units.at[1]->groups >= 64);
 }
 
-/* As an attention's bias is, by relative positions. */
-static void a_look_up_in_constants_is_stored_unless_that_takes_far_more(void **state) {
-  const char *graph = "(float[900, %d] x, float[60, %d] w, int64[900] w_places) => (y) {"
-                      "bias = Gather(w, w_places) y = Add(x, bias) }";
-  assert_false(source_has(plan_on(*state, "portable", format(*state, graph, 12, 12)), "global long *"));
-  assert_true(source_has(plan_on(*state, "portable", format(*state, graph, 96, 96)), "global long *"));
+static void a_bias_by_relative_positions_is_stored_unless_it_is_large(void **state) {
+  const char *graph = "(float[12, %d, 16] q, float[12, 16, 256] k, float[12, 256, 16] v, float[60, 12] w,"
+                      "int64[%d, 256] w_places) => (y) { rows = Gather(w, w_places)"
+                      "bias = Transpose <perm = [2, 0, 1]> (rows) s = MatMul(q, k) b = Add(s, bias) p = Softmax(b)"
+                      "y = MatMul(p, v) }";
+  assert_false(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 64, 64)), "global long *"));
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", format(*state, graph, 2048, 2048)), "global long *"));
+}
+
+static void a_weight_from_a_code_book_stays_packed(void **state) {
+  const char *graph = "(float[64, 256] x, float[60, 8] w, int32[256, 32] w_codes) => (y) <int64[2] s = {256, 256}> {"
+                      "vectors = Gather(w, w_codes) matrix = Reshape(vectors, s) y = MatMul(x, matrix) }";
+  assert_true(source_has(plan_on(*state, "nvidia:sm_90", graph), "global int *"));
+}
+
+static void the_last_level_of_a_long_sum_stays_float(void **state) {
+  const char *graph = "(float[512, 8, 16, 32] x, float[3, 8, 1, 1] w, float[512, 64] w_out) => (y)"
+                      "<int64[2] rows = {512, 1536}, int64[1] axes = {1}> { c = Conv(x, w) r = Reshape(c, rows)"
+                      "a = Abs(r) s = ReduceSum <keepdims = 0> (a, axes) y = MatMul(s, w_out) }";
+  const Plan *plan = plan_on(*state, "portable", graph);
+  const Arguments *last = &plan->units.at[plan->units.count - 1]->arguments;
+  int floats = 0;
+  for (int i = 0; i < last->count; i++) floats += last->at[i].buffer->bytes == 512 * sizeof(float);
+  assert_int_equal(floats, 1);
 }
 
 /* As between the branches of a selective kernel. */
@@ -258,7 +276,9 @@ int main(void) {
                                      TEST(only_a_short_sum_is_stored_as_halves),
                                      TEST(a_product_over_tokens_gathers_nothing),
                                      TEST(a_norm_over_many_pixels_of_few_channels_fills_the_device),
-                                     TEST(a_look_up_in_constants_is_stored_unless_that_takes_far_more),
+                                     TEST(a_bias_by_relative_positions_is_stored_unless_it_is_large),
+                                     TEST(a_weight_from_a_code_book_stays_packed),
+                                     TEST(the_last_level_of_a_long_sum_stays_float),
                                      TEST(a_broadcast_of_a_long_formula_is_not_stored),
                                      TEST(a_group_takes_many_short_rows_of_running_totals),
                                      TEST(running_totals_take_whole_vectors_where_a_row_has_them),

@@ -127,16 +127,16 @@ static Cut cut_fixed(Row row, Expr length, int64_t chunk) {
 
 /* Whether rows that lie side by side, as an image's channels do, are slow as wholes. A GPU takes several to a
  * work-group, so many more are needed to fill it. A CPU takes one vector from each pixel, and would go through more
- * than its cache holds for each. */
-static bool are_slow_side_by_side(const Machine *machine, int64_t rows, int64_t length) {
+ * than its cache holds for each. A norm goes through its rows three times. */
+static bool are_slow_side_by_side(const Machine *machine, int64_t rows, int64_t length, bool of_norm) {
   enum { LONG_ON_A_CPU = 512, LONG = 1 << 11, ROWS_A_CORE = 32, LARGE = 1 << 20 };
-  enum { LONG_FOR_ONE_GROUP = 1 << 13 };
+  enum { LONG_FOR_A_NORM = 1 << 13 };
   if (machine->cpu) return length >= LONG_ON_A_CPU && rows * length * (int64_t)sizeof(float) > machine->second_cache;
   return rows < ROWS_A_CORE * machine->cores && length >= LONG &&
-         (rows * length >= LARGE || length >= LONG_FOR_ONE_GROUP);
+         (rows * length >= LARGE || (of_norm && length >= LONG_FOR_A_NORM));
 }
 
-static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
+static bool choose_cut(const Machine *machine, const Tensor *t, bool of_norm, Cut *cut) {
   enum { FEW_ROWS = 64, FEW_PIXELS = 16, SHORT = 256, WIDEST_VECTOR = 16 };
   enum { PIXELS_CHUNK = 256, PIXELS_CHUNK_ON_A_CPU = 64 };
   int64_t rows = tensor_elements(t), length = shape_elements(&t->inner);
@@ -151,7 +151,7 @@ static bool choose_cut(const Machine *machine, const Tensor *t, Cut *cut) {
     row = plain_row(t->graph, row.contiguous);
     by_channels = false;
   }
-  bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length);
+  bool slow = !row.contiguous && are_slow_side_by_side(machine, rows, length, of_norm);
   if (!by_channels && !slow && length <= VERY_LONG) return false;
 
   bool in_one_run = row.contiguous && row.channels == 1;
@@ -249,15 +249,30 @@ static void split_reduction(Splitter *s, Tensor *t, Cut cut) {
   t->lhs = t->rhs = NULL;
 }
 
+/* By tensor id: whether it is a variance, or the mean that one is taken around. */
+static bool *find_statistics(Graph *graph, const Tensors *live) {
+  bool *found = NEW_ARRAY(graph->ctx, bool, graph->tensors.count);
+  for (int i = live->count - 1; i >= 0; i--) {
+    const Tensor *t = live->at[i];
+    Expr difference = squared_difference(t);
+    if (!difference && !(found[t->id] && t->kind == TENSOR_MAP)) continue;
+    found[t->id] = true;
+    Exprs loads = ex_loads(difference ? difference->arg[1] : t->body);
+    for (int j = 0; j < loads.count; j++) found[loads.at[j]->tensor->id] = true;
+  }
+  return found;
+}
+
 void split_long_reductions(Graph *graph, const Machine *machine) {
   Splitter s = {graph, {0}};
   Tensors live = live_tensors(graph);
+  const bool *of_norm = find_statistics(graph, &live);
   for (int i = 0; i < live.count; i++) {
     Tensor *t = live.at[i];
     bool reduces = t->kind == TENSOR_REDUCE || t->kind == TENSOR_CONTRACT;
     Cut cut;
     if (!reduces || t->constant || !tensor_elements(t) || t->shape.rank + 2 > MAX_RANK) continue;
-    if (!choose_cut(machine, t, &cut)) continue;
+    if (!choose_cut(machine, t, of_norm[t->id], &cut)) continue;
     split_reduction(&s, t, cut);
     Expr results = shape_count(graph, &t->inner); /* of the first level, which lie in one run */
     if (!results->ranged && results->lo > VERY_LONG)

@@ -46,10 +46,6 @@ INLINE float2 load_half_2(const global ushort *from) { return unpack_halves(*(co
 INLINE float4 load_half_4(const global ushort *from) { return unpack_4(*(const global uint2 *)from); }
 INLINE float8 load_half_8(const global ushort *from) { return unpack_8(*(const global uint4 *)from); }
 INLINE float16 load_half_16(const global ushort *from) { return (float16)(load_half_8(from), load_half_8(from + 8)); }
-
-/* It converts outside the guard. Inside, ptxas would wait for each load of a gather in turn, to free its predicate. */
-INLINE float load_half_if(bool guard, const global ushort *from) { return unpack_halves(guard ? *from : 0).x; }
-
 INLINE void store_half_1(global ushort *to, float x) { *to = (ushort)pack_halves(x, x); }
 INLINE void store_half_2(global ushort *to, float2 x) { *(global uint *)to = pack_halves(x.x, x.y); }
 INLINE void store_half_4(global ushort *to, float4 x) { *(global uint2 *)to = pack_4(x); }

@@ -178,10 +178,6 @@ const char *load_value(Block *s, Expr e) {
   Expr position = e->arg[0], guard = load_guard(e);
   Access access = load_access(s, e);
   if (access == ACCESS_SCATTERED) return gather(s, e);
-  if (lanes == 1 && e->tensor->type == TYPE_F16 && !ex_is(guard, 1) && s->p->plan->machine.capability) {
-    const char *condition = bare(s->p->ctx, expr_text(s, guard));
-    return declare(s, e, format(s->p->ctx, "load_half_if(%s, %s)", condition, pointer(s, e->tensor, position)));
-  }
   const char *text = read_memory(s, e, lanes > 1 ? at_lane(position, 0) : position, lanes, access);
   int tail = lanes_of(s, guard) > 1 ? lanes_in_tail(s, guard, e->tensor->type, access) : 0;
   if (tail) return load_with_tail(s, e, text, tail);

@@ -133,8 +133,8 @@ INLINE float fast_tanh_1(float x) { return 1 - divide_1(2, power_of_2(x * 2.8853
 /* The same angle within half a turn of 0. Two floats hold 1 / 2 pi closely enough for angles up to 1e8. */
 INLINE float reduced_angle(float x) {
   const float high = 0x1.45f306p-3f, low = 0x1.b9391p-28f;
-  const float turns = __builtin_fmaf(x, low, __builtin_fmaf(x, high, -__builtin_rintf(x * high)));
-  return (turns - __builtin_rintf(turns)) * 6.28318531f;
+  const float turns = __builtin_fmaf(x, low, __builtin_fmaf(x, high, -rint(x * high)));
+  return (turns - rint(turns)) * 6.28318531f;
 }
 
 /* The library's functions branch to a long reduction, which would serialize the tensor cores. The instruction's error

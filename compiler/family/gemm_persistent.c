@@ -20,6 +20,7 @@ DEFINE_TILE(TILE);
   X(epilogue_rate, 90, "instructions of the epilogue that one warpgroup does in a cycle")                              \
   X(store, 0.1, "more cycles to finish one result")                                                                    \
   X(late_load, 0.45, "and for each activation that it loads")                                                          \
+  X(spill, 1.5, "how much slower an epilogue is with too few registers")                                               \
   X(epilogue_exposed, 0.6, "the share of an epilogue and the next block's products that does not overlap")             \
   X(byte, 0.075, "a core's cycles for a byte of the device's memory")                                                  \
   X(exposed, 0.29, "the share of that and of the work that does not overlap")                                          \
@@ -90,10 +91,18 @@ static void add_splits(const Problem *q, Tile t, GroupShape shape, Tilings *vali
 }
 
 /* Three warpgroups have fewer registers each, and gain nothing on narrow blocks. */
+enum { FEWEST_OF_THREE = 64, MOST_OF_THREE = 96 }; /* sums of a work-item */
+
+static int count_sums(const Tile *t) { return t->bm * t->bn / (WARPGROUP * t->team); }
+
 static bool suits_team(const Tile *t) {
-  enum { FEWEST_OF_THREE = 64, MOST_OF_THREE = 96 };
-  int sums = t->bm * t->bn / (WARPGROUP * t->team);
+  int sums = count_sums(t);
   return t->team == 3 ? sums >= FEWEST_OF_THREE && sums <= MOST_OF_THREE : sums <= MOST_SUMS;
+}
+
+/* With the most sums, they have none left to exchange the columns of a B along N. */
+static bool spills(const TensorGemm *q, const Tile *t) {
+  return q->b_along_n && t->team == 3 && count_sums(t) == MOST_OF_THREE;
 }
 
 static void list_tilings(const void *problem, Tilings *valid) {
@@ -127,6 +136,7 @@ static double estimate(const void *problem, const void *tile, const void *costs)
       mapped_rows * c->mapped_copy + (t->bm + t->bn - mapped_rows) * c->copy + t->bm * q->windowed * c->window;
   double products = (double)ceil_div(likely_iterations(q), split) * overlapped(multiplying, copying, c->copy_exposed);
   double epilogue = area / t->team * (q->epilogue / c->epilogue_rate + c->store + c->late_load * q->late_loads);
+  if (spills(q, t)) epilogue *= c->spill;
   if (split > 1) epilogue += c->split_start + split * area / c->split_rate;
 
   /* In turns, each warpgroup has every other block, and only the last epilogue has nothing to hide behind. */
